@@ -1,0 +1,1 @@
+"""Typed nodes, edges, selection, results and errors: what every other package speaks in."""

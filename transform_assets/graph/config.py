@@ -1,0 +1,45 @@
+"""A node's final config."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+class Config(dict[str, Any]):
+    """Every key as dbt's manifest spells it, defaults and unknown keys included.
+
+    It stays a dictionary because users add keys of their own. The keys that several packages read have typed views.
+    """
+
+    __slots__ = ()
+
+    @property
+    def materialized(self) -> str:
+        return self.get("materialized") or ""
+
+    @property
+    def enabled(self) -> bool:
+        return bool(self.get("enabled", True))
+
+    @property
+    def is_microbatch(self) -> bool:
+        return self.materialized == "incremental" and self.get("incremental_strategy") == "microbatch"
+
+    @property
+    def event_time(self) -> str | None:
+        return self.get("event_time")
+
+    @property
+    def contract_enforced(self) -> bool:
+        return bool((self.get("contract") or {}).get("enforced"))
+
+    @property
+    def warns_only(self) -> bool:
+        return str(self.get("severity", "error")).lower() == "warn"
+
+    @property
+    def continues_on_error(self) -> bool:
+        return self.get("on_error") == "continue"
+
+    def hooks(self, key: str) -> list[Mapping[str, Any]]:
+        """The `pre-hook` or `post-hook` entries, each with `sql` (not rendered yet) and `transaction`."""
+        return self.get(key) or []

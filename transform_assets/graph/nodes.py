@@ -1,0 +1,207 @@
+"""The things that a project is made of."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from transform_assets.graph.config import Config
+
+
+class Kind(StrEnum):
+    """dbt's resource types."""
+
+    MODEL = "model"
+    SEED = "seed"
+    SNAPSHOT = "snapshot"
+    FUNCTION = "function"
+    TEST = "test"
+    UNIT_TEST = "unit_test"
+    SOURCE = "source"
+    ANALYSIS = "analysis"
+    OPERATION = "operation"
+    EXPOSURE = "exposure"
+    METRIC = "metric"
+    SEMANTIC_MODEL = "semantic_model"
+    SAVED_QUERY = "saved_query"
+
+
+REFABLE = frozenset({Kind.MODEL, Kind.SEED, Kind.SNAPSHOT})
+BUILDABLE = REFABLE | {Kind.FUNCTION}
+TESTS = frozenset({Kind.TEST, Kind.UNIT_TEST})
+
+Version = str | int | float
+
+
+class Ref(NamedTuple):
+    """The arguments of one `ref()`, `function()` or `metric()` call."""
+
+    name: str
+    package: str | None = None
+    version: Version | None = None
+
+
+class Quoting(NamedTuple):
+    database: bool = True
+    schema: bool = True
+    identifier: bool = True
+
+
+@dataclass(slots=True, kw_only=True)
+class ColumnInfo:
+    """A column as the properties YAML declares it."""
+
+    name: str
+    description: str = ""
+    data_type: str | None = None
+    quote: bool | None = None
+    constraints: list[dict[str, Any]] = field(default_factory=list)
+    meta: dict[str, Any] = field(default_factory=dict)
+    tags: list[str] = field(default_factory=list)
+    properties: dict[str, Any] = field(default_factory=dict)  # further manifest fields, such as granularity
+
+
+@dataclass(slots=True, kw_only=True)
+class GenericTest:
+    name: str
+    namespace: str | None = None
+    kwargs: dict[str, Any] = field(default_factory=dict)  # as dbt's test_metadata: unrendered, `model` included
+    column_name: str | None = None
+    attached_node: str | None = None
+    file_key_name: str | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class Fixture:
+    """A unit test's `given` or `expect`, with fixture files and CSV text already read."""
+
+    rows: list[dict[str, Any]] | str  # the query itself when the format is sql
+    input: str | None = None  # as written: "ref('x')", "source('a', 'b')" or "this"
+    format: str = "dict"
+    fixture: str | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class UnitTest:
+    """The model under test is the first of the node's `depends_on`."""
+
+    model: str
+    given: list[Fixture]
+    expect: Fixture
+    overrides: dict[str, dict[str, Any]] = field(default_factory=dict)  # macros, vars, env_vars
+
+
+@dataclass(slots=True, kw_only=True)
+class SourceTable:
+    source_name: str
+    source_description: str = ""
+    source_meta: dict[str, Any] = field(default_factory=dict)
+    loader: str = ""
+    loaded_at_field: str | None = None
+    loaded_at_query: str | None = None
+    freshness: dict[str, Any] | None = None  # warn_after and error_after, each {count, period}, and filter
+    external: dict[str, Any] | None = None
+
+    @property
+    def has_freshness(self) -> bool:
+        limits = self.freshness or {}
+        return any((limits.get(key) or {}).get("count") is not None for key in ("warn_after", "error_after"))
+
+
+@dataclass(slots=True, kw_only=True, eq=False)
+class Node:
+    unique_id: str
+    kind: Kind
+    name: str
+    package: str
+    project: str  # the loaded project whose profile, vars and macros run it
+    fqn: list[str]
+    path: str  # below the resource folder, as dbt's `path`
+    original_file_path: str  # below the package's root, with forward slashes
+    line: int = 1  # of that file, where raw_code starts
+    patch_path: str | None = None
+
+    config: Config = field(default_factory=Config)
+    unrendered_config: dict[str, Any] = field(default_factory=dict)
+    raw_code: str = ""
+    language: str = "sql"
+    checksum: str = ""
+
+    database: str | None = None
+    schema: str = ""
+    alias: str = ""  # a source's identifier
+    quoting: Quoting = field(default_factory=Quoting)
+    relation_name: str | None = None
+
+    description: str = ""
+    columns: dict[str, ColumnInfo] = field(default_factory=dict)
+    constraints: list[dict[str, Any]] = field(default_factory=list)
+    tags: list[str] = field(default_factory=list)
+    meta: dict[str, Any] = field(default_factory=dict)
+    group: str | None = None
+    access: str = "protected"
+    version: Version | None = None
+    latest_version: Version | None = None
+    deprecation_date: str | None = None
+
+    refs: list[Ref] = field(default_factory=list)
+    sources: list[tuple[str, str]] = field(default_factory=list)
+    functions: list[Ref] = field(default_factory=list)
+    metrics: list[Ref] = field(default_factory=list)
+    depends_on: list[str] = field(default_factory=list)  # unique ids of the parents, each once
+    macros: list[str] = field(default_factory=list)  # unique ids of the macros that it names itself
+    vars_read: dict[str, Any] = field(default_factory=dict)
+    env_read: dict[str, str | None] = field(default_factory=dict)
+
+    test: GenericTest | None = None
+    unit_test: UnitTest | None = None
+    source: SourceTable | None = None
+    properties: dict[str, Any] = field(default_factory=dict)  # further manifest fields, such as an exposure's owner
+
+    imported: bool = False  # known from another project's manifest: read, never built
+    key_prefix: tuple[str, ...] = ()  # its own project's asset_key_prefix
+
+    @property
+    def is_ephemeral(self) -> bool:
+        return self.config.materialized == "ephemeral"
+
+    @property
+    def dagster_meta(self) -> dict[str, Any]:
+        return self.meta.get("dagster") or {}
+
+    def __repr__(self) -> str:
+        return f"<{self.unique_id}>"
+
+
+@dataclass(slots=True, kw_only=True, eq=False)
+class Macro:
+    """A `macro`, `test` or `materialization` block, under the name that dbt gives it."""
+
+    name: str
+    package: str
+    original_file_path: str
+    sql: str  # the whole block, its tags included
+    line: int = 1
+    description: str = ""
+    properties: dict[str, Any] = field(default_factory=dict)  # arguments, meta, docs, patch_path
+
+    @property
+    def unique_id(self) -> str:
+        return f"macro.{self.package}.{self.name}"
+
+
+@dataclass(slots=True, kw_only=True)
+class Doc:
+    name: str
+    package: str
+    original_file_path: str
+    contents: str
+
+
+@dataclass(slots=True, kw_only=True)
+class Group:
+    name: str
+    package: str
+    original_file_path: str
+    owner: dict[str, Any] = field(default_factory=dict)
+    description: str | None = None
+    config: dict[str, Any] = field(default_factory=dict)

@@ -1,0 +1,101 @@
+"""How a model is cut into partitions, and the calendar arithmetic of time windows."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from transform_assets.graph.errors import ProjectError, did_you_mean
+from transform_assets.graph.nodes import Node
+from transform_assets.graph.results import Slice
+
+GRAINS = ("hour", "day", "month", "year")
+_KEYS = ("column", "grain", "begin", "keys", "timezone")
+_EXAMPLE = "Write partitions: {column: day, grain: day, begin: 2024-01-01} or {column: region, keys: [eu, us]}."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Partitioning:
+    """Time partitions have a `grain` and a `begin`; static ones have `keys`."""
+
+    column: str
+    grain: str | None = None
+    begin: datetime | None = None
+    keys: tuple[str, ...] = ()
+    timezone: str = "UTC"
+
+
+def partitioning_of(node: Node) -> Partitioning | None:
+    """From a microbatch model's config, or from `meta.dagster.partitions`."""
+    declared = node.dagster_meta.get("partitions")
+    timezone = node.dagster_meta.get("timezone", "UTC")
+    config = node.config
+    try:
+        if config.is_microbatch:
+            if declared is not None:
+                raise ProjectError("A microbatch model is partitioned already.", hint="Remove meta.dagster.partitions.")
+            declared = {"column": config.event_time, "grain": config.get("batch_size"), "begin": config.get("begin")}
+        elif declared is None:
+            return None
+        elif config.materialized != "incremental":
+            raise ProjectError("Only an incremental model can have partitions.", hint="Set materialized: incremental.")
+        return _read(declared, timezone)
+    except ProjectError as error:
+        raise error.at(node.original_file_path) from None
+
+
+def _read(declared: Any, timezone: str) -> Partitioning:
+    if not isinstance(declared, Mapping) or not isinstance(declared.get("column"), str):
+        raise ProjectError("The partitions name no column.", hint=_EXAMPLE)
+    for key in declared:
+        if key not in _KEYS:
+            raise ProjectError(f"Partitions have no setting '{key}'.", hint=did_you_mean(str(key), _KEYS) or _EXAMPLE)
+    if "keys" in declared:
+        keys = declared["keys"]
+        if not isinstance(keys, list) or not keys or declared.keys() & {"grain", "begin"}:
+            raise ProjectError("Static partitions take a list of keys, and no grain or begin.", hint=_EXAMPLE)
+        return Partitioning(column=declared["column"], keys=tuple(dict.fromkeys(map(str, keys))))
+    grain = declared.get("grain")
+    if grain not in GRAINS:
+        raise ProjectError(f"A partition spans one of {', '.join(GRAINS)}, not {grain!r}.", hint=_EXAMPLE)
+    try:
+        begin = datetime.fromisoformat(str(declared.get("begin"))).replace(tzinfo=None)
+    except ValueError:
+        raise ProjectError(f"Partitions cannot begin at {declared.get('begin')!r}.", hint=_EXAMPLE) from None
+    zone = _known_zone(declared.get("timezone", timezone))
+    return Partitioning(column=declared["column"], grain=grain, begin=floor(begin, grain), timezone=zone)
+
+
+def _known_zone(name: Any) -> str:
+    from zoneinfo import ZoneInfo
+
+    try:
+        return ZoneInfo(str(name)).key
+    except (KeyError, ValueError, OSError):
+        raise ProjectError(f"{name!r} is not a time zone.", hint="Use a name such as Europe/Berlin.") from None
+
+
+def floor(moment: datetime, grain: str) -> datetime:
+    """The start of the window that holds the moment."""
+    hour = moment.replace(minute=0, second=0, microsecond=0)
+    if grain == "hour":
+        return hour
+    day = hour.replace(hour=0)
+    return day if grain == "day" else day.replace(day=1, month=day.month if grain == "month" else 1)
+
+
+def shift(start: datetime, grain: str, count: int) -> datetime:
+    """The start of the window `count` windows after the one that begins at `start`."""
+    if grain in ("hour", "day"):
+        return start + timedelta(hours=count * (1 if grain == "hour" else 24))
+    year, month = divmod(start.year * 12 + start.month - 1 + count * (1 if grain == "month" else 12), 12)
+    return start.replace(year=year, month=month + 1)
+
+
+def windows(start: datetime, end: datetime, grain: str) -> Iterator[Slice]:
+    """The whole windows that cover the time from `start` up to `end`."""
+    current = floor(start, grain)
+    while current < end:
+        following = shift(current, grain, 1)
+        yield Slice(current, following)
+        current = following

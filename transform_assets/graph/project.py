@@ -1,0 +1,95 @@
+"""One loaded dbt project, with its packages and its target."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from transform_assets.graph.lookup import Lookup
+from transform_assets.graph.nodes import Doc, Group, Macro, Node, Quoting
+from transform_assets.graph.secrets import Secrets
+from transform_assets.graph.settings import Settings
+
+DBT_VERSION = "1.12.8"  # the release whose behaviour and artifacts we follow
+
+
+class LoadWarning(NamedTuple):
+    name: str  # dbt's name for it, which --warn-error-options goes by
+    message: str
+
+
+@dataclass(kw_only=True)
+class Target:
+    """One output of a profile."""
+
+    name: str
+    profile_name: str
+    type: str
+    threads: int
+    database: str
+    schema: str
+    options: dict[str, Any] = field(repr=False)  # every key of the output, rendered; holds secrets
+
+
+@dataclass(kw_only=True)
+class Package:
+    """The root project or an installed package."""
+
+    name: str
+    root: Path
+    config: dict[str, Any]  # dbt_project.yml, rendered but for its vars, hooks and query comment
+    vars: dict[str, Any] = field(default_factory=dict)  # as written: global ones, and a dictionary per package
+
+
+@dataclass(kw_only=True, eq=False)
+class Project:
+    name: str
+    root: Path
+    working_dir: Path  # where the profile's relative paths, and those in SQL, start
+    target_path: Path
+    target: Target
+    settings: Settings
+    env: Mapping[str, str] = field(repr=False)  # the process's environment over .env
+    secrets: Secrets
+    packages: dict[str, Package]  # the root project first
+
+    quoting: Quoting = field(default_factory=Quoting)
+    flags: dict[str, Any] = field(default_factory=dict)
+    dispatch: dict[str, list[str]] = field(default_factory=dict)  # macro namespace -> search order
+    query_comment: dict[str, Any] | None = None  # comment (not rendered yet) and append
+    selectors: dict[str, dict[str, Any]] = field(default_factory=dict)  # selectors.yml's entries by name
+    asset_key_prefix: tuple[str, ...] = ()
+
+    macros: dict[str, dict[str, Macro]] = field(default_factory=dict)  # by package, then by name
+    docs: dict[str, Doc] = field(default_factory=dict)  # by unique id
+    groups: dict[str, Group] = field(default_factory=dict)  # by name
+    nodes: dict[str, Node] = field(default_factory=dict)  # all that are enabled, and those it sees of other projects
+    disabled: list[Node] = field(default_factory=list)
+    hooks: dict[str, list[Node]] = field(default_factory=dict)  # on-run-start and on-run-end, in running order
+    warnings: list[LoadWarning] = field(default_factory=list)
+
+    @cached_property
+    def lookup(self) -> Lookup:
+        """Finds nodes by name. First used once `nodes` is complete."""
+        own_first = bool(self.flags.get("require_ref_searches_node_package_before_root"))
+        return Lookup(self.name, self.nodes.values(), self.disabled, own_package_first=own_first)
+
+    def vars_for(self, package: str) -> dict[str, Any]:
+        """The vars that a package's nodes see: its own, under the root project's, under the command line's."""
+        merged: dict[str, Any] = {}
+        for owner in dict.fromkeys((package, self.name)):
+            declared = self.packages[owner].vars if owner in self.packages else {}
+            scoped = declared.get(package)
+            merged |= declared | (scoped if isinstance(scoped, dict) else {})
+        return merged | dict(self.settings.vars)
+
+    def file_of(self, package: str, original_file_path: str) -> Path:
+        return self.packages[package].root / original_file_path
+
+    def display_path(self, owner: Node | Macro) -> str:
+        """The file of a node or macro as messages name it: from the project's folder where it lies inside."""
+        if owner.package == self.name or owner.package not in self.packages:
+            return owner.original_file_path
+        file = self.file_of(owner.package, owner.original_file_path)
+        return (file.relative_to(self.root) if file.is_relative_to(self.root) else file).as_posix()

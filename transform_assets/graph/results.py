@@ -1,0 +1,87 @@
+"""What running a node gives: plain records that become Dagster events, console lines and run_results.json."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any, Literal
+
+from transform_assets.graph.nodes import Node
+
+Level = Literal["debug", "info", "warning", "error", "print"]
+
+
+class Status(StrEnum):
+    SUCCESS = "success"
+    ERROR = "error"
+    SKIPPED = "skipped"
+    PARTIAL_SUCCESS = "partial success"
+    NO_OP = "no-op"
+    PASS = "pass"
+    WARN = "warn"
+    FAIL = "fail"
+    RUNTIME_ERROR = "runtime error"
+
+    @property
+    def failed(self) -> bool:
+        return self in (Status.ERROR, Status.FAIL, Status.PARTIAL_SUCCESS, Status.RUNTIME_ERROR)
+
+
+@dataclass(frozen=True, slots=True)
+class Slice:
+    """A part of a table: the half-open window from `start` to `end`, or the rows of some static `keys`.
+
+    The bounds are wall-clock times without a zone, read in the warehouse connection's own zone.
+    """
+
+    start: datetime | None = None
+    end: datetime | None = None
+    keys: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """The outcome of writing one slice."""
+
+    slice: Slice
+    error: str | None = None
+    rows: int | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class Freshness:
+    max_loaded_at: datetime | None  # None for an empty source
+    snapshotted_at: datetime
+
+
+@dataclass(slots=True, kw_only=True)
+class NodeResult:
+    """Its texts are masked already."""
+
+    node: Node
+    status: Status = Status.SUCCESS
+    message: str | None = None
+    failures: int | None = None
+    rows: int | None = None  # how many the relation now holds, where that came free
+    adapter_response: dict[str, Any] = field(default_factory=dict)
+    compiled_code: str | None = None
+    failed_sql: str | None = None
+    columns: dict[str, str] | None = None  # name -> type, where they came free
+    batches: list[Batch] = field(default_factory=list)
+    replaced: bool = False  # the table was built anew, so slices that it held before are gone
+    freshness: Freshness | None = None
+    thread: str = "main"
+    started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    seconds: float = 0.0
+
+
+class Listener:
+    """Hears a run's progress, from any thread. This one ignores it."""
+
+    def started(self, node: Node) -> None:
+        pass
+
+    def finished(self, result: NodeResult) -> None:
+        pass
+
+    def message(self, level: Level, text: str) -> None:
+        pass
