@@ -1,0 +1,81 @@
+"""From a selection's tree to its nodes: graph operators, set operators, and tests that follow their parents."""
+
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from transform_assets.graph.errors import ProjectError, did_you_mean
+from transform_assets.graph.nodes import TESTS, Kind
+from transform_assets.graph.selection.methods import match
+from transform_assets.graph.selection.scope import SELECTORS_FILE, Scope
+from transform_assets.graph.selection.syntax import Combination, Criterion, Spec
+
+_OPERATIONS = {"union": set.union, "intersection": set.intersection, "difference": set.difference}
+
+
+class _Choice(NamedTuple):
+    chosen: set[str]
+    possible: set[str]  # the chosen, and the tests that still wait for another parent to be chosen
+
+
+def evaluate(spec: Spec, scope: Scope) -> set[str]:
+    return _Evaluation(scope).of(spec).chosen
+
+
+class _Evaluation:
+    def __init__(self, scope: Scope):
+        self._scope = scope
+        self._graph = scope.graph
+        self._selectors: dict[str, set[str] | None] = {}  # None while it is being evaluated
+
+    def of(self, spec: Spec) -> _Choice:
+        return self._criterion(spec) if isinstance(spec, Criterion) else self._combination(spec)
+
+    def _criterion(self, criterion: Criterion) -> _Choice:
+        graph = self._graph
+        is_selector = criterion.method == "selector"
+        found = self._named(criterion.value) if is_selector else match(self._scope, criterion.method, criterion.value)
+        chosen = found | graph.ancestors(found, criterion.parents_depth)
+        chosen |= graph.descendants(found, criterion.children_depth)
+        if criterion.childrens_parents:
+            family = found | graph.descendants(found)
+            chosen |= family | graph.ancestors(family)
+        if is_selector or criterion.indirect == "empty" or len(chosen) == len(graph.nodes):
+            return _Choice(chosen, chosen)
+        tests = {child for key in chosen for child in graph.children[key] if graph.nodes[child].kind in TESTS}
+        if criterion.indirect == "eager":
+            return _Choice(chosen | tests, chosen | tests)
+        # A source needs no building, so it holds no buildable test back.
+        given = self._scope.where(lambda node: node.kind is Kind.SOURCE) if criterion.indirect == "buildable" else set()
+        return _Choice(chosen | self._covered(tests, chosen | given, criterion.indirect), chosen | tests)
+
+    def _combination(self, combination: Combination) -> _Choice:
+        parts = [self.of(part) for part in combination.parts] or [_Choice(set(), set())]
+        combine = _OPERATIONS[combination.operator]
+        chosen = combine(*(part.chosen for part in parts))
+        possible = combine(*(part.possible for part in parts))
+        if combination.indirect in ("cautious", "buildable"):
+            chosen |= self._covered(possible - chosen, chosen, combination.indirect)
+        if combination.must_match and not chosen:
+            term = combination.must_match
+            hint = did_you_mean(term.strip("+@"), {node.name for node in self._graph.nodes.values()})
+            self._scope.warn("NoNodesForSelectionCriteria", f"'{term}' matches no enabled node. {hint or ''}".strip())
+        return _Choice(chosen, possible | chosen)
+
+    def _covered(self, tests: set[str], chosen: set[str], indirect: str) -> set[str]:
+        """The tests whose parents are all chosen or, under `buildable`, lie upstream of what is."""
+        if tests and indirect == "buildable":
+            chosen = chosen | self._graph.ancestors(chosen)
+        return {test for test in tests if chosen.issuperset(self._graph.parents[test])}
+
+    def _named(self, pattern: str) -> set[str]:
+        names = [name for name in self._scope.selector_names if fnmatchcase(name, pattern)] or [pattern]
+        found: set[str] = set()
+        for name in names:
+            if name not in self._selectors:
+                self._selectors[name] = None
+                self._selectors[name] = self.of(self._scope.selector(name)).chosen
+            nodes = self._selectors[name]
+            if nodes is None:
+                raise ProjectError(f"Selector '{name}' is defined through itself.", path=SELECTORS_FILE)
+            found |= nodes
+        return found
