@@ -60,6 +60,7 @@ class Project:
     query_comment: dict[str, Any] | None = None  # comment (not rendered yet) and append
     selectors: dict[str, dict[str, Any]] = field(default_factory=dict)  # selectors.yml's entries by name
     asset_key_prefix: tuple[str, ...] = ()
+    default_target: str = "default"  # the one that the profile itself names
 
     macros: dict[str, dict[str, Macro]] = field(default_factory=dict)  # by package, then by name
     docs: dict[str, Doc] = field(default_factory=dict)  # by unique id
