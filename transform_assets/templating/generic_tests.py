@@ -1,0 +1,38 @@
+"""A generic test's SQL: its arguments are rendered, then its macro is called."""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+from transform_assets.graph.errors import TemplateError, did_you_mean
+from transform_assets.graph.nodes import GenericTest
+from transform_assets.templating.compiler import render_native
+
+if TYPE_CHECKING:
+    from transform_assets.templating.context import Context
+
+_BARE_CALL = re.compile(r"\s*(env_var|ref|var|source|doc)\s*\(.+\)\s*")
+
+
+def rendered_arguments(context: "Context", test: GenericTest) -> dict[str, Any]:
+    def rendered(value: Any) -> Any:
+        if isinstance(value, str):
+            text = f"{{{{ {value} }}}}" if _BARE_CALL.fullmatch(value) else value
+            return render_native(text, context.names, forgiving=context.run is None)
+        if isinstance(value, list):
+            return [rendered(item) for item in value]
+        return {key: rendered(item) for key, item in value.items()} if isinstance(value, dict) else value
+
+    return {key: value if key == "column_name" else rendered(value) for key, value in test.kwargs.items()}
+
+
+def render_test(context: "Context", test: GenericTest) -> str:
+    macros, name, package = context.templates.macros, f"test_{test.name}", context.node.package
+    macro = macros.in_package(test.namespace, name) if test.namespace else macros.find(name, package)
+    if macro is None:
+        packages = [test.namespace] if test.namespace else [package, context.project.name, "dbt"]
+        known = (each[5:] for owner in packages for each in macros.names_in(owner) if each.startswith("test_"))
+        raise TemplateError(
+            f"There is no generic test '{'.'.join(filter(None, (test.namespace, test.name)))}'.",
+            hint=did_you_mean(test.name, known) or "Define it, or install its package with `ta deps`.",
+        )
+    return str(context.invoke(macro, (), rendered_arguments(context, test)))

@@ -1,0 +1,57 @@
+"""Renders a node's code without a warehouse, to learn its parents and its config."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from transform_assets.graph.nodes import Node
+from transform_assets.graph.secrets import SECRET_PREFIX
+from transform_assets.templating.context import Context, Parsed, Templates
+from transform_assets.templating.standard import Return
+
+
+def parse_code(templates: Templates, node: Node) -> Parsed:
+    """For SQL nodes and generic tests. Of a test's config calls, it gives those in the test's macro."""
+    return _parse(templates, node, [node.raw_code], Context.render_code)
+
+
+def parse_texts(templates: Templates, node: Node, texts: Iterable[str]) -> Parsed:
+    """For what else a node renders: its hooks, or an exposure's `depends_on` in braces."""
+    sources = list(texts)
+    return _parse(templates, node, sources, lambda context: [context.render(text) for text in sources])
+
+
+def _parse(templates: Templates, node: Node, sources: list[str], render: Callable[[Context], Any]) -> Parsed:
+    context = Context(templates, node)
+    parsed = context.parsed = Parsed()
+    try:
+        render(context)
+    except Return:
+        pass
+    except Exception as error:
+        raise context.explain(error) from None
+    if parsed.macros or any("var" in source for source in sources):
+        _note_unread(templates, node, sources, parsed)
+    return parsed
+
+
+def _note_unread(templates: Templates, node: Node, sources: list[str], parsed: Parsed) -> None:
+    """Vars in branches that only a run takes, such as under is_incremental(), shape the node as well."""
+    if node.test and all(unique_id.startswith("macro.dbt.") for unique_id in parsed.macros):
+        return
+    mentioned = templates.macros.closure(sources, node.package)
+    for name in mentioned.vars:
+        parsed.vars_read.setdefault(name, templates.vars_for(node.package).get(name))
+    for name in mentioned.env_vars:
+        if not name.startswith(SECRET_PREFIX):
+            parsed.env_read.setdefault(name, templates.project.env.get(name))
+
+
+def generate_name(templates: Templates, part: str, custom: str | None, node: Node) -> str:
+    """A node's `database`, `schema` or `alias`, from the generate_*_name macro of its package, the project or dbt."""
+    context = Context(templates, node)
+    name = f"generate_{part}_name"
+    try:
+        described = templates.node_dict(node) if context.overridden(name) else {"name": node.name, "version": node.version}
+        return str(context.call(name, custom, described) or "").strip()
+    except Exception as error:
+        raise context.explain(error) from None

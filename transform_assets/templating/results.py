@@ -1,0 +1,99 @@
+"""Query results as macros see them: dbt's response objects and agate tables."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from functools import cache
+from typing import Any
+
+from transform_assets.warehouse.base import QueryResult
+
+
+@dataclass
+class Response:
+    message: str = "OK"
+    code: str | None = None
+    rows_affected: int | None = None
+
+    @classmethod
+    def of(cls, result: QueryResult) -> "Response":
+        return cls(result.message, result.code, result.rows_affected)
+
+    def to_dict(self, omit_none: bool = True) -> dict[str, Any]:
+        fields = {"_message": self.message, "code": self.code, "rows_affected": self.rows_affected}
+        return {key: value for key, value in fields.items() if value is not None or not omit_none}
+
+    def __str__(self) -> str:
+        return str(self.message)
+
+
+class StatementResult(Mapping[str, Any]):
+    """What `load_result` gives. The table is made on first use, since importing agate is slow."""
+
+    def __init__(self, response: Any, rows: QueryResult | None = None, table: Any = None):
+        self.response = response
+        self._rows = rows or QueryResult()
+        self._table = table
+
+    @property
+    def table(self) -> Any:
+        if self._table is None:
+            self._table = to_table(self._rows.columns, self._rows.rows)
+        return self._table
+
+    @property
+    def data(self) -> list[tuple[Any, ...]]:
+        return [row.values() for row in self.table.rows]
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in ("response", "data", "table"):
+            raise KeyError(key)
+        return getattr(self, key)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(("response", "data", "table"))
+
+    def __len__(self) -> int:
+        return 3
+
+
+def raw_rows(result: StatementResult) -> tuple[Sequence[str], Sequence[Sequence[Any]]]:
+    """The column names and rows, without making a table where there is none yet."""
+    if result._table is None:
+        return result._rows.columns, result._rows.rows
+    return result._table.column_names, result._table.rows
+
+
+def to_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> Any:
+    import agate
+
+    seen: Counter[str] = Counter()
+    names = []
+    for name in columns:
+        seen[name] += 1
+        names.append(name if seen[name] == 1 else f"{name}_{seen[name]}")
+    values = [[_cell(value) for value in row] for row in rows]
+    samples = [next((row[i] for row in values if row[i] is not None), 0) for i in range(len(names))]
+    return agate.Table(values, names, [_column_type(type(sample)) for sample in samples])
+
+
+def _cell(value: Any) -> Any:
+    if value is None or isinstance(value, str | int | Decimal | date | timedelta):
+        return value
+    if isinstance(value, float):
+        return Decimal(repr(value))
+    return json.dumps(value, default=str) if isinstance(value, dict | list | tuple) else str(value)
+
+
+@cache
+def _column_type(kind: type) -> Any:
+    """An agate type that keeps values as the warehouse gave them, where agate's own would parse them again."""
+    import agate
+
+    bases = {bool: agate.Boolean, int: agate.Number, Decimal: agate.Number, date: agate.Date, datetime: agate.DateTime}
+    base = (bases | {timedelta: agate.TimeDelta}).get(kind, agate.Text)
+    members = {"cast": lambda self, value: value} | ({"jsonify": lambda self, value: value} if kind is int else {})
+    return type("Integer" if kind is int else base.__name__, (base,), members)()

@@ -1,0 +1,85 @@
+"""The Jinja environments. Templates reach neither Python's internals nor the file system."""
+
+import ast
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from jinja2 import ChainableUndefined, Undefined, pass_context
+from jinja2.nativetypes import NativeCodeGenerator
+from jinja2.runtime import Context
+from jinja2.sandbox import SandboxedEnvironment
+
+from transform_assets.graph.errors import TemplateError
+
+# agate's tables and charts read and write any path that they are given.
+_FILE_METHODS = frozenset(
+    {"from_csv", "from_json", "from_fixed", "to_csv", "to_json"}
+    | {"bar_chart", "column_chart", "line_chart", "scatterplot"}
+)
+
+
+class Forgiving(ChainableUndefined):
+    """While parsing, a name that exists only at run time can be called and looked into."""
+
+    __slots__ = ()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> "Forgiving":  # type: ignore[override]
+        return self
+
+
+class Sandbox(SandboxedEnvironment):
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        return attr not in _FILE_METHODS and super().is_safe_attribute(obj, attr, value)
+
+    def unsafe_undefined(self, obj: Any, attribute: str) -> Undefined:
+        raise TemplateError(f"Templates may not use '{attribute}' of a {type(obj).__name__}.")
+
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        # Nothing in our context wants Jinja's own context passed, so the checks for that are spared on every call.
+        kwargs.pop("_loop_vars", None)
+        kwargs.pop("_block_vars", None)
+        return function(*args, **kwargs)
+
+
+def as_native(value: Any) -> Any:
+    try:
+        return ast.literal_eval(str(value))
+    except (ValueError, SyntaxError):
+        return str(value)
+
+
+def as_bool(value: Any) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("true", "false"):
+        raise TemplateError(f"as_bool takes true or false, not '{value}'.")
+    return word == "true"
+
+
+def as_number(value: Any) -> int | float:
+    number = as_native(value)
+    if isinstance(number, bool) or not isinstance(number, int | float):
+        raise TemplateError(f"as_number takes a number, not '{value}'.")
+    return number
+
+
+def _unfolded(convert: Callable[[Any], Any]) -> Callable[[Any, Any], Any]:
+    """Jinja turns a constant expression into text as it compiles, unless a filter asks for the context."""
+    return pass_context(lambda _, value: convert(value))
+
+
+@cache
+def environment(native: bool, forgiving: bool) -> Sandbox:
+    """A `native` one yields values, for YAML and test arguments; the other yields text."""
+    env = Sandbox(
+        extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"],
+        undefined=Forgiving if forgiving else Undefined,
+        optimized=False,
+    )
+    conversions = {"as_text": str, "as_bool": as_bool, "as_number": as_number, "as_native": as_native}
+    for name, convert in conversions.items():
+        env.filters[name] = _unfolded(convert) if native else lambda value: value
+    env.filters["is_list"] = lambda value: isinstance(value, list)
+    if native:
+        env.code_generator_class = NativeCodeGenerator
+    return env

@@ -1,0 +1,78 @@
+"""The little that we need to know about SQL as text: where comments and strings are, and where a query starts."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+_TOKEN = re.compile(
+    r"""(?P<blank>\s+|--[^\n]*)|(?P<comment>/\*)|[eE]'(?:[^'\\]|\\.|'')*+'?|'[^']*+'?|"[^"]*+"?"""
+    r"""|(?P<dollar>\$(?:[A-Za-z_]\w*)?\$)|\w[\w$]*|.""",
+    re.DOTALL,
+)
+_COMMENT_EDGE = re.compile(r"/\*|\*/")
+_AFTER_A_TABLE = frozenset(
+    "where group order having limit offset fetch for window qualify union intersect except on using join inner left "  # noqa: SIM905
+    "right full cross natural positional asof semi anti tablesample pivot unpivot select returning when set with".split()
+)
+
+
+def tokens(sql: str, position: int = 0) -> Iterator[tuple[str, int]]:
+    """Each word, string and sign with where it ends. Comments and white space are passed over."""
+    while match := _TOKEN.match(sql, position):
+        start, position = match.span()
+        if match.lastgroup == "comment":
+            position = _comment_end(sql, position)
+        elif match.lastgroup != "blank":
+            if match.lastgroup == "dollar":
+                closer = sql.find(match[0], position)
+                position = len(sql) if closer < 0 else closer + len(match[0])
+            yield sql[start:position], position
+
+
+def _comment_end(sql: str, position: int) -> int:
+    depth = 1
+    for edge in _COMMENT_EDGE.finditer(sql, position):
+        depth += 1 if edge[0] == "/*" else -1
+        if depth == 0:
+            return edge.end()
+    return len(sql)
+
+
+def is_blank(sql: str) -> bool:
+    return all(token == ";" for token, _ in tokens(sql))
+
+
+def without_terminator(sql: str) -> str:
+    """A query that can stand in parentheses: its closing semicolons, and what follows them, are dropped."""
+    if ";" not in sql:
+        return sql
+    cut = None
+    for token, end in tokens(sql):
+        cut = None if token != ";" else end - 1 if cut is None else cut
+    return sql[:cut]
+
+
+def with_ctes(sql: str, ctes: Mapping[str, str]) -> str:
+    """The query with these CTEs, by name, before its own."""
+    if not ctes:
+        return sql
+    added = ", ".join(f" {name} as (\n{body}\n)" for name, body in ctes.items())
+    words = tokens(sql)
+    first, end = next(words, ("", 0))
+    if first.lower() != "with":
+        return f"with{added} {sql}"
+    second, second_end = next(words, ("", 0))
+    end = second_end if second.lower() == "recursive" else end
+    return f"{sql[:end]}{added}, {sql[end:].lstrip(' ')}"
+
+
+def with_aliases(sql: str, subqueries: Mapping[str, str]) -> str:
+    """Give each of these subqueries its alias, wherever the SQL does not name it already."""
+    for subquery, alias in subqueries.items():
+        head, *rests = sql.split(subquery)
+        sql = head + "".join(subquery + ("" if _starts_with_alias(rest) else f" as {alias}") + rest for rest in rests)
+    return sql
+
+
+def _starts_with_alias(sql: str) -> bool:
+    word = next(tokens(sql), ("", 0))[0].lower()
+    return word.startswith('"') or (word.isidentifier() and word not in _AFTER_A_TABLE)
