@@ -1,6 +1,6 @@
 """Values that must reach no console, log, event, cache or artifact."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 SECRET_PREFIX = "DBT_ENV_SECRET"
 MASK = "*****"
@@ -21,6 +21,9 @@ class Secrets:
         for value in self._values:
             text = text.replace(value, MASK)
         return text
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
 
     def __bool__(self) -> bool:
         return bool(self._values)

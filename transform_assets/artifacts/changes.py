@@ -1,0 +1,175 @@
+"""How a project differs from an earlier manifest: the checks of `state:`.
+
+Both sides are compared in the manifest's shape, so it makes no difference who wrote the earlier one.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any
+
+import orjson
+
+from transform_assets.artifacts.contracts import report_breaking_changes, terms_of
+from transform_assets.artifacts.documents import encode_masked
+from transform_assets.artifacts.manifest import INPUTS_KEY, SECTIONS, inputs_digest
+from transform_assets.artifacts.shapes import Shape, node_dict
+from transform_assets.graph.graph import reach
+from transform_assets.graph.nodes import Kind, Node
+from transform_assets.graph.project import Project
+from transform_assets.graph.usage import Usage
+
+_RELATION_KEYS = ("database", "schema", "alias")
+_UNCOMPARED_CONFIGS = frozenset({*_RELATION_KEYS, "tags", "group"})
+_BUILT_IN_MACROS = ("macro.dbt.", "macro.dbt_duckdb.", "macro.dbt_postgres.")
+
+# What `state:modified` compares besides the aspects that have a name of their own.
+_FIELDS: dict[Kind, tuple[str, ...]] = {
+    Kind.MODEL: ("latest_version", "access", "deprecation_date"),
+    Kind.FUNCTION: ("arguments", "returns", "overloads"),
+    Kind.SOURCE: ("freshness", "loaded_at_field", "loaded_at_query", "external", "quoting"),
+    Kind.UNIT_TEST: ("model", "given", "expect", "overrides", "versions"),
+    Kind.EXPOSURE: ("type", "owner", "maturity", "url", "description", "label", "refs", "sources", "metrics"),
+    Kind.METRIC: ("type", "description", "label"),
+    Kind.SEMANTIC_MODEL: ("model", "description", "defaults", "entities", "dimensions", "measures", "primary_entity"),
+    Kind.SAVED_QUERY: ("query_params", "description", "label", "tags"),
+}
+# As in dbt, these are `state:new` but not `state:modified` when they first appear: there is nothing to build.
+_ONLY_DECLARED = frozenset({Kind.SOURCE, Kind.EXPOSURE, Kind.METRIC, Kind.SEMANTIC_MODEL, Kind.SAVED_QUERY})
+
+
+class Changes:
+    def __init__(self, project: Project, earlier: dict[str, Any], warn: Callable[[str, str], None]):
+        self._project = project
+        self._warn = warn
+        self._usage = Usage(project)
+        self._nodes = {key: node for key, node in project.nodes.items() if node.project == project.name}
+        self._old: dict[str, Shape] = {}
+        for section in set(SECTIONS.values()):
+            self._old |= self._as_written(earlier.get(section) or {})
+        self._old_macros: dict[str, Shape] = earlier.get("macros") or {}
+        inputs = (earlier["metadata"].get("env") or {}).get(INPUTS_KEY)
+        self._old_inputs: dict[str, str] | None = None if inputs is None else orjson.loads(inputs)
+
+    def select(self, check: str) -> set[str]:
+        if check in ("new", "old"):
+            return {key for key in self._nodes if (key in self._old) == (check == "old")}
+        if check == "unmodified":
+            return self._nodes.keys() - self.select("modified")
+        aspects: dict[str, Callable[[Node, Shape, Shape], bool]] = {
+            "modified.body": _body,
+            "modified.configs": self._configs,
+            "modified.persisted_descriptions": _persisted_descriptions,
+            "modified.relation": self._relation,
+            "modified.macros": self._macros,
+            "modified.vars": self._inputs,
+            "modified.contract": _contract,
+        }
+        tests = [aspects[check]] if check in aspects else [*aspects.values(), _fields]
+        if _contract in tests:
+            report_breaking_changes(self._old, self._new, self._warn)
+
+        def differs(node: Node) -> bool:
+            if old := self._old.get(node.unique_id):
+                return not node.imported and any(test(node, self._new[node.unique_id], old) for test in tests)
+            if check in ("modified.macros", "modified.vars"):
+                return check == "modified.macros" and self._macros(node, {}, {})
+            return node.kind not in _ONLY_DECLARED
+
+        return {key for key, node in self._nodes.items() if differs(node)}
+
+    @cached_property
+    def _new(self) -> dict[str, Shape]:
+        return self._as_written({key: node_dict(node, self._project) for key, node in self._project.nodes.items()})
+
+    def _as_written(self, shapes: dict[str, Shape]) -> dict[str, Shape]:
+        written: dict[str, Shape] = orjson.loads(encode_masked(shapes, self._project))
+        return written
+
+    def _configs(self, node: Node, new: Shape, old: Shape) -> bool:
+        keys = new.get("unrendered_config", {}).keys() | old.get("unrendered_config", {}).keys()
+        return self._any_config(new, old, keys - _UNCOMPARED_CONFIGS)
+
+    def _relation(self, node: Node, new: Shape, old: Shape) -> bool:
+        if not node.source:
+            return node.test is None and self._any_config(new, old, _RELATION_KEYS)
+        # Before dbt 1.9, a manifest had only the rendered names.
+        parts = ("unrendered_database", "unrendered_schema") if "unrendered_schema" in old else ("database", "schema")
+        return any(new.get(part) != old.get(part) for part in ("identifier", *parts))
+
+    def _any_config(self, new: Shape, old: Shape, keys: Iterable[str]) -> bool:
+        """Configs are compared as written, so that a value that follows the target is no change.
+
+        dbt's releases spell what was written in several ways, so against its manifest the value must differ too.
+        """
+        views = ("unrendered_config",) if self._old_inputs is not None else ("unrendered_config", "config")
+        return any(all(_differ(new.get(v, {}).get(key), old.get(v, {}).get(key)) for v in views) for key in keys)
+
+    def _macros(self, node: Node, new: Shape, old: Shape) -> bool:
+        if any(macro.unique_id in self._edited_macros for macro in self._usage.macros_of(node)):
+            return True
+        return not self._lost_macros.isdisjoint(old.get("depends_on", {}).get("macros", ()))
+
+    @cached_property
+    def _edited_macros(self) -> set[str]:
+        mask = self._project.secrets.mask
+        return {
+            key
+            for key, macro in self._usage.macros.items()
+            if _text(mask(macro.sql)) != _text(mask(self._old_macros.get(key, {}).get("macro_sql", "")))
+        }
+
+    @cached_property
+    def _lost_macros(self) -> set[str]:
+        """Those that are gone, such as an override of a dispatched macro, and those that called them."""
+        own = {key: macro for key, macro in self._old_macros.items() if not key.startswith(_BUILT_IN_MACROS)}
+        callers: dict[str, list[str]] = {}
+        for key, macro in own.items():
+            for called in macro["depends_on"]["macros"]:
+                callers.setdefault(called, []).append(key)
+        gone = own.keys() - self._usage.macros.keys()
+        return gone | reach(callers, gone)
+
+    def _inputs(self, node: Node, new: Shape, old: Shape) -> bool:
+        """dbt records no values, so against its manifest a changed var goes unseen."""
+        recorded = self._old_inputs
+        return recorded is not None and recorded.get(node.unique_id) != inputs_digest(node, self._usage)
+
+
+def _body(node: Node, new: Shape, old: Shape) -> bool:
+    if node.kind is Kind.SEED:
+        return bool(new["checksum"] != old["checksum"])
+    # A generic test's arguments are part of its unique id, and its code is generated.
+    return node.test is None and _text(new.get("raw_code", "")) != _text(old.get("raw_code", ""))
+
+
+def _persisted_descriptions(node: Node, new: Shape, old: Shape) -> bool:
+    def of_columns(shape: Shape) -> dict[str, str]:
+        return {name: column["description"] for name, column in shape["columns"].items()}
+
+    persisted = node.config.get("persist_docs") or {}
+    if persisted.get("relation") and new["description"] != old["description"]:
+        return True
+    return bool(persisted.get("columns")) and of_columns(new) != of_columns(old)
+
+
+def _contract(node: Node, new: Shape, old: Shape) -> bool:
+    return terms_of(new) != terms_of(old)
+
+
+def _fields(node: Node, new: Shape, old: Shape) -> bool:
+    return any(_differ(new.get(field), old.get(field)) for field in ("fqn", *_FIELDS.get(node.kind, ())))
+
+
+def _text(code: str) -> str:
+    return code.replace("\r\n", "\n").strip()
+
+
+def _differ(new: Any, old: Any) -> bool:
+    return bool(new != old and _essence(new) != _essence(old))
+
+
+def _essence(value: Any) -> Any:
+    """The value without its unset fields, of which each release of dbt writes more."""
+    if isinstance(value, dict):
+        return {key: kept for key, item in value.items() if (kept := _essence(item)) is not None} or None
+    return ([_essence(item) for item in value] or None) if isinstance(value, list) else value

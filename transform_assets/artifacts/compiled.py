@@ -1,0 +1,31 @@
+"""The folder `compiled/`: each node's SQL after Jinja."""
+
+import posixpath
+from collections.abc import Iterable
+from pathlib import Path
+
+from transform_assets.graph.files import write_atomically
+from transform_assets.graph.nodes import Node
+from transform_assets.graph.project import Project
+from transform_assets.graph.results import NodeResult
+
+
+def compiled_path(node: Node, project: Project) -> Path:
+    """A node that shares its file with others, such as a generic test, lies in a folder named after that file."""
+    place = node.original_file_path
+    if posixpath.basename(node.path) != posixpath.basename(place):
+        place = f"{place}/{node.path}"
+    # A resource folder may lie above the project, but what is written must stay below the target path.
+    parts = (part for part in f"{node.package}/{place}".split("/") if part not in ("", ".", ".."))
+    return project.target_path.joinpath("compiled", *parts)
+
+
+def shown_compiled_path(node: Node, project: Project) -> str:
+    path = compiled_path(node, project)
+    return (path.relative_to(project.root) if path.is_relative_to(project.root) else path).as_posix()
+
+
+def write_compiled(project: Project, results: Iterable[NodeResult]) -> None:
+    for result in results:
+        if result.compiled_code is not None:
+            write_atomically(compiled_path(result.node, project), result.compiled_code.encode())

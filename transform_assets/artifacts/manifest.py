@@ -1,0 +1,111 @@
+"""manifest.json (v12), and the part of it that Jinja knows as `graph`."""
+
+from collections.abc import Iterable
+from hashlib import md5, sha256
+from typing import Any
+
+from transform_assets.artifacts.compiled import shown_compiled_path
+from transform_assets.artifacts.documents import encode, metadata, write_document
+from transform_assets.artifacts.shapes import Shape, doc_dict, group_dict, macro_dict, node_dict
+from transform_assets.graph.nodes import Kind, Node
+from transform_assets.graph.project import Project
+from transform_assets.graph.results import NodeResult
+from transform_assets.graph.usage import Usage
+
+__all__ = ["graph_dict", "node_dict", "write_manifest"]
+
+FILE = "manifest.json"
+
+# dbt's schema has room for facts of our own only among the texts of metadata.env.
+INPUTS_KEY = "TRANSFORM_ASSETS_INPUTS"
+KEY_PREFIX_KEY = "TRANSFORM_ASSETS_ASSET_KEY_PREFIX"
+
+SECTIONS = dict.fromkeys(Kind, "nodes") | {
+    Kind.SOURCE: "sources",
+    Kind.EXPOSURE: "exposures",
+    Kind.METRIC: "metrics",
+    Kind.SEMANTIC_MODEL: "semantic_models",
+    Kind.SAVED_QUERY: "saved_queries",
+    Kind.UNIT_TEST: "unit_tests",
+    Kind.FUNCTION: "functions",
+}
+
+
+def graph_dict(project: Project) -> dict[str, dict[str, Shape]]:
+    sections: dict[str, dict[str, Shape]] = {name: {} for name in SECTIONS.values()}
+    for node in _members(project):
+        sections[SECTIONS[node.kind]][node.unique_id] = node_dict(node, project)
+    sections["groups"] = {shape["unique_id"]: shape for shape in map(group_dict, project.groups.values())}
+    return sections
+
+
+def write_manifest(project: Project, results: Iterable[NodeResult] = ()) -> None:
+    """The nodes that have a result get its compiled SQL."""
+    usage = Usage(project)
+    sections = graph_dict(project)
+    for result in results:
+        node = result.node
+        shape = sections[SECTIONS[node.kind]].get(node.unique_id, {})
+        if "compiled_path" in shape and result.compiled_code is not None:
+            shape |= {
+                "compiled_path": shown_compiled_path(node, project),
+                "compiled": True,
+                "compiled_code": result.compiled_code,
+                "extra_ctes_injected": True,
+                "extra_ctes": [],
+            }
+    disabled: dict[str, list[Shape]] = {}
+    for node in project.disabled:
+        disabled.setdefault(node.unique_id, []).append(node_dict(node, project))
+    manifest = {
+        "metadata": _metadata(project, usage),
+        **sections,
+        "macros": {key: macro_dict(macro, usage.called_by(macro)) for key, macro in usage.macros.items()},
+        "docs": {key: doc_dict(doc) for key, doc in project.docs.items()},
+        "selectors": project.selectors,
+        "disabled": disabled,
+        **_maps(_members(project)),
+    }
+    write_document(project, project.target_path / FILE, manifest)
+
+
+def inputs_digest(node: Node, usage: Usage) -> str | None:
+    """Stands for the values of the vars and environment variables that a node reads, without showing them."""
+    inputs = usage.inputs_of(node)
+    return sha256(encode(inputs)).hexdigest()[:16] if inputs else None
+
+
+def _members(project: Project) -> list[Node]:
+    hooks = {hook.unique_id: hook for hooks in project.hooks.values() for hook in hooks}
+    return list((project.nodes | hooks).values())
+
+
+def _metadata(project: Project, usage: Usage) -> dict[str, Any]:
+    common = metadata(project, "manifest/v12")
+    digests = {key: digest for key, node in project.nodes.items() if (digest := inputs_digest(node, usage))}
+    common["env"][INPUTS_KEY] = encode(digests).decode()
+    if project.asset_key_prefix:
+        common["env"][KEY_PREFIX_KEY] = "/".join(project.asset_key_prefix)
+    return common | {
+        "project_name": project.name,
+        "project_id": md5(project.name.encode(), usedforsecurity=False).hexdigest(),
+        "user_id": None,
+        "send_anonymous_usage_stats": False,
+        "adapter_type": project.target.type,
+        "quoting": project.quoting._asdict() | {"column": None},
+        "run_started_at": project.settings.started_at.isoformat(),
+    }
+
+
+def _maps(nodes: list[Node]) -> dict[str, dict[str, list[str]]]:
+    parents = {node.unique_id: sorted(node.depends_on) for node in nodes}
+    children: dict[str, list[str]] = {key: [] for key in parents}
+    for key in sorted(parents):
+        for parent in parents[key]:
+            if parent in children:
+                children[parent].append(key)
+    groups: dict[str, list[str]] = {}
+    for node in nodes:
+        if node.group:
+            groups.setdefault(node.group, []).append(node.unique_id)
+    return {"parent_map": parents, "child_map": children, "group_map": groups}

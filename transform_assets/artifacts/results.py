@@ -1,0 +1,89 @@
+"""run_results.json (v6) and sources.json (v3)."""
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from transform_assets.artifacts.documents import metadata, timestamp, write_document
+from transform_assets.graph.project import Project
+from transform_assets.graph.results import Batch, NodeResult, Status
+
+RUN_RESULTS = "run_results.json"
+SOURCES = "sources.json"
+
+_NEVER = datetime(1, 1, 1, tzinfo=UTC)  # when dbt says that an empty source was loaded
+
+
+def write_run_results(project: Project, results: Iterable[NodeResult]) -> None:
+    document = {
+        "metadata": metadata(project, "run-results/v6"),
+        "results": [result_dict(result) for result in results],
+        "elapsed_time": _elapsed(project),
+        "args": dict(project.settings.arguments),
+    }
+    write_document(project, project.target_path / RUN_RESULTS, document)
+
+
+def write_sources(project: Project, results: Iterable[NodeResult], path: Path | None = None) -> None:
+    document = {
+        "metadata": metadata(project, "sources/v3"),
+        "results": [_freshness_dict(result) for result in results if result.node.source],
+        "elapsed_time": _elapsed(project),
+    }
+    write_document(project, path or project.target_path / SOURCES, document)
+
+
+def result_dict(result: NodeResult) -> dict[str, Any]:
+    return _outcome(result) | {
+        "message": result.message,
+        "failures": result.failures,
+        "compiled": result.compiled_code is not None,
+        "compiled_code": result.compiled_code,
+        "relation_name": result.node.relation_name,
+        "batch_results": _batch_results(result.batches),
+    }
+
+
+def _freshness_dict(result: NodeResult) -> dict[str, Any]:
+    assert result.node.source
+    if result.freshness is None:
+        return {"unique_id": result.node.unique_id, "error": result.message, "status": Status.RUNTIME_ERROR.value}
+    loaded, now = _aware(result.freshness.max_loaded_at or _NEVER), _aware(result.freshness.snapshotted_at)
+    return _outcome(result) | {
+        "max_loaded_at": loaded.isoformat(),
+        "snapshotted_at": now.isoformat(),
+        "max_loaded_at_time_ago_in_s": (now - loaded).total_seconds(),
+        "criteria": result.node.source.freshness,
+    }
+
+
+def _outcome(result: NodeResult) -> dict[str, Any]:
+    start, end = timestamp(result.started_at), timestamp(result.started_at + timedelta(seconds=result.seconds))
+    # Compiling is not timed apart, but readers look for both of dbt's steps.
+    steps = (("compile", start), ("execute", end)) if result.status is not Status.SKIPPED else ()
+    return {
+        "unique_id": result.node.unique_id,
+        "status": result.status.value,
+        "timing": [{"name": name, "started_at": start, "completed_at": completed} for name, completed in steps],
+        "thread_id": result.thread,
+        "execution_time": result.seconds,
+        "adapter_response": result.adapter_response,
+    }
+
+
+def _batch_results(batches: Sequence[Batch]) -> dict[str, list[list[str]]] | None:
+    outcomes: dict[str, list[list[str]]] = {"successful": [], "failed": []}
+    for batch in batches:
+        if batch.slice.start and batch.slice.end:
+            window = [_aware(batch.slice.start).isoformat(), _aware(batch.slice.end).isoformat()]
+            outcomes["successful" if batch.error is None else "failed"].append(window)
+    return outcomes if any(outcomes.values()) else None
+
+
+def _aware(moment: datetime) -> datetime:
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _elapsed(project: Project) -> float:
+    return (datetime.now(UTC) - project.settings.started_at).total_seconds()

@@ -1,0 +1,241 @@
+"""Nodes, macros, docs and groups as the dictionaries of dbt's manifest, which Jinja sees too."""
+
+from collections.abc import Callable, Iterable
+from hashlib import sha256
+from typing import Any
+
+from transform_assets.graph.nodes import ColumnInfo, Doc, Fixture, Group, Kind, Macro, Node, Ref
+from transform_assets.graph.project import Project
+
+Shape = dict[str, Any]
+
+
+def node_dict(node: Node, project: Project) -> Shape:
+    shape = {
+        "name": node.name,
+        "resource_type": node.kind.value,
+        "package_name": node.package,
+        "path": node.path,
+        "original_file_path": node.original_file_path,
+        "unique_id": node.unique_id,
+        "fqn": node.fqn,
+        "description": node.description,
+        "config": dict(node.config),
+        "created_at": project.settings.started_at.timestamp(),
+    }
+    for part in _PARTS[node.kind]:
+        shape |= part(node, project)
+    return shape | node.properties
+
+
+def _settings(node: Node, _: Project) -> Shape:
+    return {"unrendered_config": node.unrendered_config}
+
+
+def _labels(node: Node, _: Project) -> Shape:
+    return {"tags": node.tags, "meta": node.meta}
+
+
+def _relation(node: Node, _: Project) -> Shape:
+    return {
+        "database": node.database,
+        "schema": node.schema,
+        "relation_name": node.relation_name,
+        "columns": {key: _column(column) for key, column in node.columns.items()},
+        "patch_path": node.patch_path,
+        "doc_blocks": [],
+    }
+
+
+def _file(node: Node, _: Project) -> Shape:
+    return {
+        "alias": node.alias,
+        "checksum": {"name": "sha256" if node.checksum else "none", "checksum": node.checksum},
+        "group": node.group,
+        "docs": node.config.get("docs") or {"show": True, "node_color": None},
+        "build_path": None,
+        "raw_code": node.raw_code,
+    }
+
+
+def _parents(node: Node, _: Project) -> Shape:
+    return {"depends_on": {"macros": node.macros, "nodes": node.depends_on}}
+
+
+def _refs(node: Node, _: Project) -> Shape:
+    return {"refs": [{"name": ref.name, "package": ref.package, "version": ref.version} for ref in node.refs]}
+
+
+def _calls(node: Node, _: Project) -> Shape:
+    return {"sources": [list(source) for source in node.sources], "metrics": _arguments(node.metrics)}
+
+
+def _code(node: Node, _: Project) -> Shape:
+    enforced = node.config.contract_enforced
+    return {
+        "language": node.language,
+        "functions": _arguments(node.functions),
+        "compiled_path": None,
+        "contract": {
+            "enforced": enforced,
+            "alias_types": (node.config.get("contract") or {}).get("alias_types", True),
+            "checksum": _contract_checksum(node) if enforced else None,
+        },
+    }
+
+
+def _model(node: Node, _: Project) -> Shape:
+    return {
+        "access": node.access,
+        "constraints": node.constraints,
+        "version": node.version,
+        "latest_version": node.latest_version,
+        "deprecation_date": node.deprecation_date,
+        "primary_key": [],
+        "time_spine": None,
+    }
+
+
+def _seed(node: Node, project: Project) -> Shape:
+    owner = project.packages.get(node.package)
+    return {"root_path": str(owner.root) if owner else None, "depends_on": {"macros": node.macros}}
+
+
+def _test(node: Node, _: Project) -> Shape:
+    if (test := node.test) is None:
+        return {}
+    return {
+        "column_name": test.column_name,
+        "file_key_name": test.file_key_name,
+        "attached_node": test.attached_node,
+        "test_metadata": {"name": test.name, "kwargs": test.kwargs, "namespace": test.namespace},
+    }
+
+
+def _unit_test(node: Node, _: Project) -> Shape:
+    assert node.unit_test
+    test = node.unit_test
+    return {
+        "model": test.model,
+        "given": [{"input": given.input} | _fixture(given) for given in test.given],
+        "expect": _fixture(test.expect),
+        "overrides": {"macros": {}, "vars": {}, "env_vars": {}} | test.overrides if test.overrides else None,
+        "checksum": node.checksum or None,
+        "schema": node.schema or None,
+        "versions": None,
+        "version": node.version,
+    }
+
+
+def _source(node: Node, project: Project) -> Shape:
+    assert node.source
+    table = node.source
+    inherited = project.quoting._asdict()
+    quoting = {part: None if quoted == inherited[part] else quoted for part, quoted in node.quoting._asdict().items()}
+    return {
+        "source_name": table.source_name,
+        "source_description": table.source_description,
+        "source_meta": table.source_meta,
+        "loader": table.loader,
+        "identifier": node.alias,
+        "quoting": quoting | {"column": None},
+        "loaded_at_field": table.loaded_at_field,
+        "loaded_at_query": table.loaded_at_query,
+        "freshness": table.freshness,
+        "external": table.external,
+    }
+
+
+def _grouped(node: Node, _: Project) -> Shape:
+    return {"group": node.group}
+
+
+def _tagged(node: Node, _: Project) -> Shape:
+    return {"tags": node.tags}
+
+
+_COMPILED = (_settings, _labels, _relation, _file, _parents, _refs, _calls, _code)
+_PARTS: dict[Kind, tuple[Callable[[Node, Project], Shape], ...]] = {
+    Kind.MODEL: (*_COMPILED, _model),
+    Kind.SNAPSHOT: _COMPILED,
+    Kind.FUNCTION: _COMPILED,
+    Kind.ANALYSIS: _COMPILED,
+    Kind.OPERATION: _COMPILED,
+    Kind.TEST: (*_COMPILED, _test),
+    Kind.SEED: (_settings, _labels, _relation, _file, _seed),
+    Kind.SOURCE: (_settings, _labels, _relation, _source),
+    Kind.UNIT_TEST: (_parents, _unit_test),
+    Kind.EXPOSURE: (_settings, _labels, _parents, _refs, _calls),
+    Kind.METRIC: (_settings, _labels, _parents, _refs, _calls, _grouped),
+    Kind.SEMANTIC_MODEL: (_settings, _parents, _refs, _grouped),
+    Kind.SAVED_QUERY: (_settings, _parents, _refs, _grouped, _tagged),
+}
+
+
+def _column(column: ColumnInfo) -> Shape:
+    return {
+        "name": column.name,
+        "description": column.description,
+        "meta": column.meta,
+        "data_type": column.data_type,
+        "constraints": column.constraints,
+        "quote": column.quote,
+        "config": {"meta": column.meta, "tags": column.tags},
+        "tags": column.tags,
+        "granularity": None,
+        "doc_blocks": [],
+    } | column.properties
+
+
+def _arguments(calls: Iterable[Ref]) -> list[list[str]]:
+    return [[call.package, call.name] if call.package else [call.name] for call in calls]
+
+
+def _fixture(fixture: Fixture) -> Shape:
+    return {"rows": fixture.rows, "format": fixture.format, "fixture": fixture.fixture}
+
+
+def _contract_checksum(node: Node) -> str:
+    """Equal to dbt's for a contract without constraints, so that dbt sees no change in it."""
+    text = "".join(f"|{c.name}{c.data_type}{c.constraints}" for _, c in sorted(node.columns.items()))
+    if node.config.materialized in ("table", "incremental"):
+        text += f"{node.config.materialized}{node.constraints}"
+    return sha256(text.encode()).hexdigest()
+
+
+def macro_dict(macro: Macro, calls: list[str]) -> Shape:
+    return {
+        "name": macro.name,
+        "resource_type": "macro",
+        "package_name": macro.package,
+        "path": macro.original_file_path,
+        "original_file_path": macro.original_file_path,
+        "unique_id": macro.unique_id,
+        "macro_sql": macro.sql,
+        "depends_on": {"macros": calls},
+        "description": macro.description,
+        "meta": {},
+        "docs": {"show": True, "node_color": None},
+        "patch_path": None,
+        "arguments": [],
+        "supported_languages": None,
+    } | macro.properties
+
+
+def doc_dict(doc: Doc) -> Shape:
+    return _declared("doc", doc) | {"block_contents": doc.contents}
+
+
+def group_dict(group: Group) -> Shape:
+    return _declared("group", group) | {"owner": group.owner, "description": group.description, "config": group.config}
+
+
+def _declared(kind: str, resource: Doc | Group) -> Shape:
+    return {
+        "name": resource.name,
+        "resource_type": kind,
+        "package_name": resource.package,
+        "path": resource.original_file_path.split("/", 1)[-1],
+        "original_file_path": resource.original_file_path,
+        "unique_id": f"{kind}.{resource.package}.{resource.name}",
+    }

@@ -1,0 +1,100 @@
+"""The artifacts of an earlier run (`--state`), ours or dbt's: for selection and for deferral."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from transform_assets.artifacts import manifest, results
+from transform_assets.artifacts.changes import Changes
+from transform_assets.artifacts.documents import read_document
+from transform_assets.graph.errors import ProjectError
+from transform_assets.graph.graph import Graph
+from transform_assets.graph.nodes import BUILDABLE
+from transform_assets.graph.project import Project
+
+_OLDEST_MANIFEST = 7  # from dbt 1.3 on, the fields that are compared have today's names
+_REMEDY = "Point --state at the target folder of an earlier run. A relative path starts at the project's folder."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Deferred:
+    """Where an earlier run built a node. The fields are those of dbt's `defer_relation`."""
+
+    database: str | None
+    schema: str
+    alias: str
+    relation_name: str | None
+    resource_type: str
+    name: str
+    description: str
+    compiled_code: str | None
+    meta: dict[str, Any]
+    tags: list[str]
+    config: dict[str, Any]
+
+
+def deferred_relations(project: Project) -> dict[str, Deferred]:
+    """By unique id, from `--defer-state` or else `--state`."""
+    folder = project.settings.defer_state or project.settings.state
+    if folder is None:
+        raise ProjectError("No earlier run is given to take relations from.", hint=_REMEDY)
+    earlier = _read_manifest(project.root / folder)
+    return {
+        key: Deferred(**{field: node.get(field) for field in Deferred.__dataclass_fields__})
+        for key, node in (earlier["nodes"] | (earlier.get("functions") or {})).items()
+        if node["resource_type"] in BUILDABLE and node["config"].get("materialized") != "ephemeral"
+    }
+
+
+class EarlierRun:
+    """What `state:`, `result:` and `source_status:` ask. Each project finds `folder` from its own root."""
+
+    def __init__(self, graph: Graph, folder: Path, warn: Callable[[str, str], None]):
+        self._projects = list(graph.projects.values())
+        self._folder = folder
+        self._warn = warn
+
+    def compare(self, check: str) -> set[str]:
+        return {key for changes in self._changes for key in changes.select(check)}
+
+    def with_result(self, status: str) -> set[str]:
+        return {
+            result["unique_id"]
+            for project in self._projects
+            for result in read_run_results(project.root / self._folder, _REMEDY)["results"]
+            if result["status"] == status
+        }
+
+    def fresher_sources(self) -> set[str]:
+        found: set[str] = set()
+        for project in self._projects:
+            before = _load_times(project.root / self._folder, _REMEDY)
+            now = _load_times(project.target_path, "Run `ta source freshness` first.")
+            found.update(key for key, loaded in now.items() if key not in before or loaded > before[key])
+        return found
+
+    @cached_property
+    def _changes(self) -> list[Changes]:
+        return [Changes(project, _read_manifest(project.root / self._folder), self._warn) for project in self._projects]
+
+
+def read_run_results(folder: Path, remedy: str) -> dict[str, Any]:
+    return read_document(folder / results.RUN_RESULTS, "run-results", remedy)
+
+
+def _read_manifest(folder: Path) -> dict[str, Any]:
+    path = folder / manifest.FILE
+    document = read_document(path, "manifest", _REMEDY)
+    version = document["metadata"]["dbt_schema_version"].rpartition("/v")[2].removesuffix(".json")
+    if not version.isdecimal() or int(version) < _OLDEST_MANIFEST:
+        hint = "Write it again with `ta parse`, or with dbt 1.3 or later."
+        raise ProjectError(f"Manifest version {version} cannot be read.", path=str(path), hint=hint)
+    return document
+
+
+def _load_times(folder: Path, remedy: str) -> dict[str, datetime]:
+    measured = read_document(folder / results.SOURCES, "sources", remedy)["results"]
+    return {r["unique_id"]: datetime.fromisoformat(r["max_loaded_at"]) for r in measured if "max_loaded_at" in r}
