@@ -77,6 +77,10 @@ class Parsed:
     warnings: list[str] = field(default_factory=list)
     volatile: bool = False  # it read the clock or the invocation, so it may not be cached
 
+    def parents(self, project: Project, caller: str) -> list[Node]:
+        named = [("ref", ref) for ref in self.refs] + [("source", Ref(".".join(names))) for names in self.sources]
+        return [project.lookup.require(call, ref, caller) for call, ref in named]
+
 
 class Context:
     """Used in a `with` block when running, which gives back the connection that it may have borrowed."""
@@ -97,7 +101,7 @@ class Context:
         self.window: Slice | None = None  # parents with an event_time show only its rows
         self.incremental: bool | None = None  # decides is_incremental(), where a materialization knows better
         self.extra_vars: Mapping[str, Any] = {}
-        self.stand_ins: Mapping[str, Relation] = {}  # a unit test's fixtures, by the unique id that each replaces
+        self.stand_ins: dict[str, Relation] | None = None  # a unit test's fixtures, by the node that each replaces
         self.ephemerals: dict[str, Node] = {}
         self.subqueries: dict[str, str] = {}  # filtered parents, each with the alias that it may need
         self._owner: Context = parent._owner if parent else self
@@ -146,6 +150,10 @@ class Context:
             owner._lease = stack, connection
         return owner._lease[1]
 
+    def commit(self) -> None:
+        if self._owner._lease:
+            self.connection.commit()
+
     def _query_comment(self) -> Callable[[str], str] | None:
         setting = self.project.query_comment
         if not setting or not setting.get("comment"):
@@ -171,10 +179,12 @@ class Context:
     def compile(self) -> str:
         """The node's SQL with its ephemeral parents inlined. Also sets `sql` and `compiled_code` for macros."""
         code = self.render_code()
-        if self.node.language == "sql":
-            code = sqltext.with_ctes(self._tidy(code), self.ctes())
+        code = self.inlined(code) if self.node.language == "sql" else code
         self.use_sql(code)
         return code
+
+    def inlined(self, query: str) -> str:
+        return sqltext.with_ctes(self._tidy(query), self.ctes())
 
     def use_sql(self, code: str) -> None:
         self.sql = code

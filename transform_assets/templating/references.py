@@ -61,8 +61,10 @@ class References:
             (context.parsed.refs if call == "ref" else context.parsed.functions).append(ref)
             return context.this
         target = context.project.lookup.require(call, ref, context.node.package)
-        if stand_in := context.stand_ins.get(target.unique_id):
-            return stand_in
+        if context.stand_ins is not None and call != "function":
+            if target.unique_id not in context.stand_ins:
+                raise TemplateError(f"The unit test gives no rows for {ref.name}.", hint="Add it under `given`.")
+            return context.stand_ins[target.unique_id]
         if call == "ref" and context.node.kind is not Kind.OPERATION and target.unique_id not in context.node.depends_on:
             raise TemplateError(
                 f"ref('{ref.name}') is reached only at run time, so nothing makes it build first.",

@@ -1,0 +1,53 @@
+import os
+
+import pytest
+from harness import Project
+from postgres_server import program_folder, running_server
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_environment(tmp_path_factory):
+    """The tests see none of the user's dbt settings, Dagster instance or caches."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("DBT_", "DAGSTER_", "TA_", "PG"))]:
+            patch.delenv(name)
+        patch.setenv("TA_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("DAGSTER_DISABLE_TELEMETRY", "1")
+        patch.setenv("NO_COLOR", "1")
+        patch.setenv("COLUMNS", "300")
+        yield
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if program_folder() is None:
+        pytest.skip("PostgreSQL's server programs (initdb, pg_ctl) were not found")
+    with running_server() as server:
+        yield server
+
+
+@pytest.fixture
+def duck(tmp_path):
+    """A project on DuckDB."""
+    return Project(tmp_path, {"type": "duckdb", "path": str(tmp_path / "warehouse.duckdb")})
+
+
+@pytest.fixture
+def pg(tmp_path, postgres):
+    """A project on PostgreSQL."""
+    with postgres.database() as output:
+        yield Project(tmp_path, output)
+
+
+@pytest.fixture(params=["duck", "pg"])
+def project(request):
+    """A project on each warehouse in turn."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"No test may be skipped in CI: {report.longrepr}"
+    return report

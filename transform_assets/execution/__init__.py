@@ -1,0 +1,1 @@
+"""Runs one node on the warehouse and gives a plain result."""

@@ -1,0 +1,64 @@
+"""on-run-start and on-run-end."""
+
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from typing import Any
+
+from transform_assets.graph.nodes import BUILDABLE, Kind
+from transform_assets.graph.results import NodeResult, Status
+from transform_assets.templating.context import Context, Templates
+
+
+class Record(dict[str, Any]):
+    """dbt hands on-run-end objects, which macros read by attribute or turn into dictionaries."""
+
+    def to_dict(self, omit_none: bool = False) -> dict[str, Any]:
+        return {key: _as_data(value) for key, value in self.items() if value is not None or not omit_none}
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(name)
+        return self[name]
+
+
+def _as_data(value: Any) -> Any:
+    if isinstance(value, Record):
+        return value.to_dict()
+    if isinstance(value, list):
+        return [_as_data(item) for item in value]
+    return value.isoformat().replace("+00:00", "Z") if hasattr(value, "isoformat") else value
+
+
+def run(context: Context, result: NodeResult, names: Mapping[str, Any]) -> None:
+    context.names.update(names)
+    result.message = context.execute(context.compile(), begin=False).message
+
+
+def end_names(templates: Templates, results: Sequence[NodeResult]) -> dict[str, Any]:
+    own = [r for r in results if r.node.project == templates.project.name and r.node.kind is not Kind.OPERATION]
+    built = [r.node for r in own if r.node.kind in BUILDABLE and r.status is Status.SUCCESS and not r.node.is_ephemeral]
+    places = list(dict.fromkeys((node.database, node.schema) for node in built))
+    return {
+        "results": [_record(templates, result) for result in own],
+        "schemas": list(dict.fromkeys(schema for _, schema in places)),
+        "database_schemas": places,
+    }
+
+
+def _record(templates: Templates, result: NodeResult) -> Record:
+    node = Record(templates.node_dict(result.node), identifier=result.node.alias)
+    node["config"] = Record(node["config"])
+    if result.compiled_code is not None:
+        node.update(compiled=True, compiled_code=result.compiled_code)
+    started, ended = result.started_at, result.started_at + timedelta(seconds=result.seconds)
+    phases = () if result.status is Status.SKIPPED else (("compile", started), ("execute", ended))
+    return Record(
+        node=node,
+        status=result.status.value,
+        message=result.message,
+        failures=result.failures,
+        execution_time=result.seconds,
+        thread_id=result.thread,
+        adapter_response=dict(result.adapter_response),
+        timing=[Record(name=name, started_at=started, completed_at=end) for name, end in phases],
+    )

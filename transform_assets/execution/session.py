@@ -1,0 +1,206 @@
+"""One project during one run: the only way into execution."""
+
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, Self
+
+from transform_assets.artifacts.manifest import graph_dict, node_dict
+from transform_assets.artifacts.state import deferred_relations
+from transform_assets.execution import data_tests, freshness, materializations, operations, run_hooks, unit_tests
+from transform_assets.graph.errors import DatabaseError
+from transform_assets.graph.nodes import BUILDABLE, Kind, Node
+from transform_assets.graph.project import Project
+from transform_assets.graph.results import Listener, NodeResult, Slice, Status
+from transform_assets.templating.context import Context, Run, Templates
+from transform_assets.templating.registry import Builtin
+from transform_assets.templating.results import Response
+from transform_assets.warehouse.base import QueryResult
+from transform_assets.warehouse.relation import Relation
+
+__all__ = ["Session", "materializations"]  # importing the materializations registers them
+
+Work = Callable[[Context, NodeResult], object]
+
+
+class Session:
+    """Its methods may be called from many threads. Those that give results never raise for a node's failure."""
+
+    def __init__(self, project: Project, listener: Listener | None = None, selected: Collection[str] = ()):
+        self.project = project
+        self.templates = Templates(project, node_dict, graph_dict)
+        listener = listener or Listener()
+        self.warehouse = self.templates.warehouse_class(project, listener)
+        self._run = Run(
+            warehouse=self.warehouse, listener=listener, selected=selected, deferred=deferred_relations(project)
+        )
+        self._schemas: set[tuple[str | None, str]] = set()
+        self._schemas_lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def context(self, node: Node) -> Context:
+        return Context(self.templates, node, self._run)
+
+    def start(self) -> list[NodeResult]:
+        """Run the on-run-start hooks, once the selected nodes' schemas exist."""
+        selected = [self.project.nodes[key] for key in self._run.selected if key in self.project.nodes]
+
+        def work(context: Context, result: NodeResult) -> None:
+            for node in selected:
+                if node.project == self.project.name and not node.imported:
+                    self._ensure_schema(context.derive(node))
+            run_hooks.run(context, result, {})
+
+        return self._hooks("on-run-start", work)
+
+    def must_skip(self, start_results: Iterable[NodeResult]) -> bool:
+        """Whether what `start` gave keeps the project's nodes from running."""
+        skips = self.project.flags.get("skip_nodes_if_on_run_start_fails", True)
+        return bool(skips) and any(result.status.failed for result in start_results)
+
+    def finish(self, results: Sequence[NodeResult]) -> list[NodeResult]:
+        """Run the on-run-end hooks, which see these results."""
+        if not self.project.hooks.get("on-run-end"):
+            return []
+        names = run_hooks.end_names(self.templates, results)
+        return self._hooks("on-run-end", lambda context, result: run_hooks.run(context, result, names))
+
+    def _hooks(self, event: str, work: Work) -> list[NodeResult]:
+        results: list[NodeResult] = []
+        for hook in self.project.hooks.get(event, ()):
+            stopped = bool(results) and results[-1].status is not Status.SUCCESS
+            results.append(NodeResult(node=hook, status=Status.SKIPPED) if stopped else self._attempt(hook, work))
+            self._run.listener.finished(results[-1])
+        return results
+
+    def run(self, node: Node, part: Slice | None = None) -> NodeResult:
+        """Build or test one node. `part` is the partitions that the run asks of a partitioned model."""
+        if node.kind is Kind.TEST:
+            return self._attempt(node, self._test)
+        if node.kind is Kind.UNIT_TEST:
+            return self._attempt(node, unit_tests.run)
+        if node.kind not in BUILDABLE:
+            return NodeResult(node=node, status=Status.NO_OP, message="NO-OP")
+        if node.is_ephemeral:
+            return NodeResult(node=node)
+        return self._attempt(node, lambda context, result: self._build(context, result, part))
+
+    def run_tests(self, tests: Sequence[Node]) -> list[NodeResult]:
+        """Run tests, in their order. Those that look at single rows of one relation share a scan."""
+        passed = data_tests.pass_together(self.context, tests)
+        return [passed.get(test.unique_id) or self.run(test) for test in tests]
+
+    def compile(self, node: Node) -> NodeResult:
+        if node.kind is Kind.SEED or not node.raw_code:
+            return NodeResult(node=node)
+        return self._attempt(node, lambda context, result: context.compile())
+
+    def show(self, node: Node, limit: int | None) -> tuple[NodeResult, QueryResult]:
+        """The first rows of a node's query, or of a seed's file."""
+        rows = QueryResult()
+        return self._attempt(node, lambda context, result: operations.show(context, limit, rows)), rows
+
+    def inline(self, sql: str) -> Node:
+        """A node for SQL that is in no file, to compile or show."""
+        return operations.loose_node(self.project, "inline_query", sql)
+
+    def freshness(self, source: Node) -> NodeResult:
+        result = self._attempt(source, freshness.measure)
+        if result.freshness is None:
+            result.status = Status.RUNTIME_ERROR
+        return result
+
+    def run_operation(self, macro: str, arguments: Mapping[str, Any]) -> NodeResult:
+        """Raises ProjectError where there is no such macro."""
+        node, work = operations.macro_call(self.templates, macro, arguments)
+        return self._attempt(node, work)
+
+    def run_sql(self, sql: str) -> NodeResult:
+        return self._attempt(self.inline(sql), lambda context, result: run_hooks.run(context, result, {}))
+
+    def columns(self, node: Node) -> dict[str, str]:
+        """The columns that a node has in the warehouse, with their types: none where it cannot be read."""
+        with self.context(node) as context:
+            try:
+                relation = context.references.located(node)
+                if relation.external:
+                    found = context.connection.describe(f"select * from {relation}")
+                else:
+                    found = context.connection.columns(relation)
+            except DatabaseError:
+                return {}
+        return {column.name: column.exact_type for column in found}
+
+    def cancel(self) -> None:
+        self._run.cancelled = True
+        self.warehouse.cancel()
+
+    def close(self) -> None:
+        """Let go of the warehouse. It is opened again if the session is used after this."""
+        self.warehouse.close()
+
+    def _attempt(self, node: Node, work: Work) -> NodeResult:
+        result = NodeResult(node=node, thread=threading.current_thread().name)
+        mask, started = self.project.secrets.mask, time.perf_counter()
+        context = self.context(node)
+        context.outcome = result
+        try:
+            with context:
+                work(context, result)
+                # dbt rolls back what a macro began and left open, and still reports success.
+                context.commit()
+        except Exception as error:
+            explained = context.explain(error)
+            if result.status is not Status.PARTIAL_SUCCESS:
+                result.status = Status.ERROR
+            result.message = str(explained)
+            if isinstance(explained, DatabaseError) and explained.sql:
+                result.failed_sql = mask(explained.sql)
+        result.message = result.message and mask(result.message)
+        result.compiled_code = context.sql and mask(context.sql)
+        result.seconds = time.perf_counter() - started
+        return result
+
+    def _build(self, context: Context, result: NodeResult, part: Slice | None) -> None:
+        node = context.node
+        cloning = self.project.settings.command == "clone"
+        materialization = self.templates.macros.materialization("clone" if cloning else node.config.materialized)
+        context.slice = part
+        self._ensure_schema(context)
+        # An incremental model compiles itself, once it holds the lock that settles is_incremental().
+        compiles_itself = isinstance(materialization, Builtin) and node.config.materialized == "incremental"
+        if not (cloning or compiles_itself or node.kind is Kind.SEED):
+            context.compile()
+        context.invoke(materialization, (), {})
+        if main := context.results.get("main"):
+            result.message = result.message or str(main.response)
+            if isinstance(main.response, Response):
+                result.adapter_response = main.response.to_dict()
+
+    def _test(self, context: Context, result: NodeResult) -> None:
+        self._ensure_schema(context)
+        context.compile()
+        context.invoke(self.templates.macros.materialization(context.config.materialized or "test"), (), {})
+        data_tests.judge(context, result)
+
+    def _ensure_schema(self, context: Context) -> None:
+        node = context.node
+        key = node.database, node.schema
+        if key in self._schemas or not _writes(context):
+            return
+        with self._schemas_lock:
+            if key not in self._schemas and node.schema not in context.connection.schemas(node.database):
+                context.call("create_schema", Relation.of(node).without_identifier())
+                context.commit()
+            self._schemas.add(key)
+
+
+def _writes(context: Context) -> bool:
+    if context.node.kind is Kind.TEST:
+        return data_tests.stores_failures(context)
+    return context.node.kind in BUILDABLE and not context.node.is_ephemeral
