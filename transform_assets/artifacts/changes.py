@@ -16,7 +16,7 @@ from transform_assets.artifacts.shapes import Shape, node_dict
 from transform_assets.graph.graph import reach
 from transform_assets.graph.nodes import Kind, Node
 from transform_assets.graph.project import Project
-from transform_assets.graph.usage import Usage
+from transform_assets.templating.macros import MacroTable
 
 _RELATION_KEYS = ("database", "schema", "alias")
 _UNCOMPARED_CONFIGS = frozenset({*_RELATION_KEYS, "tags", "group"})
@@ -41,7 +41,8 @@ class Changes:
     def __init__(self, project: Project, earlier: dict[str, Any], warn: Callable[[str, str], None]):
         self._project = project
         self._warn = warn
-        self._usage = Usage(project)
+        self._table = MacroTable(project)
+        self._new_macros = {m.unique_id: m for macros in project.macros.values() for m in macros.values()}
         self._nodes = {key: node for key, node in project.nodes.items() if node.project == project.name}
         self._old: dict[str, Shape] = {}
         for section in set(SECTIONS.values()):
@@ -105,7 +106,7 @@ class Changes:
         return any(all(_differ(new.get(v, {}).get(key), old.get(v, {}).get(key)) for v in views) for key in keys)
 
     def _macros(self, node: Node, new: Shape, old: Shape) -> bool:
-        if any(macro.unique_id in self._edited_macros for macro in self._usage.macros_of(node)):
+        if any(macro.unique_id in self._edited_macros for macro in self._table.used_by(node)):
             return True
         return not self._lost_macros.isdisjoint(old.get("depends_on", {}).get("macros", ()))
 
@@ -114,7 +115,7 @@ class Changes:
         mask = self._project.secrets.mask
         return {
             key
-            for key, macro in self._usage.macros.items()
+            for key, macro in self._new_macros.items()
             if _text(mask(macro.sql)) != _text(mask(self._old_macros.get(key, {}).get("macro_sql", "")))
         }
 
@@ -126,13 +127,13 @@ class Changes:
         for key, macro in own.items():
             for called in macro["depends_on"]["macros"]:
                 callers.setdefault(called, []).append(key)
-        gone = own.keys() - self._usage.macros.keys()
+        gone = own.keys() - self._new_macros.keys()
         return gone | reach(callers, gone)
 
     def _inputs(self, node: Node, new: Shape, old: Shape) -> bool:
         """dbt records no values, so against its manifest a changed var goes unseen."""
         recorded = self._old_inputs
-        return recorded is not None and recorded.get(node.unique_id) != inputs_digest(node, self._usage)
+        return recorded is not None and recorded.get(node.unique_id) != inputs_digest(node)
 
 
 def _body(node: Node, new: Shape, old: Shape) -> bool:

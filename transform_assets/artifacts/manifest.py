@@ -10,7 +10,7 @@ from transform_assets.artifacts.shapes import Shape, doc_dict, group_dict, macro
 from transform_assets.graph.nodes import Kind, Node
 from transform_assets.graph.project import Project
 from transform_assets.graph.results import NodeResult
-from transform_assets.graph.usage import Usage
+from transform_assets.templating.macros import MacroTable
 
 __all__ = ["graph_dict", "node_dict", "write_manifest"]
 
@@ -41,7 +41,6 @@ def graph_dict(project: Project) -> dict[str, dict[str, Shape]]:
 
 def write_manifest(project: Project, results: Iterable[NodeResult] = ()) -> None:
     """The nodes that have a result get its compiled SQL."""
-    usage = Usage(project)
     sections = graph_dict(project)
     for result in results:
         node = result.node
@@ -58,9 +57,9 @@ def write_manifest(project: Project, results: Iterable[NodeResult] = ()) -> None
     for node in project.disabled:
         disabled.setdefault(node.unique_id, []).append(node_dict(node, project))
     manifest = {
-        "metadata": _metadata(project, usage),
+        "metadata": _metadata(project),
         **sections,
-        "macros": {key: macro_dict(macro, usage.called_by(macro)) for key, macro in usage.macros.items()},
+        "macros": _macros(project),
         "docs": {key: doc_dict(doc) for key, doc in project.docs.items()},
         "selectors": project.selectors,
         "disabled": disabled,
@@ -69,10 +68,20 @@ def write_manifest(project: Project, results: Iterable[NodeResult] = ()) -> None
     write_document(project, project.target_path / FILE, manifest)
 
 
-def inputs_digest(node: Node, usage: Usage) -> str | None:
+def inputs_digest(node: Node) -> str | None:
     """Stands for the values of the vars and environment variables that a node reads, without showing them."""
-    inputs = usage.inputs_of(node)
-    return sha256(encode(inputs)).hexdigest()[:16] if inputs else None
+    if not node.vars_read and not node.env_read:
+        return None
+    return sha256(encode([sorted(node.vars_read.items()), sorted(node.env_read.items())])).hexdigest()[:16]
+
+
+def _macros(project: Project) -> dict[str, Shape]:
+    table = MacroTable(project)
+    return {
+        macro.unique_id: macro_dict(macro, table.mentions(macro.sql, macro.package).macros)
+        for macros in project.macros.values()
+        for macro in macros.values()
+    }
 
 
 def _members(project: Project) -> list[Node]:
@@ -80,9 +89,9 @@ def _members(project: Project) -> list[Node]:
     return list((project.nodes | hooks).values())
 
 
-def _metadata(project: Project, usage: Usage) -> dict[str, Any]:
+def _metadata(project: Project) -> dict[str, Any]:
     common = metadata(project, "manifest/v12")
-    digests = {key: digest for key, node in project.nodes.items() if (digest := inputs_digest(node, usage))}
+    digests = {key: digest for key, node in project.nodes.items() if (digest := inputs_digest(node))}
     common["env"][INPUTS_KEY] = encode(digests).decode()
     if project.asset_key_prefix:
         common["env"][KEY_PREFIX_KEY] = "/".join(project.asset_key_prefix)

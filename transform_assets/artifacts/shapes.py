@@ -6,6 +6,7 @@ from typing import Any
 
 from transform_assets.graph.nodes import ColumnInfo, Doc, Fixture, Group, Kind, Macro, Node, Ref
 from transform_assets.graph.project import Project
+from transform_assets.templating.macros import AnyMacro
 
 Shape = dict[str, Any]
 
@@ -203,7 +204,7 @@ def _contract_checksum(node: Node) -> str:
     return sha256(text.encode()).hexdigest()
 
 
-def macro_dict(macro: Macro, calls: list[str]) -> Shape:
+def macro_dict(macro: Macro, calls: Iterable[AnyMacro]) -> Shape:
     return {
         "name": macro.name,
         "resource_type": "macro",
@@ -212,7 +213,7 @@ def macro_dict(macro: Macro, calls: list[str]) -> Shape:
         "original_file_path": macro.original_file_path,
         "unique_id": macro.unique_id,
         "macro_sql": macro.sql,
-        "depends_on": {"macros": calls},
+        "depends_on": {"macros": [called.unique_id for called in calls if called is not macro]},
         "description": macro.description,
         "meta": {},
         "docs": {"show": True, "node_color": None},
