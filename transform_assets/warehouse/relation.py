@@ -15,6 +15,10 @@ def quote(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def literal(text: object) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
+
+
 def _updated(policy: Quoting, changes: Mapping[str, Any] | Quoting | None) -> Quoting:
     if isinstance(changes, Quoting):
         return changes
@@ -40,6 +44,7 @@ class Relation(Mapping[str, Any]):
     CTE: ClassVar[str] = "cte"
     MaterializedView: ClassVar[str] = "materialized_view"
     External: ClassVar[str] = "external"
+    Function: ClassVar[str] = "function"
 
     @classmethod
     def of(cls, node: Node) -> Self:
@@ -106,6 +111,15 @@ class Relation(Mapping[str, Any]):
     @property
     def is_materialized_view(self) -> bool:
         return self.type == self.MaterializedView
+
+    @property
+    def is_function(self) -> bool:
+        return self.type == self.Function
+
+    @property
+    def keyword(self) -> str:
+        """The type as DDL spells it."""
+        return (self.type or self.Table).replace("_", " ")
 
     @property
     def can_be_renamed(self) -> bool:

@@ -1,0 +1,146 @@
+"""A worker's cursor on a DuckDB database."""
+
+import re
+import threading
+from collections.abc import Collection, Sequence
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from transform_assets.warehouse.base import Connection, QueryResult, Swap, Warehouse
+from transform_assets.warehouse.cache import Key
+from transform_assets.warehouse.column import Column
+from transform_assets.warehouse.duckdb import dependents
+from transform_assets.warehouse.duckdb.database import Database, translated_errors
+from transform_assets.warehouse.duckdb.dialect import DuckDBColumn
+from transform_assets.warehouse.relation import Relation, literal
+from transform_assets.warehouse.seeds.file import MAX_ROW_BYTES
+
+_COMMENTS = r"(?:\s|--[^\n]*+|/\*.*?\*/)*+"
+_MAY_CONTROL_TRANSACTIONS = re.compile(rf"(?:\A|;){_COMMENTS}(begin|start|commit|end|rollback|abort)\b", re.I | re.S)
+
+
+class DuckDBConnection(Connection):
+    def __init__(self, warehouse: Warehouse, database: Database):
+        super().__init__(warehouse)
+        self.cursor = database.cursor()
+        self._database = database
+        self._in_transaction = False  # DuckDB does not tell, so we follow the statements
+        self._held: list[threading.Lock] = []
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._in_transaction
+
+    def run(self, sql: str, bindings: Sequence[Any] | None = None, *, fetch: bool = False) -> QueryResult:
+        with translated_errors(sql):
+            if sql in ("begin", "commit", "rollback"):
+                return self._control_transaction(sql)
+            if not _MAY_CONTROL_TRANSACTIONS.search(sql):
+                return self._run(sql, bindings, fetch)
+            result = QueryResult()
+            for statement in self.cursor.extract_statements(sql):
+                control = _MAY_CONTROL_TRANSACTIONS.match(statement.query)
+                result = self._control_transaction(control[1]) if control else self._run(statement, bindings, fetch)
+            return result
+
+    def _control_transaction(self, verb: str) -> QueryResult:
+        """As on PostgreSQL, a needless `begin` or `commit` does no harm: hooks are written with both."""
+        verb = {"start": "begin", "end": "commit", "abort": "rollback"}.get(verb.lower(), verb.lower())
+        if (verb == "begin") != self._in_transaction:
+            self._in_transaction = verb == "begin"
+            self.cursor.execute(verb)
+        return QueryResult()
+
+    def _run(self, statement: Any, bindings: Sequence[Any] | None, fetch: bool) -> QueryResult:
+        cursor = self._execute_with_retries(statement, bindings)
+        if cursor is None or cursor.description is None:  # nothing but comments
+            return QueryResult()
+        names = [column[0] for column in cursor.description]
+        if fetch:
+            return QueryResult(names, cursor.fetchall())
+        counted = cursor.fetchone() if names == ["Count"] else None  # how DuckDB answers a write
+        return QueryResult(message=f"OK {counted[0]}", rows_affected=counted[0]) if counted else QueryResult()
+
+    def _execute_with_retries(self, statement: Any, bindings: Sequence[Any] | None) -> duckdb.DuckDBPyConnection | None:
+        # An error ends a transaction, so only a statement outside one can be tried again.
+        attempts = 1 if self._in_transaction else self.warehouse.options.get("retries", {}).get("query_attempts", 1)
+        for attempt in range(attempts - 1):
+            try:
+                return self.cursor.execute(statement, bindings)
+            except duckdb.Error as error:
+                if not self._database.is_retryable(error) or self.warehouse.cancelled.wait(2**attempt):
+                    raise
+        return self.cursor.execute(statement, bindings)
+
+    def interrupt(self) -> None:
+        with suppress(duckdb.ConnectionException):  # it was closed meanwhile
+            self.cursor.interrupt()
+
+    def close(self) -> None:
+        self.cursor.close()
+
+    def read_relations(self, place: Relation) -> list[Relation]:
+        database, schema, identifier = map(literal, self.warehouse.key(place))
+        within = f"lower(database_name) = {database} and lower(schema_name) = {schema}"
+        if not place.schema:
+            within = f"(temporary or lower(database_name) = {database} and schema_name = current_schema())"
+        named = f"and lower(name) = {identifier}" if place.identifier else ""
+        listings = (
+            f"select database_name, schema_name, {kind}_name as name, '{kind}', temporary from duckdb_{kind}s()"
+            f" where {within} and not internal {named}"
+            for kind in ("table", "view")
+        )
+        rows = self.run(" union all ".join(listings) + " order by temporary desc, name", fetch=True).rows
+        return [Relation(*row[:4]) for row in rows]
+
+    def schemas(self, database: str | None) -> list[str]:
+        within = "" if database is None else f" where lower(database_name) = lower({literal(database)})"
+        return [name for (name,) in self.run(f"select schema_name from duckdb_schemas(){within}", fetch=True).rows]
+
+    def columns(self, relation: Relation) -> list[Column]:
+        if relation.external or self.find(relation):  # asking about one that is missing would end the transaction
+            return self.describe(f"select * from {relation.render()}")
+        return []
+
+    def describe(self, sql: str) -> list[Column]:
+        return [DuckDBColumn(name, dtype) for name, dtype, *_ in self.run(f"describe (\n{sql}\n)", fetch=True).rows]
+
+    def lock(self, relation: Relation) -> Relation | None:
+        key = self.warehouse.key(relation)
+        # Replacing a table rewrites those whose foreign keys point at it, so all such tables of a schema share a lock.
+        lock = self._database.shared.lock(key[:2] if key in self._foreign_key_tables() else key)
+        if lock not in self._held:
+            while not lock.acquire(timeout=0.1):
+                self.warehouse.refuse_if_cancelled()
+            self._held.append(lock)
+        return self.find(relation)
+
+    def _settle(self, *, committed: bool) -> None:
+        super()._settle(committed=committed)
+        while self._held:
+            self._held.pop().release()
+
+    def _foreign_key_tables(self) -> set[Key]:
+        shared = self._database.shared
+        if (tables := shared.foreign_key_tables) is None:
+            # On a cursor of its own, since a first query fixes what a transaction sees.
+            with self._database.cursor() as cursor, translated_errors():
+                tables = shared.foreign_key_tables = set(cursor.execute(dependents.FOREIGN_KEY_TABLES).fetchall())
+        return tables
+
+    def replace(self, swap: Swap, selected: Collection[str] = ()) -> bool:
+        keyed = self.warehouse.key(swap.old) in self._foreign_key_tables()
+        with dependents.foreign_keys_kept(self, swap.old, selected) if keyed else nullcontext():
+            swap.drop(swap.old)
+            swap.install()
+        return True
+
+    def alter(self, relation: Relation, sql: str, selected: Collection[str] = ()) -> None:
+        dependents.alter(self, relation, sql, selected)
+
+    def load_csv(self, relation: Relation, file: Path) -> None:
+        form = r"format csv, header false, auto_detect false, nullstr '\N', allow_quoted_nulls false"
+        self.run(f"copy {relation.render()} from {literal(file)} ({form}, max_line_size {MAX_ROW_BYTES * 2})")

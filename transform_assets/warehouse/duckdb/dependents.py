@@ -1,0 +1,138 @@
+"""DuckDB neither drops nor alters a table that a key or an index rests on, so such tables are written anew."""
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from graphlib import TopologicalSorter
+from typing import NamedTuple
+
+from transform_assets.warehouse.base import Connection
+from transform_assets.warehouse.relation import Relation, literal, quote
+
+FOREIGN_KEY_TABLES = """
+    select lower(database_name), lower(schema_name), lower(unnest([table_name, referenced_table]))
+    from duckdb_constraints() where constraint_type = 'FOREIGN KEY'
+"""
+
+
+class _Constraint(NamedTuple):
+    kind: str
+    sql: str
+    columns: list[str]
+    parent: str | None
+    parent_columns: list[str]
+
+
+class _Definition:
+    """All of a table that `create table as` does not carry over."""
+
+    def __init__(self, connection: Connection, table: Relation):
+        self._connection = connection
+        self.table = table
+        self.constraints = [
+            _Constraint(*row)
+            for row in self._catalog(
+                "constraints",
+                "constraint_type, constraint_text, constraint_column_names, referenced_table, referenced_column_names",
+            )
+            if row[0] != "NOT NULL"
+        ]
+        self.indexes = self._catalog("indexes", "sql, expressions")
+
+    def _catalog(self, what: str, fields: str) -> list[tuple]:  # type: ignore[type-arg]
+        database, schema, name = map(literal, self._connection.warehouse.key(self.table))
+        place = f"lower(database_name) = {database} and lower(schema_name) = {schema} and lower(table_name) = {name}"
+        return self._connection.run(f"select {fields} from duckdb_{what}() where {place}", fetch=True).rows
+
+    def strip(self) -> None:
+        """Leave the rows under the table's name, and nothing else."""
+        self._columns = {
+            row[0]: row[1:] for row in self._catalog("columns", "column_name, is_nullable, column_default, comment")
+        }
+        self._comment = self._catalog("tables", "comment")[0][0]
+        self._rewrite("create table {table} as from {copy}")
+
+    def restore(self) -> None:
+        """Give the table back its definition, less what concerns columns that it has lost."""
+        run, table = self._connection.run, self.table.render()
+        columns = self._connection.describe(f"from {table}")
+        lost = self._columns.keys() - {column.name for column in columns}
+        parts, comments = [], [(f"table {table}", self._comment)]
+        for column in columns:
+            nullable, default, comment = self._columns.get(column.name, (True, None, None))
+            traits = ("" if nullable else " not null") + ("" if default is None else f" default {default}")
+            parts.append(f"{column.quoted} {column.dtype}{traits}")
+            comments.append((f"column {table}.{column.quoted}", comment))
+        parts += [constraint.sql for constraint in self.constraints if lost.isdisjoint(constraint.columns)]
+        self._rewrite("create table {table} ({parts}); insert into {table} from {copy}", parts=", ".join(parts))
+        for sql, expressions in self.indexes:
+            if not any(re.search(rf"\b{re.escape(name)}\b", str(expressions)) for name in lost):
+                run(re.sub(r" ON [^(]+?(?= USING |\()", lambda _: f" ON {table}", sql, count=1))
+        for subject, comment in comments:
+            if comment is not None:
+                run(f"comment on {subject} is {literal(comment)}")
+
+    def _rewrite(self, create: str, **fields: str) -> None:
+        table, copy = self.table.render(), quote(self._connection.warehouse.scratch_name(self.table.identifier))
+        create = create.format(table=table, copy=copy, **fields)
+        self._connection.run(
+            f"create temp table {copy} as from {table}; drop table {table}; {create}; drop table {copy}"
+        )
+
+    def holds(self, key: _Constraint) -> bool:
+        """Whether a foreign key still has a key to point at, and every row its parent."""
+        parent = self.table.replace_path(identifier=key.parent)
+        wanted = [name.lower() for name in key.parent_columns]
+        keys = (c for c in _Definition(self._connection, parent).constraints if c.kind in ("PRIMARY KEY", "UNIQUE"))
+        if not any([name.lower() for name in each.columns] == wanted for each in keys):
+            return False
+        own, theirs = (", ".join(map(quote, names)) for names in (key.columns, key.parent_columns))
+        filled = " and ".join(f"{quote(name)} is not null" for name in key.columns)
+        orphans = (
+            f"select {own} from {self.table.render()} where {filled} except select {theirs} from {parent.render()}"
+        )
+        return not self._connection.run(f"{orphans} limit 1", fetch=True).rows
+
+
+def _children(connection: Connection, table: Relation) -> list[Relation]:
+    """The tables whose foreign keys lead to this one, each after those that it points at."""
+    database, schema, root = connection.warehouse.key(table)
+    edges = connection.run(
+        "select table_name, lower(referenced_table) from duckdb_constraints() where constraint_type = 'FOREIGN KEY'"
+        f" and lower(database_name) = {literal(database)} and lower(schema_name) = {literal(schema)}",
+        fetch=True,
+    ).rows
+    names = {child.lower(): child for child, _ in edges}
+    parents: dict[str, set[str]] = {}
+    for child, parent in edges:
+        parents.setdefault(child.lower(), set()).update({parent} - {child.lower()})
+    reached = [root]
+    for name in TopologicalSorter(parents).static_order():
+        if not parents.get(name, set()).isdisjoint(reached):
+            reached.append(name)
+    return [table.replace_path(identifier=names[name]) for name in reached[1:]]
+
+
+@contextmanager
+def foreign_keys_kept(connection: Connection, table: Relation, selected: Collection[str]) -> Iterator[None]:
+    """Lift the foreign keys that point at a table, and put them back afterwards."""
+    children = [_Definition(connection, child) for child in _children(connection, table)]
+    for child in reversed(children):
+        child.strip()
+    yield
+    for child in children:
+        for key in [key for key in child.constraints if key.parent and not child.holds(key)]:
+            connection.warehouse.give_up_foreign_key(child.table, key.sql, table, selected)
+            child.constraints.remove(key)
+        child.restore()
+
+
+def alter(connection: Connection, table: Relation, sql: str, selected: Collection[str]) -> None:
+    definition = _Definition(connection, table)
+    if not definition.constraints and not definition.indexes:
+        connection.execute(sql)
+        return
+    with foreign_keys_kept(connection, table, selected):
+        definition.strip()
+        connection.execute(sql)
+        definition.restore()

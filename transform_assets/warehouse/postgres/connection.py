@@ -1,0 +1,195 @@
+"""A worker's connection to PostgreSQL."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from psycopg.pq import TransactionStatus
+
+from transform_assets.graph.errors import DatabaseError
+from transform_assets.warehouse.base import Connection, QueryResult, Swap, Warehouse
+from transform_assets.warehouse.column import Column
+from transform_assets.warehouse.postgres import dependents
+from transform_assets.warehouse.postgres.dialect import PostgresColumn
+from transform_assets.warehouse.relation import Relation, literal
+
+_PASSED_ON = ("host", "port", "user", "password", "connect_timeout", "keepalives_idle", "sslmode", "application_name")
+_CERTIFICATES = ("sslcert", "sslkey", "sslrootcert")
+_COPY_CHUNK_BYTES = 1 << 18
+
+# Describes each row of `a` (attname, atttypid, atttypmod) as information_schema would, and then exactly.
+_DESCRIBE = """
+    select a.attname,
+           case when b.typcategory = 'A' then 'ARRAY'
+                when b.typnamespace = 'pg_catalog'::regnamespace then format_type(b.oid, null)
+                else 'USER-DEFINED' end,
+           information_schema._pg_char_max_length(b.oid, m.typmod),
+           information_schema._pg_numeric_precision(b.oid, m.typmod),
+           information_schema._pg_numeric_scale(b.oid, m.typmod),
+           format_type(a.atttypid, a.atttypmod)
+    from ({}) a
+    join pg_type t on t.oid = a.atttypid
+    join pg_type b on b.oid = case t.typtype when 'd' then t.typbasetype else t.oid end,
+    lateral (select case t.typtype when 'd' then t.typtypmod else a.atttypmod end as typmod) m
+    order by a.attnum
+"""
+
+
+@contextmanager
+def _translated_errors(sql: str | None = None) -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error as error:
+        raise DatabaseError(str(error).strip(), sql=sql) from error
+
+
+def _connect(warehouse: Warehouse) -> psycopg.Connection[Any]:
+    options = warehouse.options
+    parameters = {key: options[key] for key in _PASSED_ON if options.get(key)}
+    for key in filter(options.get, _CERTIFICATES):
+        file = options[key]
+        parameters[key] = file if file == "system" else str(warehouse.project.working_dir / Path(file).expanduser())
+    if search_path := options.get("search_path"):
+        parameters["options"] = "-c search_path=" + search_path.replace(" ", "\\ ")
+    attempt = 0
+    while True:
+        try:
+            return psycopg.connect(
+                dbname=options["database"],
+                client_encoding="utf8",
+                autocommit=True,
+                prepare_threshold=None,
+                cursor_factory=psycopg.ClientCursor,  # binds values as dbt's driver does, also in DDL
+                **parameters,
+            )
+        except psycopg.Error as error:
+            if attempt >= options["retries"] or warehouse.cancelled.wait(attempt**2):
+                hint = f"Check that the server runs, and the target '{warehouse.project.target.name}' of the profile."
+                raise DatabaseError(str(error).strip(), hint=hint) from None
+            attempt += 1
+
+
+class PostgresConnection(Connection):
+    def __init__(self, warehouse: Warehouse):
+        super().__init__(warehouse)
+        self._driver = _connect(warehouse)
+        try:
+            self._assume_role()
+        except DatabaseError:
+            self.close()
+            raise
+
+    def _assume_role(self) -> None:
+        if role := self.warehouse.options.get("role"):
+            self.run(f"set role {role}")
+
+    def reset(self) -> bool:
+        """Forget the last borrower's settings and temporary tables. False if the server has gone meanwhile."""
+        self.annotate = None
+        try:
+            self.run("discard all")
+            self._assume_role()
+        except DatabaseError:
+            return False
+        return True
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._driver.pgconn.transaction_status in (TransactionStatus.INTRANS, TransactionStatus.INERROR)
+
+    def run(self, sql: str, bindings: Sequence[Any] | None = None, *, fetch: bool = False) -> QueryResult:
+        with _translated_errors(sql), self._driver.cursor() as cursor:
+            cursor.execute(sql, bindings)
+            while cursor.nextset():
+                pass
+            message = cursor.statusmessage or "OK"
+            code = " ".join(word for word in message.split() if not word.isdigit())
+            result = QueryResult(message=message, code=code, rows_affected=cursor.rowcount)
+            if fetch and (description := cursor.description) is not None:
+                result.columns, result.rows = [column.name for column in description], cursor.fetchall()
+            return result
+
+    def rollback(self) -> None:
+        with suppress(DatabaseError):  # the connection is lost, so the server has rolled back itself
+            super().rollback()
+
+    def interrupt(self) -> None:
+        with suppress(psycopg.Error):
+            self._driver.cancel_safe(timeout=self.warehouse.options["connect_timeout"])
+
+    def close(self) -> None:
+        self._driver.close()
+
+    def _matching(self, place: Relation, name: str, visible: str) -> str:
+        _, schema, identifier = map(literal, self.warehouse.key(place))
+        within = f"n.nspname = {schema}" if place.schema else visible
+        return f"{within} and {name} = {identifier}" if place.identifier else within
+
+    def _named_class(self, place: Relation) -> str:
+        matching = self._matching(place, "c.relname", "pg_table_is_visible(c.oid)")
+        return f"pg_class c join pg_namespace n on n.oid = c.relnamespace and {matching}"
+
+    def read_relations(self, place: Relation) -> list[Relation]:
+        matching = self._matching(place, "p.proname", "pg_function_is_visible(p.oid)")
+        sql = f"""
+            select n.nspname, p.proname, 'function' as kind
+            from pg_proc p join pg_namespace n on n.oid = p.pronamespace and {matching}
+            union all
+            select n.nspname, c.relname, {dependents.RELATION_TYPE}
+            from {self._named_class(place)} where c.relkind in ('r', 'p', 'f', 'v', 'm')
+            order by 2, 3
+        """
+        database = place.database or self.warehouse.project.target.database
+        # A relation sorts after a function of its name, and so stands for that name.
+        return list({row[1]: Relation(database, *row) for row in self.run(sql, fetch=True).rows}.values())
+
+    def schemas(self, database: str | None) -> list[str]:
+        self.warehouse.check_database(database)
+        return [name for (name,) in self.run("select nspname from pg_namespace", fetch=True).rows]
+
+    def columns(self, relation: Relation) -> list[Column]:
+        if not relation.identifier:
+            return []
+        attributes = f"{self._named_class(relation)} join pg_attribute x on x.attrelid = c.oid"
+        return self._described(f"select x.* from {attributes} where x.attnum > 0 and not x.attisdropped")
+
+    def describe(self, sql: str) -> list[Column]:
+        empty = f"select * from (\n{sql}\n) as described limit 0"
+        with _translated_errors(empty), self._driver.cursor() as cursor:
+            result = cursor.execute(empty).pgresult
+            names = [column.name for column in cursor.description or ()]
+            if result is None or not names:
+                return []
+            rows = (f"({literal(name)}, {result.ftype(i)}::oid, {result.fmod(i)}, {i})" for i, name in enumerate(names))
+            return self._described(f"select * from (values {', '.join(rows)}) v(attname, atttypid, atttypmod, attnum)")
+
+    def _described(self, attributes: str) -> list[Column]:
+        return [PostgresColumn(*row) for row in self.run(_DESCRIBE.format(attributes), fetch=True).rows]
+
+    def lock(self, relation: Relation) -> Relation | None:
+        dependents.lock_names(self, [relation])
+        found = self.find_uncached(relation)
+        self.remember(relation, found)
+        return found
+
+    def replace(self, swap: Swap, selected: Collection[str] = ()) -> bool:
+        return dependents.replace(self, swap, selected)
+
+    def alter(self, relation: Relation, sql: str, selected: Collection[str] = ()) -> None:
+        dependents.alter(self, relation, sql, selected)
+
+    def load_csv(self, relation: Relation, file: Path) -> None:
+        sql = rf"copy {relation.render()} from stdin (format csv, null E'\\N')"
+        with (
+            _translated_errors(sql),
+            self._driver.cursor() as cursor,
+            cursor.copy(sql) as copy,
+            file.open("rb") as rows,
+        ):
+            while chunk := rows.read(_COPY_CHUNK_BYTES):
+                copy.write(chunk)
+
+    def analyze(self, relation: Relation) -> None:
+        self.run(f"analyze {relation.render()}")
