@@ -83,7 +83,7 @@ def pass_together(context_of: Callable[[Node], Context], tests: Sequence[Node]) 
         with context_of(test) as context:
             if row_test := _row_test(context):
                 scans[row_test[0]].append((context, row_test[1]))
-    passed = {}
+    passed: dict[str, NodeResult] = {}
     for relation, members in scans.items():
         if len(members) > 1:
             passed |= _scan(relation, members)

@@ -30,7 +30,9 @@ def measure(context: Context, result: NodeResult) -> None:
         result.status = Status.ERROR
     else:
         result.status = Status.WARN if _exceeds(age, limits.get("warn_after")) else Status.PASS
-    result.message = "The source is empty." if loaded_at is None else f"Last loaded at {loaded_at:%Y-%m-%d %H:%M:%S} UTC."
+    result.message = (
+        "The source is empty." if loaded_at is None else f"Last loaded at {loaded_at:%Y-%m-%d %H:%M:%S} UTC."
+    )
 
 
 def _instant(value: Any) -> datetime:

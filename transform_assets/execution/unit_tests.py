@@ -38,7 +38,9 @@ def run(context: Context, result: NodeResult) -> None:
     # One query, so that the warehouse brings both sides to the same types.
     both = f"select true, {names} from (\n{sql}\n) as actual union all select false, {names} from (\n{expected}\n) as e"
     rows = context.execute(both, fetch=True, begin=False).rows
-    actual, wanted = (Counter(tuple(map(_comparable, row[1:])) for row in rows if row[0] is side) for side in (True, False))
+    actual, wanted = (
+        Counter(tuple(map(_comparable, row[1:])) for row in rows if row[0] is side) for side in (True, False)
+    )
     result.status, result.failures = (Status.PASS, 0) if actual == wanted else (Status.FAIL, 1)
     if actual != wanted:
         result.message = _difference([column.name for column in compared], wanted - actual, actual - wanted)
@@ -79,7 +81,7 @@ def _override(inner: Context, overrides: Mapping[str, Mapping[str, Any]]) -> Non
         inner.names["env_var"] = lambda var, default=UNSET: env[var] if var in env else real(var, default)
     for full_name, value in (overrides.get("macros") or {}).items():
         package, _, name = full_name.rpartition(".")
-        holder = inner.names[package] if package in inner.names else inner.names
+        holder = inner.names.get(package, inner.names)
         replacement = _returning(value) if callable(holder.get(name)) else value
         holder[name] = replacement
         if package in ("", "dbt") and name in inner.names["dbt"]:

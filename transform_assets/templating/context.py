@@ -10,6 +10,7 @@ from transform_assets.graph.errors import TaError, TemplateError
 from transform_assets.graph.nodes import Macro, Node, Ref
 from transform_assets.graph.project import Project
 from transform_assets.graph.results import Level, Listener, NodeResult, Slice
+from transform_assets.graph.settings import Settings
 from transform_assets.templating import compiler, sqltext, standard
 from transform_assets.templating.generic_tests import render_test
 from transform_assets.templating.macros import AnyMacro, MacroTable
@@ -86,14 +87,14 @@ class Context:
     """Used in a `with` block when running, which gives back the connection that it may have borrowed."""
 
     def __init__(self, templates: Templates, node: Node, run: Run | None = None, *, parent: "Context | None" = None):
-        self.templates = templates
-        self.project = templates.project
-        self.settings = templates.project.settings
-        self.node = node
+        self.templates: Templates = templates
+        self.project: Project = templates.project
+        self.settings: Settings = templates.project.settings
+        self.node: Node = node
         self.config = node.config
-        self.run = run
+        self.run: Run | None = run
         self.parsed = Parsed() if run is None else None
-        self.names = Names(self)
+        self.names: Names = Names(self)
         self.sql: str | None = None  # the compiled code, once `compile` has run
         self.results: dict[str, StatementResult | None] = {}
         self.outcome: NodeResult | None = None  # for a materialization to note its rows, columns and batches
@@ -134,7 +135,9 @@ class Context:
     @property
     def warehouse(self) -> Warehouse:
         if self.run is None:
-            raise TemplateError("The warehouse cannot be reached while parsing.", hint="Guard it with {% if execute %}.")
+            raise TemplateError(
+                "The warehouse cannot be reached while parsing.", hint="Guard it with {% if execute %}."
+            )
         return self.run.warehouse
 
     @property

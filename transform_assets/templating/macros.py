@@ -59,14 +59,16 @@ class MacroTable:
 
     def _find(self, name: str, package: str) -> AnyMacro | None:
         """A bare name, for a node of this package."""
-        return self.in_package(package, name) or self.in_package(self._project.name, name) or self.in_package("dbt", name)
+        return (
+            self.in_package(package, name) or self.in_package(self._project.name, name) or self.in_package("dbt", name)
+        )
 
     def _dispatch(self, name: str, namespace: str | None, package: str) -> AnyMacro:
         order = self._project.dispatch.get(namespace or "")
         if not order and namespace and (namespace == "dbt" or namespace in self._project.packages):
             order = [self._project.name, namespace]
         variants = (f"{self._type}__{name}", f"default__{name}")
-        for searched in order or [None]:
+        for searched in order or [""]:
             for variant in variants:
                 if found := self.in_package(searched, variant) if searched else self.find(variant, package):
                     return found

@@ -149,7 +149,7 @@ def _env_var(context: "Context") -> Callable[..., Any]:
 
 
 def _model(context: "Context") -> dict[str, Any]:
-    model = objects.without_nones(context.templates.node_dict(context.node))
+    model: dict[str, Any] = objects.without_nones(context.templates.node_dict(context.node))
     if context.sql is not None:
         model.update(compiled_code=context.sql, compiled_sql=context.sql, compiled=True)
     if window := context.window:
@@ -180,6 +180,22 @@ def _store_raw_result(context: "Context") -> Callable[..., str]:
     return store_raw_result
 
 
+def _log(context: "Context") -> Callable[..., str]:
+    def log(msg: Any, info: bool = False) -> str:
+        context.log("info" if info else "debug", msg)
+        return ""
+
+    return log
+
+
+def _print(context: "Context") -> Callable[..., str]:
+    def print_(msg: Any) -> str:
+        context.log("print", msg)
+        return ""
+
+    return print_
+
+
 def _metadata_envs(context: "Context") -> dict[str, str]:
     prefix = "DBT_ENV_CUSTOM_ENV_"
     found = {name.removeprefix(prefix): value for name, value in context.project.env.items() if name.startswith(prefix)}
@@ -204,8 +220,8 @@ MAKERS: dict[str, Maker] = {
     "thread_id": lambda context: _volatile(context, threading.current_thread().name),
     "dbt_metadata_envs": _metadata_envs,
     "selected_resources": lambda context: sorted(context.run.selected) if context.run else [],
-    "log": lambda context: lambda msg, info=False: context.log("info" if info else "debug", msg) or "",
-    "print": lambda context: lambda msg: context.log("print", msg) or "",
+    "log": _log,
+    "print": _print,
     "ref": lambda context: context.references.ref,
     "source": lambda context: context.references.source,
     "function": lambda context: context.references.function,
@@ -222,7 +238,10 @@ MAKERS: dict[str, Maker] = {
     "post_hooks": _hooks("post-hook"),
     "defer_relation": lambda context: context.run.deferred.get(context.node.unique_id) if context.run else None,
     "adapter": Adapter,
-    "api": lambda context: {"Relation": objects.RelationFactory(context.project.quoting), "Column": context.names["column"]},
+    "api": lambda context: {
+        "Relation": objects.RelationFactory(context.project.quoting),
+        "Column": context.names["column"],
+    },
     "column": lambda context: context.templates.warehouse_class.dialect.column_class,
     "sql_now": lambda context: context.templates.warehouse_class.dialect.current_timestamp(),
     "load_result": lambda context: lambda name: context.results.get(name),

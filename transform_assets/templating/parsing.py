@@ -51,7 +51,9 @@ def generate_name(templates: Templates, part: str, custom: str | None, node: Nod
     context = Context(templates, node)
     name = f"generate_{part}_name"
     try:
-        described = templates.node_dict(node) if context.overridden(name) else {"name": node.name, "version": node.version}
+        described = (
+            templates.node_dict(node) if context.overridden(name) else {"name": node.name, "version": node.version}
+        )
         return str(context.call(name, custom, described) or "").strip()
     except Exception as error:
         raise context.explain(error) from None

@@ -65,7 +65,11 @@ class References:
             if target.unique_id not in context.stand_ins:
                 raise TemplateError(f"The unit test gives no rows for {ref.name}.", hint="Add it under `given`.")
             return context.stand_ins[target.unique_id]
-        if call == "ref" and context.node.kind is not Kind.OPERATION and target.unique_id not in context.node.depends_on:
+        if (
+            call == "ref"
+            and context.node.kind is not Kind.OPERATION
+            and target.unique_id not in context.node.depends_on
+        ):
             raise TemplateError(
                 f"ref('{ref.name}') is reached only at run time, so nothing makes it build first.",
                 hint=f"Add this line to the file: -- depends_on: {{{{ ref('{ref.name}') }}}}",

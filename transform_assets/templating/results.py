@@ -76,8 +76,8 @@ def to_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> Any:
         seen[name] += 1
         names.append(name if seen[name] == 1 else f"{name}_{seen[name]}")
     values = [[_cell(value) for value in row] for row in rows]
-    samples = [next((row[i] for row in values if row[i] is not None), 0) for i in range(len(names))]
-    return agate.Table(values, names, [_column_type(type(sample)) for sample in samples])
+    kinds: list[type] = [next((type(r[i]) for r in values if r[i] is not None), int) for i in range(len(names))]
+    return agate.Table(values, names, list(map(_column_type, kinds)))
 
 
 def _cell(value: Any) -> Any:

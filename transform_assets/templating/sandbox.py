@@ -35,7 +35,7 @@ class Sandbox(SandboxedEnvironment):
     def unsafe_undefined(self, obj: Any, attribute: str) -> Undefined:
         raise TemplateError(f"Templates may not use '{attribute}' of a {type(obj).__name__}.")
 
-    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         # Nothing in our context wants Jinja's own context passed, so the checks for that are spared on every call.
         kwargs.pop("_loop_vars", None)
         kwargs.pop("_block_vars", None)
@@ -63,6 +63,14 @@ def as_number(value: Any) -> int | float:
     return number
 
 
+_CONVERSIONS: dict[str, Callable[[Any], Any]] = {
+    "as_text": str,
+    "as_bool": as_bool,
+    "as_number": as_number,
+    "as_native": as_native,
+}
+
+
 def _unfolded(convert: Callable[[Any], Any]) -> Callable[[Any, Any], Any]:
     """Jinja turns a constant expression into text as it compiles, unless a filter asks for the context."""
     return pass_context(lambda _, value: convert(value))
@@ -76,8 +84,7 @@ def environment(native: bool, forgiving: bool) -> Sandbox:
         undefined=Forgiving if forgiving else Undefined,
         optimized=False,
     )
-    conversions = {"as_text": str, "as_bool": as_bool, "as_number": as_number, "as_native": as_native}
-    for name, convert in conversions.items():
+    for name, convert in _CONVERSIONS.items():
         env.filters[name] = _unfolded(convert) if native else lambda value: value
     env.filters["is_list"] = lambda value: isinstance(value, list)
     if native:

@@ -10,8 +10,9 @@ _TOKEN = re.compile(
 )
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
 _AFTER_A_TABLE = frozenset(
-    "where group order having limit offset fetch for window qualify union intersect except on using join inner left "  # noqa: SIM905
-    "right full cross natural positional asof semi anti tablesample pivot unpivot select returning when set with".split()
+    "where group order having limit offset fetch for window qualify union intersect except on using join "  # noqa: SIM905
+    "inner left right full cross natural positional asof semi anti tablesample pivot unpivot select returning "
+    "when set with".split()
 )
 
 

@@ -80,7 +80,9 @@ def _zip(*args: Iterable[Any], default: Any = None) -> Any:
 def diff_of_two_dicts(dict_a: Mapping[str, list[str]], dict_b: Mapping[str, list[str]]) -> dict[str, list[str]]:
     """What the lists of the first hold and those of the second don't, whatever the case."""
     other = {key.casefold(): {item.casefold() for item in items} for key, items in dict_b.items()}
-    left = {key: [i for i in items if i.casefold() not in other.get(key.casefold(), ())] for key, items in dict_a.items()}
+    left = {
+        key: [i for i in items if i.casefold() not in other.get(key.casefold(), ())] for key, items in dict_a.items()
+    }
     return {key: items for key, items in left.items() if items or key.casefold() not in other}
 
 
@@ -111,7 +113,9 @@ class Modules:
     @property
     def datetime(self) -> dict[str, Any]:
         self._on_clock()
-        return {name: getattr(datetime, name) for name in ("date", "datetime", "time", "timedelta", "tzinfo", "timezone")}
+        return {
+            name: getattr(datetime, name) for name in ("date", "datetime", "time", "timedelta", "tzinfo", "timezone")
+        }
 
     @property
     def re(self) -> dict[str, Any]:
@@ -137,7 +141,9 @@ def jinja_global(name: str) -> Any:
 def flags_of(settings: Settings) -> SimpleNamespace:
     given = {name.upper(): value for name, value in settings.arguments.items()}
     own = ("full_refresh", "empty", "store_failures", "fail_fast", "introspect", "write_json", "debug", "warn_error")
-    return SimpleNamespace(**given | {name.upper(): getattr(settings, name) for name in own} | {"WHICH": settings.command})
+    return SimpleNamespace(
+        **given | {name.upper(): getattr(settings, name) for name in own} | {"WHICH": settings.command}
+    )
 
 
 def target_of(target: Target) -> dict[str, Any]:

@@ -24,7 +24,7 @@ class _Names(dict[str, Any]):
     def __missing__(self, name: str) -> Any:
         return standard.jinja_global(name)
 
-    def get(self, name: str, default: Any = None) -> Any:  # type: ignore[override]
+    def get(self, name: str, default: Any = None) -> Any:
         return self[name] if name in self else default  # noqa: SIM401
 
 
@@ -66,7 +66,10 @@ class ValueRenderer:
             **names or {},
         )
         self._names["var"] = standard.Var(
-            variables, lambda text: render(text, self._names), required=vars_required, on_read=self.vars_read.__setitem__
+            variables,
+            lambda text: render(text, self._names),
+            required=vars_required,
+            on_read=self.vars_read.__setitem__,
         )
 
     def render(self, value: Any, path: str | None = None, skip: Callable[[KeyPath], bool] = lambda keys: False) -> Any:

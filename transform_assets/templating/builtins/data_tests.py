@@ -38,7 +38,9 @@ def unaccepted(column: str, values: Any, quote: bool) -> str:
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise TemplateError(f"accepted_values takes a list of values, not {values!r}.", hint="Write values: [a, b].")
     # An apostrophe may come plain, or doubled as dbt needs it.
-    literals = ["'" + re.sub("''?", "''", str(value)) + "'" if quote else str(value) for value in values if value is not None]
+    literals = [
+        "'" + re.sub("''?", "''", str(value)) + "'" if quote else str(value) for value in values if value is not None
+    ]
     listed = ", ".join(literal for literal in literals if literal.strip().lower() != "null")
     return f"{column} not in ({listed})" if listed else f"{column} is not null"
 
@@ -48,7 +50,8 @@ def test_relationships(context: Context, model: Any, column_name: str, to: Any, 
     return (
         f"select child.from_field\nfrom (select {column_name} as from_field from {model}) as child\n"
         f"where child.from_field is not null and not exists (\n"
-        f"  select 1 from (select {field} as to_field from {to}) as parent where parent.to_field = child.from_field\n)"
+        f"  select 1 from (select {field} as to_field from {to}) as parent\n"
+        "  where parent.to_field = child.from_field\n)"
     )
 
 
@@ -62,6 +65,7 @@ def get_where_subquery(context: Context, relation: Any) -> Any:
 def get_test_sql(context: Context, main_sql: str, fail_calc: str, warn_if: str, error_if: str, limit: Any) -> str:
     limited = "" if limit is None else f"\nlimit {limit}"
     return (
-        f"select {fail_calc} as failures, {fail_calc} {warn_if} as should_warn, {fail_calc} {error_if} as should_error\n"
+        f"select {fail_calc} as failures, {fail_calc} {warn_if} as should_warn,\n"
+        f"  {fail_calc} {error_if} as should_error\n"
         f"from (\n{main_sql}{limited}\n) dbt_internal_test"
     )

@@ -32,5 +32,7 @@ def generate_alias_name(context: Context, custom_alias_name: str | None = None, 
 
 
 @dispatched()
-def generate_latest_version_pointer_alias(context: Context, custom_alias_name: str | None = None, node: Any = None) -> str:
+def generate_latest_version_pointer_alias(
+    context: Context, custom_alias_name: str | None = None, node: Any = None
+) -> str:
     return str(custom_alias_name or node["name"]).strip()

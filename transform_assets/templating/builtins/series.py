@@ -53,7 +53,11 @@ def convert_datetime(context: Context, date_str: str, date_fmt: str) -> datetime
 
 @macro()
 def dates_in_range(
-    context: Context, start_date_str: str, end_date_str: str | None = None, in_fmt: str = "%Y%m%d", out_fmt: str = "%Y%m%d"
+    context: Context,
+    start_date_str: str,
+    end_date_str: str | None = None,
+    in_fmt: str = "%Y%m%d",
+    out_fmt: str = "%Y%m%d",
 ) -> list[Any]:
     start, end = (convert_datetime(context, text, in_fmt) for text in (start_date_str, end_date_str or start_date_str))
     if end < start:
