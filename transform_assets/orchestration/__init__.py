@@ -1,0 +1,1 @@
+"""Assets, checks, partitions, jobs and executors: the only package that imports Dagster."""

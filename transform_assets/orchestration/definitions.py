@@ -1,0 +1,130 @@
+"""Projects as `Definitions`."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from dagster import (
+    AssetDep,
+    AssetKey,
+    AssetsDefinition,
+    AssetSpec,
+    BetaWarning,
+    Definitions,
+    ExecutorDefinition,
+    PreviewWarning,
+)
+
+from transform_assets import loading
+from transform_assets.graph.graph import Graph
+from transform_assets.graph.nodes import Kind, Node
+from transform_assets.graph.selection import select as select_nodes
+from transform_assets.graph.settings import Settings
+from transform_assets.orchestration.assets import step_definitions
+from transform_assets.orchestration.deployment import Deployment, shape_of
+from transform_assets.orchestration.executors import thread_executor
+from transform_assets.orchestration.layout import Layout
+from transform_assets.orchestration.specs import described, plain_spec, source_metadata
+from transform_assets.orchestration.versions import CodeVersions
+
+AdjustSpec = Callable[[AssetSpec, Node], AssetSpec]
+
+
+def load_definitions(
+    *project_dirs: str | PathLike[str],
+    target: str | None = None,
+    profiles_dir: str | PathLike[str] | None = None,
+    vars: Mapping[str, Any] | None = None,
+    select: str | Sequence[str] | None = None,
+    exclude: str | Sequence[str] | None = None,
+    executor: ExecutorDefinition | None = thread_executor,
+    adjust_spec: AdjustSpec | None = None,
+    declare_sources: bool = False,
+) -> Definitions:
+    """One asset graph of some dbt projects, or of the one in the working directory. It opens no warehouse.
+
+    `select` and `exclude` take dbt's selectors. `executor=None` leaves the choice to the definitions that these are
+    merged with. `adjust_spec` gets each asset's spec and node, and returns the spec to use. A source is only a
+    dependency, so that an asset of your own can have its key; `declare_sources` makes it an asset with a description.
+    """
+    settings = Settings(
+        target=target, profiles_dir=Path(profiles_dir).resolve() if profiles_dir else None, vars=vars or {}
+    )
+    deployment = Deployment([Path(each).resolve() for each in project_dirs or ["."]], settings, claims_instance=True)
+    return build_definitions(deployment, _listed(select), _listed(exclude), executor, adjust_spec, declare_sources)
+
+
+def build_definitions(
+    deployment: Deployment,
+    select: Sequence[str],
+    exclude: Sequence[str],
+    executor: ExecutorDefinition | None = thread_executor,
+    adjust_spec: AdjustSpec | None = None,
+    declare_sources: bool = True,
+) -> Definitions:
+    graph = loading.load(deployment.project_dirs, deployment.settings)
+    layout = Layout(graph)
+    deployment.shape = shape_of(layout)
+    selected = (
+        select_nodes(graph, select or ["fqn:*", "source:*", "exposure:*"], exclude)
+        if select or exclude
+        else graph.nodes
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", BetaWarning)
+        warnings.simplefilter("ignore", PreviewWarning)
+        specs = _specs(layout, adjust_spec)
+        if not declare_sources:
+            _document_sources_on_deps(graph, specs)
+        steps = step_definitions(deployment, layout, specs, {key for key in selected if key in layout.names})
+        external = _external(layout, specs, set(selected), declare_sources)
+        return Definitions(assets=[*steps, *(AssetsDefinition(specs=[spec]) for spec in external)], executor=executor)
+
+
+def _specs(layout: Layout, adjust_spec: AdjustSpec | None) -> dict[str, AssetSpec]:
+    graph = layout.graph
+    versions = CodeVersions(graph)
+    specs = {}
+    for key in layout.keys:
+        node = graph.nodes[key]
+        spec = described(plain_spec(layout, node, versions.of(node) if layout.builds(key) else None), graph, node)
+        specs[key] = adjust_spec(spec, node) if adjust_spec else spec
+    moved = {AssetKey(layout.keys[key]): spec.key for key, spec in specs.items() if spec.key.parts != layout.keys[key]}
+    if not moved:
+        return specs
+    return {
+        key: spec.replace_attributes(deps=[_dep(dep, moved.get(dep.asset_key), dep.metadata) for dep in spec.deps])
+        for key, spec in specs.items()
+    }
+
+
+def _document_sources_on_deps(graph: Graph, specs: dict[str, AssetSpec]) -> None:
+    """Dagster refuses two assets with one key, but makes one up from a dependency's metadata where there is none."""
+    sources = {specs[key].key: graph.nodes[key] for key in specs if graph.nodes[key].kind is Kind.SOURCE}
+    metadata = {key: source_metadata(graph, source) for key, source in sources.items()}
+    for key, spec in specs.items():
+        if any(metadata.get(dep.asset_key) for dep in spec.deps):
+            deps = [_dep(dep, None, metadata.get(dep.asset_key, dep.metadata)) for dep in spec.deps]
+            specs[key] = spec.replace_attributes(deps=deps)
+
+
+def _dep(dep: AssetDep, key: AssetKey | None, metadata: Mapping[str, Any]) -> AssetDep:
+    return AssetDep(key or dep.asset_key, partition_mapping=dep.partition_mapping, metadata=metadata)
+
+
+def _external(layout: Layout, specs: Mapping[str, AssetSpec], selected: set[str], sources: bool) -> list[AssetSpec]:
+    """Exposures, what other projects build, and perhaps sources. Each key is declared once."""
+    nodes = layout.graph.nodes
+    shown = selected | layout.graph.ancestors(selected)
+    built = {spec.key for key, spec in specs.items() if layout.builds(key)}
+    external: dict[AssetKey, AssetSpec] = {}
+    for key, spec in sorted(specs.items(), key=lambda item: not nodes[item[0]].description):
+        if key in shown and spec.key not in built and (sources or nodes[key].kind is not Kind.SOURCE):
+            external.setdefault(spec.key, spec)
+    return list(external.values())
+
+
+def _listed(selectors: str | Sequence[str] | None) -> list[str]:
+    return [selectors] if isinstance(selectors, str) else list(selectors or ())

@@ -1,0 +1,21 @@
+"""The code location that `ta dev` has Dagster load."""
+
+import json
+import os
+from pathlib import Path
+
+from dagster import Definitions, definitions
+
+from transform_assets.graph.settings import Settings
+from transform_assets.orchestration.definitions import build_definitions
+from transform_assets.orchestration.deployment import Deployment
+from transform_assets.orchestration.dev_server import REQUEST
+
+
+@definitions
+def defs() -> Definitions:
+    request = json.loads(os.environ[REQUEST])
+    paths = {name: Path(path) for name, path in request["paths"].items()}
+    settings = Settings(**request["settings"], **paths)  # type: ignore[arg-type]
+    deployment = Deployment([Path(folder) for folder in request["projects"]], settings)
+    return build_definitions(deployment, request["select"], request["exclude"])

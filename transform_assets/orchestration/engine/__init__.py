@@ -1,0 +1,1 @@
+"""The only modules that use Dagster's internals. They know nothing of dbt."""

@@ -1,0 +1,138 @@
+"""The state of one Dagster run of a deployment: its sessions, its results and dbt's rules between its steps."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+from transform_assets.execution.session import Session
+from transform_assets.graph.gates import Gates, guarding_tests
+from transform_assets.graph.nodes import Node
+from transform_assets.graph.results import Listener, NodeResult, Status
+from transform_assets.orchestration.layout import Layout
+from transform_assets.orchestration.versions import CodeVersions
+
+
+class Work(NamedTuple):
+    """What one step has to do."""
+
+    host: str
+    nodes: list[str]  # the host itself, if it is to be built, and the selected tests
+
+
+class Run:
+    """Steps call `session` and `record` from their threads. The rest is the thread executor's `Rules`."""
+
+    def __init__(self, layout: Layout, steps: Mapping[str, Work], listener: Listener, *, marks: bool = True):
+        self.layout = layout
+        self.graph = layout.graph
+        self.steps = steps
+        self.listener = listener
+        self.marks = marks  # whether it may report materializations and check results
+        self.gated = False  # whether the executor applies the rules
+        self.selected = {key for work in steps.values() for key in work.nodes}
+        self.results: dict[str, NodeResult] = {}
+        self.hook_results: list[NodeResult] = []
+        self.versions = CodeVersions(self.graph)
+        self._settings = next(iter(self.graph.projects.values())).settings
+        self._halted = False
+        self._step_of = {work.host: step for step, work in steps.items()}
+        self._columns: dict[str, dict[str, str]] = {}
+        self._sessions = self._new_sessions()
+
+    def _new_sessions(self) -> dict[str, Session]:
+        involved = {self.graph.nodes[key].project for key in self.selected}
+        projects = [project for project in self.graph.projects.values() if project.name in involved]
+        return {project.name: Session(project, self.listener, self.selected) for project in projects}
+
+    def session(self, node: Node) -> Session:
+        return self._sessions[node.project]
+
+    @property
+    def has_hooks(self) -> bool:
+        return any(any(self.graph.projects[name].hooks.values()) for name in self._sessions)
+
+    def start(self) -> bool:
+        """Run the `on-run-start` hooks. Returns whether the nodes may follow."""
+        for session in self._sessions.values():
+            results = session.start()
+            self.hook_results += results
+            if session.must_skip(results):
+                return False
+        return True
+
+    def finish(self) -> None:
+        """Run the `on-run-end` hooks."""
+        self.skip(self.selected)
+        if self._halted:  # by --fail-fast, and a cancelled session takes no more queries
+            self.make_way()
+            self._sessions = self._new_sessions()
+        results = [result for result in self.results.values() if not result.node.is_ephemeral]
+        for name, session in self._sessions.items():
+            self.hook_results += session.finish([result for result in results if result.node.project == name])
+
+    def columns(self, node: Node, result: NodeResult) -> dict[str, str]:
+        """The real columns of the node that gave the result, or of one that it read."""
+        if node is result.node and result.columns:
+            self._columns[node.unique_id] = result.columns
+        elif node.unique_id not in self._columns:
+            self._columns[node.unique_id] = self.session(result.node).columns(node)
+        return self._columns[node.unique_id]
+
+    def record(self, result: NodeResult) -> None:
+        self.results[result.node.unique_id] = result
+        if not result.node.is_ephemeral or result.status.failed:
+            self.listener.finished(result)
+        if result.status.failed and self._settings.fail_fast:
+            self.cancel()
+
+    def skip(self, keys: Iterable[str]) -> None:
+        """Record those of the nodes as skipped that have no result."""
+        for key in keys:
+            if key not in self.results:
+                self.record(NodeResult(node=self.graph.nodes[key], status=Status.SKIPPED))
+
+    @cached_property
+    def guards(self) -> dict[str, list[str]]:
+        """The tests with steps of their own that a node must see pass, where no executor sees to that."""
+        apart = [key for key in self._step_of if key in self.layout.checks]
+        return guarding_tests(self.graph, apart, self.selected)
+
+    @cached_property
+    def gates(self) -> Gates:
+        only_tests = self._settings.command != "build" or self.selected <= self.layout.checks.keys()
+        return Gates(self.graph, self.selected, tests_block=not only_tests)
+
+    @property
+    def threads(self) -> int:
+        return self._settings.threads or max(project.target.threads for project in self.graph.projects.values())
+
+    def is_due(self, step: str) -> bool:
+        return self._halted or self.gates.is_open(self.steps[step].host)
+
+    def may_start(self, step: str) -> bool:
+        return not self._halted and not self.gates.is_blocked(self.steps[step].host)
+
+    def judges(self, step: str, upstream: str) -> bool:
+        return upstream in self.steps and self.steps[upstream].host in self.graph.parents[self.steps[step].host]
+
+    def settle(self, step: str, *, started: bool) -> list[str]:
+        work = self.steps[step]
+        self.skip(work.nodes)
+        opened = []
+        for key in work.nodes:
+            status = self.results[key].status
+            opened += self.gates.settle(key, failed=status.failed or status is Status.SKIPPED, skipped=not started)
+        return [self._step_of[key] for key in opened if key in self._step_of]
+
+    def make_way(self) -> None:
+        for session in self._sessions.values():
+            session.close()
+
+    def cancel(self) -> None:
+        self._halted = True
+        for session in self._sessions.values():
+            session.cancel()
+
+    @property
+    def is_cancelled(self) -> bool:
+        return self._halted

@@ -1,0 +1,5 @@
+# Run `dagster dev` in this folder to see the examples in the Dagster UI.
+load_from:
+  - python_file:
+      relative_path: projects/definitions.py
+      location_name: examples
