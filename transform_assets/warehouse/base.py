@@ -4,20 +4,20 @@ import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from transform_assets.graph.errors import DatabaseError, DataError, ProjectError
 from transform_assets.graph.nodes import BUILDABLE, Node
 from transform_assets.graph.project import Project
 from transform_assets.graph.results import Listener
-from transform_assets.warehouse.cache import Key, RelationCache, may_change_relations
 from transform_assets.warehouse.column import Column
 from transform_assets.warehouse.dialect import Dialect
 from transform_assets.warehouse.relation import Relation
+from transform_assets.warehouse.relation_cache import Key, RelationCache, may_change_relations
 
 LOCK_TIMEOUT = "TA_LOCK_TIMEOUT"
 _DEFAULT_LOCK_TIMEOUT = 600
@@ -34,6 +34,17 @@ class QueryResult:
     message: str = "OK"
     code: str | None = None
     rows_affected: int | None = None
+
+
+class CatalogColumn(NamedTuple):
+    table: str
+    table_type: str  # BASE TABLE, VIEW or MATERIALIZED VIEW
+    table_comment: str | None
+    owner: str | None
+    name: str
+    position: int
+    type: str
+    comment: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +93,10 @@ class Connection(ABC):
     def schemas(self, database: str | None) -> list[str]: ...
 
     @abstractmethod
+    def catalog(self, database: str | None, schema: str) -> list[CatalogColumn]:
+        """Every column of a schema's relations, in their order, from one query."""
+
+    @abstractmethod
     def columns(self, relation: Relation) -> list[Column]:
         """Empty where the relation does not exist."""
 
@@ -108,8 +123,12 @@ class Connection(ABC):
         """Run DDL that drops or retypes columns of a table, keeping what depends on it."""
 
     @abstractmethod
-    def load_csv(self, relation: Relation, file: Path) -> None:
-        r"""Append a CSV file with the relation's columns in their order, no header, and a bare \N for NULL."""
+    def load_csv(self, relation: Relation, columns: str, file: Path) -> None:
+        r"""Append a CSV file that has these columns, no header, and a bare \N for NULL."""
+
+    def savepoint(self) -> AbstractContextManager[None]:
+        """Where the warehouse can, an error inside undoes only what was done inside."""
+        return nullcontext()
 
     def analyze(self, relation: Relation) -> None:  # noqa: B027
         """Give the planner statistics on a new table, where it does not gather them itself."""
@@ -163,22 +182,28 @@ class Connection(ABC):
             self.rollback()
             raise
 
+    def atomic(self) -> AbstractContextManager[None]:
+        """Part of the open transaction, or else a transaction of its own."""
+        return nullcontext() if self.in_transaction else self.transaction()
+
+    def create_schema(self, schema: Relation) -> None:
+        """Safe when several runs race for it."""
+        with self.atomic():
+            self.lock(schema)
+            self.execute(f"create schema if not exists {self.warehouse.schema_sql(schema)}")
+
     def time_zone(self) -> str:
         return str(self.run("select current_setting('TimeZone')", fetch=True).rows[0][0])
 
     # The relation cache.
 
-    def relations(self, database: str | None, schema: str) -> list[Relation]:
-        """The relations of a schema, with their types."""
-        return self.read_relations(Relation(database, schema, quote_policy=self.warehouse.project.quoting))
-
     def find(self, relation: Relation) -> Relation | None:
         """The relation of that name, with its type."""
         key = self.warehouse.key(relation)
-        if relation.schema and not self._unknown_changes:
+        if not self._unknown_changes:
             if key in self._changes:
                 return self._changes[key]
-            known = self._cached_schema(relation, key)
+            known = self._cached_schema(relation, key) if relation.schema else None
             # Anything may create a source while we run, but only we create our own nodes.
             if known is not None and (key in known or key in self.warehouse.built_nodes):
                 return known.get(key)
@@ -232,6 +257,7 @@ class Warehouse(ABC):
     type: ClassVar[str]
     dialect: ClassVar[Dialect]
     max_name_bytes: ClassVar[int | None] = None
+    bare_decimal: ClassVar[tuple[int, int] | None] = None  # the precision and scale of a plain `numeric`, if limited
     renames_indexed_tables: ClassVar[bool] = True
 
     def __init__(self, project: Project, listener: Listener):
@@ -242,6 +268,7 @@ class Warehouse(ABC):
         self.lock_timeout = _lock_timeout(project.env)
         self.cancelled = threading.Event()
         self._lent: set[Connection] = set()
+        self._warned: set[str] = set()
         self._closing = False
         self._guard = threading.Lock()
 
@@ -366,19 +393,25 @@ class Warehouse(ABC):
     def check_database(self, database: str | None) -> None:  # noqa: B027
         """Refuse a database that this target cannot reach."""
 
-    def check_name(self, name: str | None) -> None:
+    def schema_sql(self, relation: Relation) -> str:
+        """The relation's schema, as statements about schemas name it."""
+        return relation.without_identifier().render()
+
+    @classmethod
+    def check_name(cls, name: str | None) -> None:
         """Refuse a name that the warehouse would cut short, and so perhaps take for another."""
-        if name and self.max_name_bytes and len(name.encode()) > self.max_name_bytes:
+        if name and cls.max_name_bytes and len(name.encode()) > cls.max_name_bytes:
             raise DatabaseError(
-                f"The name '{name}' is longer than {self.max_name_bytes} characters (bytes), the warehouse's limit.",
+                f"The name '{name}' is longer than {cls.max_name_bytes} characters (bytes), the warehouse's limit.",
                 hint="Shorten it. For a model, a shorter `alias` is enough.",
             )
 
-    def suffixed(self, name: str, suffix: str) -> str:
+    @classmethod
+    def suffixed(cls, name: str, suffix: str) -> str:
         """The name with a suffix, for which it makes room where names are limited."""
-        if self.max_name_bytes:
-            self.check_name(suffix)
-            name = name.encode()[: self.max_name_bytes - len(suffix.encode())].decode(errors="ignore")
+        if cls.max_name_bytes:
+            cls.check_name(suffix)
+            name = name.encode()[: cls.max_name_bytes - len(suffix.encode())].decode(errors="ignore")
         return name + suffix
 
     def scratch_name(self, name: str | None) -> str:
@@ -386,7 +419,10 @@ class Warehouse(ABC):
         return self.suffixed(name or "", f"__dbt_tmp{os.urandom(4).hex()}")
 
     def warn(self, text: str) -> None:
-        self.listener.message("warning", self.project.secrets.mask(text))
+        """Once a run."""
+        if text not in self._warned:
+            self._warned.add(text)
+            self.listener.message("warning", self.project.secrets.mask(text))
 
 
 def _lock_timeout(env: Mapping[str, str]) -> float:

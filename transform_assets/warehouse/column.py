@@ -106,5 +106,9 @@ class Column:
     def can_expand_to(self, other_column: "Column") -> bool:
         return self.is_string() and other_column.is_string() and other_column.string_size() > self.string_size()
 
+    def flatten(self) -> "list[Column]":
+        """The leaves of a nested type, under dotted names."""
+        return [self]
+
     def literal(self, value: Any) -> str:
         return f"{value}::{self.data_type}"

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 class DuckDB(Warehouse):
     type = "duckdb"
     dialect = DuckDBDialect()
+    bare_decimal = (18, 3)
     renames_indexed_tables = False
 
     _database: "Database | None" = None

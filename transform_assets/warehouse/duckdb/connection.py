@@ -9,13 +9,13 @@ from typing import Any
 
 import duckdb
 
-from transform_assets.warehouse.base import Connection, QueryResult, Swap, Warehouse
-from transform_assets.warehouse.cache import Key
+from transform_assets.warehouse.base import CatalogColumn, Connection, QueryResult, Swap, Warehouse
 from transform_assets.warehouse.column import Column
 from transform_assets.warehouse.duckdb import dependents
 from transform_assets.warehouse.duckdb.database import Database, translated_errors
 from transform_assets.warehouse.duckdb.dialect import DuckDBColumn
 from transform_assets.warehouse.relation import Relation, literal
+from transform_assets.warehouse.relation_cache import Key
 from transform_assets.warehouse.seeds.file import MAX_ROW_BYTES
 
 _COMMENTS = r"(?:\s|--[^\n]*+|/\*.*?\*/)*+"
@@ -100,6 +100,19 @@ class DuckDBConnection(Connection):
         within = "" if database is None else f" where lower(database_name) = lower({literal(database)})"
         return [name for (name,) in self.run(f"select schema_name from duckdb_schemas(){within}", fetch=True).rows]
 
+    def catalog(self, database: str | None, schema: str) -> list[CatalogColumn]:
+        in_database, in_schema, _ = map(literal, self.warehouse.key(Relation(database, schema)))
+        sql = f"""
+            select c.table_name, r.kind, r.comment, null, c.column_name, c.column_index, c.data_type, c.comment
+            from duckdb_columns() c join (
+                select table_oid, 'BASE TABLE' as kind, comment from duckdb_tables()
+                union all select view_oid, 'VIEW', comment from duckdb_views()
+            ) r using (table_oid)
+            where lower(database_name) = {in_database} and lower(schema_name) = {in_schema}
+            order by c.table_name, c.column_index
+        """
+        return [CatalogColumn(*row) for row in self.run(sql, fetch=True).rows]
+
     def columns(self, relation: Relation) -> list[Column]:
         if relation.external or self.find(relation):  # asking about one that is missing would end the transaction
             return self.describe(f"select * from {relation.render()}")
@@ -141,6 +154,8 @@ class DuckDBConnection(Connection):
     def alter(self, relation: Relation, sql: str, selected: Collection[str] = ()) -> None:
         dependents.alter(self, relation, sql, selected)
 
-    def load_csv(self, relation: Relation, file: Path) -> None:
+    def load_csv(self, relation: Relation, columns: str, file: Path) -> None:
         form = r"format csv, header false, auto_detect false, nullstr '\N', allow_quoted_nulls false"
-        self.run(f"copy {relation.render()} from {literal(file)} ({form}, max_line_size {MAX_ROW_BYTES * 2})")
+        self.run(
+            f"copy {relation.render()} ({columns}) from {literal(file)} ({form}, max_line_size {MAX_ROW_BYTES * 2})"
+        )

@@ -13,9 +13,9 @@ import duckdb
 
 from transform_assets.graph.errors import DatabaseError
 from transform_assets.warehouse.base import LOCK_TIMEOUT, Warehouse, WarehouseBusy
-from transform_assets.warehouse.cache import Key, RelationCache
 from transform_assets.warehouse.duckdb.profile import local_file
 from transform_assets.warehouse.relation import literal
+from transform_assets.warehouse.relation_cache import Key, RelationCache
 
 _POLL_SECONDS = 0.1
 _HELD_BY_A_PROCESS = re.compile(r"(?:Conflicting lock is held in|already open in)\s+(.+?\(PID \d+\))", re.DOTALL)

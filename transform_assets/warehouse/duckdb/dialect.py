@@ -22,8 +22,7 @@ class DuckDBColumn(Column):
         children = duckdb.sqltype(self.dtype).children if self.is_struct() else []
         return [DuckDBColumn(name, str(child)) for name, child in children]
 
-    def flatten(self) -> list["DuckDBColumn"]:
-        """The leaves of a struct, under dotted names."""
+    def flatten(self) -> list[Column]:
         leaves = [leaf for field in self.fields for leaf in field.flatten()]
         return [DuckDBColumn(f"{self.name}.{leaf.name}", leaf.dtype) for leaf in leaves] or [self]
 

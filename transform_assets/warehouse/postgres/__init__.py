@@ -10,6 +10,7 @@ from transform_assets.graph.results import Listener
 from transform_assets.warehouse.base import Connection, Warehouse
 from transform_assets.warehouse.postgres.dialect import PostgresDialect
 from transform_assets.warehouse.profile import require, typed
+from transform_assets.warehouse.relation import Relation
 
 if TYPE_CHECKING:
     from transform_assets.warehouse.postgres.connection import PostgresConnection
@@ -68,6 +69,9 @@ class Postgres(Warehouse):
                 f"PostgreSQL cannot reach the database '{database}' from '{own}'.",
                 hint="Remove the `database` config, or use a target that connects to it.",
             )
+
+    def schema_sql(self, relation: Relation) -> str:
+        return super().schema_sql(relation.include(database=False))
 
     def _acquire(self) -> Connection:
         try:

@@ -8,8 +8,8 @@ from typing import Any
 import psycopg
 from psycopg.pq import TransactionStatus
 
-from transform_assets.graph.errors import DatabaseError
-from transform_assets.warehouse.base import Connection, QueryResult, Swap, Warehouse
+from transform_assets.graph.errors import DatabaseError, TaError
+from transform_assets.warehouse.base import CatalogColumn, Connection, QueryResult, Swap, Warehouse
 from transform_assets.warehouse.column import Column
 from transform_assets.warehouse.postgres import dependents
 from transform_assets.warehouse.postgres.dialect import PostgresColumn
@@ -111,6 +111,18 @@ class PostgresConnection(Connection):
                 result.columns, result.rows = [column.name for column in description], cursor.fetchall()
             return result
 
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        with self.atomic():
+            self.run("savepoint attempt")
+            try:
+                yield
+            except TaError:
+                if self.in_transaction:
+                    self.run("rollback to attempt; release attempt")
+                raise
+            self.run("release attempt")
+
     def rollback(self) -> None:
         with suppress(DatabaseError):  # the connection is lost, so the server has rolled back itself
             super().rollback()
@@ -149,6 +161,21 @@ class PostgresConnection(Connection):
         self.warehouse.check_database(database)
         return [name for (name,) in self.run("select nspname from pg_namespace", fetch=True).rows]
 
+    def catalog(self, database: str | None, schema: str) -> list[CatalogColumn]:
+        if database and database.lower() != self.warehouse.project.target.database.lower():
+            return []
+        place = Relation(database, schema, quote_policy=self.warehouse.project.quoting)
+        sql = f"""
+            select c.relname,
+                   case c.relkind when 'v' then 'VIEW' when 'm' then 'MATERIALIZED VIEW' else 'BASE TABLE' end,
+                   obj_description(c.oid, 'pg_class'), pg_get_userbyid(c.relowner),
+                   a.attname, a.attnum, format_type(a.atttypid, a.atttypmod), col_description(c.oid, a.attnum)
+            from {self._named_class(place)} join pg_attribute a on a.attrelid = c.oid
+            where c.relkind in ('r', 'p', 'f', 'v', 'm') and a.attnum > 0 and not a.attisdropped
+            order by c.relname, a.attnum
+        """
+        return [CatalogColumn(*row) for row in self.run(sql, fetch=True).rows]
+
     def columns(self, relation: Relation) -> list[Column]:
         if not relation.identifier:
             return []
@@ -170,6 +197,13 @@ class PostgresConnection(Connection):
 
     def lock(self, relation: Relation) -> Relation | None:
         dependents.lock_names(self, [relation])
+        if not relation.identifier:
+            return None
+        # Dropping a table locks those that its foreign keys point at, which another such build may be reading.
+        self.run(f"""
+            select pg_advisory_xact_lock(hashtextextended('foreign keys', 0))
+            from {self._named_class(relation)} join pg_constraint k on k.conrelid = c.oid and k.contype = 'f' limit 1
+        """)
         found = self.find_uncached(relation)
         self.remember(relation, found)
         return found
@@ -180,8 +214,8 @@ class PostgresConnection(Connection):
     def alter(self, relation: Relation, sql: str, selected: Collection[str] = ()) -> None:
         dependents.alter(self, relation, sql, selected)
 
-    def load_csv(self, relation: Relation, file: Path) -> None:
-        sql = rf"copy {relation.render()} from stdin (format csv, null E'\\N')"
+    def load_csv(self, relation: Relation, columns: str, file: Path) -> None:
+        sql = rf"copy {relation.render()} ({columns}) from stdin (format csv, null E'\\N')"
         with (
             _translated_errors(sql),
             self._driver.cursor() as cursor,

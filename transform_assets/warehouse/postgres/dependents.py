@@ -42,7 +42,8 @@ _VIEWS_ABOVE = f"""
         select to_regclass({{relation}})::oid, 0
         union
         select r.ev_class, depth + 1 from above
-        join pg_depend d on (d.refclassid, d.refobjid, d.classid) = ('pg_class'::regclass, above.oid, 'pg_rewrite'::regclass)
+        join pg_depend d on (d.refclassid, d.refobjid) = ('pg_class'::regclass, above.oid)
+            and d.classid = 'pg_rewrite'::regclass
         join pg_rewrite r on r.oid = d.objid and r.rulename = '_RETURN' and r.ev_class <> above.oid
         where depth < 10000
     )
@@ -90,22 +91,10 @@ def _is_contention(error: DatabaseError) -> bool:
     return isinstance(error.__cause__, errors.LockNotAvailable | errors.DeadlockDetected)
 
 
-@contextmanager
-def _savepoint(connection: Connection) -> Iterator[None]:
-    connection.run("savepoint keeping_dependents")
-    try:
-        yield
-    except (DatabaseError, DataError):
-        if connection.in_transaction:
-            connection.run("rollback to keeping_dependents; release keeping_dependents")
-        raise
-    connection.run("release keeping_dependents")
-
-
 def _failure_of(connection: Connection, action: Callable[[], object]) -> str | None:
     """Try something that may well not fit. If it does not, it leaves no trace but the reason."""
     try:
-        with _savepoint(connection):
+        with connection.savepoint():
             action()
     except DatabaseError as error:
         if _is_contention(error) or isinstance(error.__cause__, errors.OperationalError):
@@ -121,7 +110,7 @@ def _giving_way(connection: Connection, relation: Relation, action: Callable[...
     deadline, wait = time.monotonic() + warehouse.lock_timeout, _FIRST_WAIT_SECONDS
     while True:
         try:
-            with _savepoint(connection):
+            with connection.savepoint():
                 connection.run(f"set local lock_timeout = {int(wait * 1000)}")
                 result = action(argument)
                 connection.run(f"set local lock_timeout = {literal(usual)}")
@@ -208,7 +197,7 @@ class _Change:
             raise DataError(
                 f"{old.render()} cannot be replaced, because {' and '.join(strangers)} would be lost."
                 " Nothing was changed.",
-                hint="Keep its columns as they are, or drop that first. A view is kept if our role belongs to its owner.",
+                hint="Keep the columns as they are, or drop that first. Our role can keep the views of roles it is in.",
             )
         if old.is_view:
             views.save(connection, [new])[0]._replace(relation=aside).repoint(connection)

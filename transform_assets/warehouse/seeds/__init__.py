@@ -1,13 +1,11 @@
 """One reader of seeds for every warehouse: it types each column, and never changes a value to fit."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from transform_assets.graph.errors import DataError
 from transform_assets.warehouse.relation import literal
 from transform_assets.warehouse.seeds import dates, numbers
 from transform_assets.warehouse.seeds.file import Cells
@@ -19,72 +17,61 @@ _FORMATTED_NUMBER = r"[-(]?[$€£]?\d{1,3}(?:[,. ]\d+)* ?(?:[%$€£)-]|,\d+)|[
 _OTHER_DATE = r"(?:\d\d?[-./]\d\d?[-./]\d{4}|\d{4}[./]\d\d?[./]\d\d?|\d\d? [A-Z][a-z]{2} \d{4})(?: \d.*)?"
 
 
-@dataclass
 class Seed:
-    """Valid inside `read_seed`'s block."""
+    """A seed's file, read and typed. Raises DataError, with the line where there is one."""
 
-    _cells: Cells
-    _folder: Path
-    _select: str
-    types: dict[str, str]  # by column name, in the file's order
-    row_count: int
-    notes: list[str] = field(default_factory=list)  # columns that look typed, but had to stay text
-    unknown_columns: list[str] = field(default_factory=list)  # under column_types, but not in the file
+    def __init__(
+        self,
+        file: Path,
+        *,
+        column_types: Mapping[str, str],
+        delimiter: str = ",",
+        bare_decimal: tuple[int, int] | None = None,
+        empty: bool = False,
+    ):
+        self._cells = cells = Cells(file, delimiter)
+        samples = ", ".join(f"any_value(c{index})" for index in cells.names)
+        [(count, *firsts)] = cells.query(f"select count(*), {samples} from cells")
+        self.row_count: int = 0 if empty else count
+        self.notes: list[str] = []  # on columns that look typed, but had to stay text
+        self._readings: dict[str, Reading] = {}
+        self._declared: set[str] = set()
 
-    def write_csv(self) -> Path:
+        columns = [Values(cells, index, first) for index, first in zip(cells.names, firsts, strict=True)]
+        decimal_commas = any(map(numbers.has_decimal_commas, columns))
+        declared = {str(name).strip().lower(): str(dtype) for name, dtype in column_types.items()}
+        for values in columns:
+            if dtype := declared.pop(values.name.lower(), None):
+                self._declared.add(values.name)
+                reading = numbers.declared(values, dtype, decimal_commas, bare_decimal) or dates.declared(values, dtype)
+                reading = reading or _as_declared(values, dtype)
+            elif (reading := _inferred(values, decimal_commas)) is None:
+                reading = Reading("text", values.raw)
+                self.notes += _why_text(values)
+            self._readings[values.name] = reading
+        self.unknown_columns = list(declared)  # under column_types, but not in the file
+
+    @property
+    def types(self) -> dict[str, str]:
+        """By column name, in the file's order."""
+        return {name: reading.type for name, reading in self._readings.items()}
+
+    @contextmanager
+    def as_csv(self) -> Iterator[Path]:
         """The rows as `Connection.load_csv` takes them."""
-        file = self._folder / "rows.csv"
-        self._cells.query(rf"copy ({self._select}) to {literal(file)} (header false, nullstr '\N', force_quote *)")
-        return file
+        select = self._select(reading.sql for reading in self._readings.values())
+        with TemporaryDirectory(prefix="ta-seed-") as folder:
+            file = Path(folder, "rows.csv")
+            self._cells.query(rf"copy ({select}) to {literal(file)} (header false, nullstr '\N', force_quote *)")
+            yield file
 
     def rows(self) -> list[tuple[Any, ...]]:
-        return self._cells.query(self._select)
+        """As Python values. Those of a declared type stay text, since only the warehouse may know the type."""
+        types = self.types | dict.fromkeys(self._declared, "text")
+        return self._cells.query(self._select(f"cast({r.sql} as {types[name]})" for name, r in self._readings.items()))
 
-
-@contextmanager
-def read_seed(
-    file: Path,
-    *,
-    delimiter: str = ",",
-    column_types: Mapping[str, str],
-    bare_decimal: tuple[int, int] | None = None,
-    empty: bool = False,
-) -> Iterator[Seed]:
-    """Raises DataError, with the line where there is one."""
-    import duckdb
-
-    with TemporaryDirectory(prefix="ta-seed-") as name, duckdb.connect(config={"temp_directory": name}) as database:
-        try:
-            database.execute("set TimeZone = 'UTC'")
-            seed = _read(Cells(database, file, delimiter, Path(name)), Path(name), column_types, bare_decimal, empty)
-        except duckdb.Error as error:
-            raise DataError(f"The file cannot be read as CSV: {str(error).splitlines()[0]}") from None
-        yield seed
-
-
-def _read(
-    cells: Cells, folder: Path, column_types: Mapping[str, str], bare_decimal: tuple[int, int] | None, empty: bool
-) -> Seed:
-    [(count, *firsts)] = cells.query(
-        f"select count(*), {', '.join(f'any_value(c{i})' for i in cells.names)} from cells"
-    )
-    columns = [Values(cells, index, first) for index, first in zip(cells.names, firsts, strict=True)]
-    decimal_commas = any(map(numbers.has_decimal_commas, columns))
-    declared = {str(name).strip().lower(): str(dtype) for name, dtype in column_types.items()}
-    readings: dict[str, Reading] = {}
-    notes = []
-    for values in columns:
-        if dtype := declared.pop(values.name.lower(), None):
-            reading = numbers.declared(values, dtype, decimal_commas, bare_decimal) or dates.declared(values, dtype)
-            readings[values.name] = reading or _as_declared(values, dtype)
-        elif reading := _inferred(values, decimal_commas):
-            readings[values.name] = reading
-        else:
-            readings[values.name] = Reading("text", values.raw)
-            notes += _why_text(values)
-    select = f"select {', '.join(reading.sql for reading in readings.values())} from cells{' limit 0' if empty else ''}"
-    types = {name: reading.type for name, reading in readings.items()}
-    return Seed(cells, folder, select, types, 0 if empty else count, notes, list(declared))
+    def _select(self, fields: Iterable[str]) -> str:
+        return f"select {', '.join(fields)} from cells{'' if self.row_count else ' limit 0'}"
 
 
 def _inferred(values: Values, decimal_commas: bool) -> Reading | None:

@@ -11,7 +11,10 @@ ISO_TIME = rf"\d{{4}}-\d\d-\d\dT\d\d:\d\d(?::\d\d(?:\.\d{{1,6}}0*)?)?{_OFFSET}?"
 
 _TYPES = re.compile(r"(date)|(?:datetime|timestamp(tz)?)\s*(?:\(\d\))?(?: (with)(?:out)? time zone)?")
 _YEAR_FIRST = r"\d{4}-.*|(?i:-?infinity)"
-_ONE_MEANING = ("%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y")  # fmt: skip
+_ONE_MEANING = (
+    *("%Y/%m/%d", "%Y.%m.%d", "%Y%m%d"),
+    *(form.replace("M", month) for form in ("%d M %Y", "%d-M-%Y", "M %d, %Y", "M %d %Y") for month in ("%b", "%B")),
+)
 _DAY_FIRST = ("%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y")
 _MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")

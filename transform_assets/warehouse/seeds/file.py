@@ -5,13 +5,11 @@ import io
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from tempfile import TemporaryDirectory
+from typing import Any
 
 from transform_assets.graph.errors import DataError
 from transform_assets.warehouse.relation import literal
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 MAX_ROW_BYTES = 8 * 1024 * 1024
 
@@ -30,8 +28,11 @@ _FAULTS = {
 class Cells:
     """The table `cells` of a private database: a column c0, c1, ... for each name, with NULL for empty and `null`."""
 
-    def __init__(self, database: "DuckDBPyConnection", file: Path, delimiter: str, scratch: Path):
-        self._database = database
+    def __init__(self, file: Path, delimiter: str):
+        import duckdb
+
+        self._database = duckdb.connect(config={"temp_directory": ""})
+        self.query("set TimeZone = 'UTC'")
         text = _decoded(file)
         lead = _BEFORE_THE_HEADER.match(text)
         assert lead is not None
@@ -42,11 +43,17 @@ class Cells:
         header = next(self._rows(), [])
         if not any(name.strip() for name in header):
             raise DataError("The file has no column names.", line=self._skipped_lines + 1, hint=_HEADER_HINT)
-        self._load(header, scratch / "cells.csv")
+        with TemporaryDirectory(prefix="ta-seed-") as folder:
+            self._load(header, Path(folder, "cells.csv"))
         self.names = self._names([name.strip() for name in header])
 
     def query(self, sql: str) -> list[tuple[Any, ...]]:
-        return self._database.execute(sql).fetchall()
+        import duckdb
+
+        try:
+            return self._database.execute(sql).fetchall()
+        except duckdb.Error as error:
+            raise DataError(f"The file cannot be loaded: {str(error).splitlines()[0]}") from None
 
     def line_of(self, index: int, value: str) -> int | None:
         """The line of the file on which a column first holds this value."""
