@@ -157,6 +157,7 @@ class Node:
     source: SourceTable | None = None
     properties: dict[str, Any] = field(default_factory=dict)  # further manifest fields, such as an exposure's owner
 
+    orphaned: bool = False  # a test of something missing or disabled: never run, though dbt lists it among its nodes
     imported: bool = False  # known from another project's manifest: read, never built
     imported_sql: str | None = None  # its compiled SQL, if that manifest had it
     imported_sources: list["Node"] = field(default_factory=list)  # those it reads there; only lineage follows them
