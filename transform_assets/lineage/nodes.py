@@ -12,6 +12,7 @@ from transform_assets.warehouse.relation import Relation
 
 ColumnsOf = Callable[[Node], Sequence[str] | None]
 
+_NOT_IN_MANIFEST = "its project's manifest holds no compiled SQL for it; run `docs generate` there"
 _SNAPSHOT_COLUMNS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to", "dbt_is_deleted")
 
 
@@ -25,13 +26,16 @@ def column_lineage(
     if node.language != "sql":
         return Lineage(unlisted="a Python model cannot be traced")
     if not sql:
-        return Lineage(unlisted="there is no compiled SQL")
+        return Lineage(unlisted=_NOT_IN_MANIFEST if node.imported else "there is no compiled SQL")
     project = graph.project_of(node)
     warehouse = warehouse_class(project.target.type)
 
     def as_input(read: Node, columns: Sequence[str] | None) -> Input:
-        relation = Relation.cte_of(read) if read.is_ephemeral else warehouse.relation_of(read)
-        return Input(read.unique_id, str(relation), tuple(columns) if columns else None)
+        if read.is_ephemeral:
+            written = str(Relation.cte_of(read))
+        else:
+            written = (node.imported and read.relation_name) or str(warehouse.relation_of(read))
+        return Input(read.unique_id, written, tuple(columns) if columns else None)
 
     inputs = [as_input(read, columns_of(read)) for read in relations_read(graph, node, through_ephemerals)]
     own = columns_of(node)
