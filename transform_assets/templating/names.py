@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from datetime import UTC
 from typing import TYPE_CHECKING, Any
 
 from transform_assets.graph.nodes import TESTS, Kind
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 Maker = Callable[["Context"], Any]
 _MISSING = object()
+_UTC_NAMES = ("UTC", "ETC/UTC", "GMT", "ETC/GMT")
 
 
 def bound(context: "Context", macro: AnyMacro) -> Callable[..., Any]:
@@ -155,7 +157,10 @@ def _model(context: "Context") -> dict[str, Any]:
     if window := context.window:
         grain = context.config.get("batch_size")
         batch_id = f"{window.start:%Y%m%dT%H}"[: {"year": 4, "month": 6, "day": 8}.get(grain or "", 11)]
-        model["batch"] = {"id": batch_id, "event_time_start": window.start, "event_time_end": window.end}
+        # dbt's bounds are in UTC. In any other zone they have none, so that SQL reads them as it reads the window.
+        zone = UTC if context.connection.time_zone().upper() in _UTC_NAMES else None
+        start, end = (bound and bound.replace(tzinfo=zone) for bound in (window.start, window.end))
+        model["batch"] = {"id": batch_id, "event_time_start": start, "event_time_end": end}
     return model
 
 

@@ -1,0 +1,194 @@
+"""Microbatch models and declared partitions: each batch replaces its own slice."""
+
+import os
+import subprocess
+import sys
+from datetime import UTC, date, datetime, timedelta
+
+from history import SOURCE, load, model, stored
+
+TIMED = {"models/_sources.yml": "sources: [{name: raw, schema: raw, tables: [{name: t, config: {event_time: ts}}]}]"}
+DAYS = "--event-time-start 2024-01-{:02} --event-time-end 2024-01-{:02}".format
+IN_WINDOW = """ts >= '{{ var("partition_start", "1970-01-01") }}' and ts < '{{ var("partition_end", "9999-01-01") }}'"""
+WATERMARK = "{% if is_incremental() %} and ts > (select max(ts) from {{ this }}) {% endif %}"
+
+
+def microbatch(sql=SOURCE, **settings):
+    defaults = {"incremental_strategy": "microbatch", "event_time": "ts", "batch_size": "day", "begin": "2024-01-01"}
+    return model(sql, **defaults | settings)
+
+
+def daily(sql, **settings):
+    partitions = {"column": "ts", "grain": "day", "begin": "2024-01-01"}
+    return model(sql, meta={"dagster": {"partitions": partitions}}, **settings)
+
+
+def events(project, *days):
+    """One event at noon of each of these days of January, with the day as its id."""
+    load(project, "id, ts", ", ".join(f"({day}, timestamp '2024-01-{day:02} 12:00:00')" for day in days))
+
+
+def ids(project, name="m"):
+    return [row[0] for row in project.sql(f"select id from analytics.{name} order by 1")]
+
+
+def test_a_batch_replaces_its_window_and_no_other(project):
+    models = {
+        "plain": microbatch(),
+        "keyed": microbatch(unique_key="id"),
+        "merged": microbatch(unique_key="id", merge_exclude_columns=["id"]),
+        "unfiltered": microbatch("select * from {{ source('raw', 't').render() }}"),
+        "declared": daily("select * from raw.t where " + IN_WINDOW),
+        "declared_merge": daily("select * from raw.t", unique_key="id", incremental_strategy="merge"),
+    }
+    project.write(TIMED | {f"models/{name}.sql": sql for name, sql in models.items()})
+    events(project, 1, 2, 3, 4)
+    assert "unfiltered gave 9 rows" in project.ta(f"run {DAYS(1, 4)}").output
+    events(project, 3, 4)
+    project.ta(f"run {DAYS(2, 4)}")
+    assert {name: ids(project, name) for name in models} == dict.fromkeys(models, [1, 3])
+    project.ta(f"run --empty {DAYS(1, 2)}")
+    assert {name: ids(project, name) for name in models} == dict.fromkeys(models, [1, 3])
+    project.ta(f"run --full-refresh {DAYS(3, 5)}")
+    assert {name: ids(project, name) for name in models} == dict.fromkeys(models, [3, 4])
+
+
+def test_a_row_whose_time_moved_is_stored_once(project):
+    project.write(TIMED | {"models/m.sql": microbatch(unique_key="id")})
+    events(project, 1)
+    project.ta(f"run {DAYS(1, 2)}")
+    project.sql("update raw.t set ts = timestamp '2024-01-02'")
+    assert "replaced 1 stored rows" in project.ta(f"run {DAYS(2, 3)}").output
+    assert stored(project) == [(1, datetime(2024, 1, 2))]
+
+
+def test_a_plain_run_completes_the_last_stored_day_and_fills_those_after_it(project):
+    today = datetime.now(UTC).date()
+    project.write(TIMED | {"models/m.sql": microbatch(begin=str(today - timedelta(days=8)))})
+    rows = "select n as id, cast(date '{}' - cast(n / 2 - 0.25 as integer) as timestamp) as ts from generate_series(2, 15) g(n)"
+    project.sql("create table raw.t as " + rows.format(today).replace("n / 2", "n / 2.0"))
+    project.ta("run")
+    project.sql("delete from analytics.m where id < 11; delete from raw.t where id > 11")
+    project.ta("run")
+    assert ids(project) == list(range(2, 16))
+    project.sql("delete from analytics.m where id < 10; delete from raw.t where id > 9")
+    project.ta("run")
+    assert ids(project) == list(range(2, 16)), "a day that the source has dropped since stays stored"
+
+
+def test_windows_are_cut_in_the_zone_of_the_connection(project):
+    by_day = "select cast(ts as date) as d, count(*) as n from {} group by 1".format
+    own_filter = "raw.t where ts >= '{{ model.batch.event_time_start }}' and ts < '{{ model.batch.event_time_end }}'"
+    own_filter = "{% if model.batch %}" + own_filter + "{% endif %}"
+    sources = {"m": "{{ source('raw', 't') }}", "own": own_filter}
+    project.write(
+        TIMED | {f"models/{name}.sql": microbatch(by_day(sql), event_time="d") for name, sql in sources.items()}
+    )
+    moments = ("2024-01-01 12:00", "2024-01-02 02:00", "2024-01-02 12:00")
+    load(project, "ts", ", ".join(f"(timestamptz '{moment}:00+00')" for moment in moments))
+    project.set_profile(**({"settings": {"TimeZone": "America/New_York"}} if project.type == "duckdb" else {}))
+    for _ in range(2):
+        project.ta(f"run {DAYS(1, 3)}", env={"PGTZ": "America/New_York"})
+    assert stored(project) == stored(project, "own") == [(date(2024, 1, 1), 2), (date(2024, 1, 2), 1)]
+
+
+def test_a_failed_batch_leaves_the_others_stored_and_is_retried_alone(project):
+    hooks = {"pre_hook": "insert into raw.log values ('pre')", "post_hook": "insert into raw.log values ('post')"}
+    project.write(
+        TIMED
+        | {"models/m.sql": microbatch("select cast(id as integer) as id, ts from {{ source('raw', 't') }}", **hooks)}
+    )
+    load(
+        project, "id, ts", "('x', timestamp '2024-01-01'), ('2', timestamp '2024-01-02'), ('3', timestamp '2024-01-03')"
+    )
+    project.sql("create table raw.log (hook text)")
+    outcome = project.ta(f"run --full-refresh {DAYS(1, 4)}", exit=1)
+    assert outcome.statuses == {"m": "partial success"}
+    assert "1 of 3 batches failed (2024-01-01)" in outcome.output
+    assert ids(project) == [2, 3]
+    assert sorted(project.sql("select * from raw.log")) == [("post",), ("pre",)]
+    project.sql("update raw.t set id = '1' where id = 'x'; delete from raw.t where id = '2'")
+    project.ta("retry")
+    assert ids(project) == [1, 2, 3]
+
+
+def test_a_model_that_reads_its_past_is_built_in_order_and_stops_at_a_failure(project):
+    running = """
+        select ts, 6 / id + {% if is_incremental() %}
+          coalesce((select max(total) from {{ this }} where ts < '{{ var("partition_start") }}'), 0)
+        {% else %} 0 {% endif %} + cast(v as integer) as total from raw.t where """
+    project.write({"models/m.sql": daily(running + IN_WINDOW)})
+    load(project, "id, v, ts", "(1, '0', date '2024-01-01'), (2, 'x', date '2024-01-02'), (3, '0', date '2024-01-03')")
+    assert "2 of 3 batches failed" in project.ta(f"run {DAYS(1, 4)}", exit=1).output
+    project.sql("update raw.t set v = '0'")
+    project.ta("retry")
+    project.ta(f"run {DAYS(1, 4)}")
+    assert project.sql("select total from analytics.m order by ts") == [(6,), (9,), (11,)]
+
+
+def test_a_model_that_filters_on_this_is_refused_before_it_erases_a_slice(project):
+    unseen = "{% if is_incremental() %} and id not in (select id from {{ this }}) {% endif %}"
+    models = {
+        "ignoring": daily("select * from raw.t where true" + WATERMARK),
+        "both": daily("select * from raw.t where " + IN_WINDOW + WATERMARK),
+        "unseen": daily("select * from raw.t where " + IN_WINDOW + unseen),
+        "micro": microbatch(SOURCE + " where true" + WATERMARK),
+    }
+    project.write(TIMED | {f"models/{name}.sql": sql for name, sql in models.items()})
+    events(project, 1, 2, 3)
+    project.sql(
+        "create schema analytics;"
+        + "".join(f"create table analytics.{name} as from_t;" for name in models).replace(
+            "from_t", "select * from raw.t"
+        )
+    )
+    for day in (1, 2, 3):
+        outcome = project.ta(f"run {DAYS(day, day + 1)}", exit=1)
+        assert outcome.statuses == dict.fromkeys(models, "error")
+    assert """where ts >= '{{ var("partition_start",""" in outcome.output
+    assert {name: ids(project, name) for name in models} == dict.fromkeys(models, [1, 2, 3])
+
+
+def test_rows_that_no_batch_would_store_fail_their_batch(project):
+    shifted = "select id, ts + interval '13 hours' as ts from {{ source('raw', 't') }}"
+    project.write(TIMED | {"models/m.sql": microbatch(shifted)})
+    events(project, 1)
+    assert "stored by neither" in project.ta(f"run {DAYS(1, 3)}", exit=1).output
+
+
+def test_static_partitions_take_their_keys_as_text(project):
+    partitions = {"dagster": {"partitions": {"column": "region", "keys": ["eu", "o'hare"]}}}
+    sql = """select * from raw.t where region in ({{ var("partition_keys_sql", "null") }})"""
+    project.write({"models/m.sql": model(sql, meta=partitions)})
+    load(project, "id, region", "(1, 'eu'), (2, 'o''hare'), (3, 'us')")
+    project.ta("run")
+    project.sql("update raw.t set id = id + 10")
+    project.ta(["run", "--vars", """{partition_keys: ["o'hare"]}"""])
+    assert stored(project) == [(1, "eu"), (12, "o'hare")]
+    assert "no partition 'us'" in project.ta("run --vars '{partition_keys: [us]}'", exit=1).output
+
+
+def test_four_processes_write_windows_of_one_new_model(project):
+    project.write(TIMED | {"models/m.sql": microbatch()})
+    events(project, *range(1, 21))
+    commands = [
+        [
+            sys.executable,
+            "-c",
+            "from transform_assets.cli.main import main; raise SystemExit(main())",
+            "run",
+            *DAYS(day, day + 5).split(),
+        ]
+        for day in (1, 6, 11, 16)
+    ]
+    options = {
+        "cwd": project.root,
+        "env": os.environ,
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.STDOUT,
+        "text": True,
+    }
+    processes = [subprocess.Popen(command, **options) for command in commands]
+    outputs = [process.communicate(timeout=120)[0] for process in processes]
+    assert [process.returncode for process in processes] == [0] * 4, "\n".join(outputs)
+    assert ids(project) == list(range(1, 21))

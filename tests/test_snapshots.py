@@ -1,0 +1,158 @@
+"""Snapshots: dbt's table, with versions that never overlap."""
+
+from datetime import date, datetime
+from decimal import Decimal
+from hashlib import md5
+
+from history import load, snapshot, stored
+
+CHECK = {"unique_key": "id", "strategy": "check", "check_cols": "all"}
+TIMESTAMP = {"unique_key": "id", "strategy": "timestamp", "updated_at": "ts"}
+
+
+def versions(project, columns, name="s"):
+    return project.sql(f"select {columns} from analytics.{name} order by id, dbt_valid_from, dbt_valid_to nulls last")
+
+
+def test_a_yaml_snapshot_has_dbts_columns_and_ids(project):
+    far = (
+        "to_timestamp('9999-12-31', 'YYYY-MM-DD')" if project.type == "postgres" else "cast('9999-12-31' as timestamp)"
+    )
+    config = TIMESTAMP | {"target_schema": "history", "dbt_valid_to_current": far, "invalidate_hard_deletes": True}
+    project.write(
+        {
+            "snapshots/s.yaml": f"snapshots: [{{name: s, relation: \"source('raw', 't')\", config: {config}}}]".replace(
+                "\\'", "''"
+            )
+        }
+    )
+    load(project, "id, v, ts", "(1, 'a', timestamp '2025-01-01'), (2, 'a', timestamp '2025-01-01')")
+    project.ta("snapshot")
+    load(project, "id, v, ts", "(2, 'b', timestamp '2025-02-01')")
+    project.ta("snapshot")
+    project.ta("snapshot")
+    names = project.sql(
+        "select column_name from information_schema.columns where table_name = 's' order by ordinal_position"
+    )
+    assert [name for (name,) in names] == [
+        "id",
+        "v",
+        "ts",
+        "dbt_scd_id",
+        "dbt_updated_at",
+        "dbt_valid_from",
+        "dbt_valid_to",
+    ]
+    deleted, old, new = project.sql("select dbt_scd_id, cast(dbt_valid_to as date) from history.s order by id, ts")
+    assert date(2025, 2, 1) < deleted[1] < date(9999, 1, 1)
+    assert old == (md5(b"2|2025-01-01 00:00:00").hexdigest(), date(2025, 2, 1))
+    assert new == (md5(b"2|2025-02-01 00:00:00").hexdigest(), date(9999, 12, 31))
+
+
+def test_checked_columns_deletion_records_and_renamed_meta_columns(project):
+    renamed = {"dbt_valid_from": "since", "dbt_valid_to": "until", "dbt_is_deleted": "gone"}
+    project.write(
+        snapshot(**CHECK | {"check_cols": ["v"]}, hard_deletes="new_record", snapshot_meta_column_names=renamed)
+    )
+    load(project, "id, v, noise", "(1, 5, 0), (2, 5, 0), (3, 5, 0)")
+    project.ta("snapshot")
+    load(project, "id, v, noise, added", "(1, null, 0, 'x'), (2, 5, 1, 'x')")
+    project.ta("snapshot")
+    assert project.sql("select id, v, added, until is null, gone from analytics.s order by id, since") == [
+        (1, 5, None, False, "False"),
+        (1, None, "x", True, "False"),
+        (2, 5, None, True, "False"),
+        (3, 5, None, False, "False"),
+        (3, 5, None, True, "True"),
+    ]
+
+
+def test_duplicate_keys_are_named_and_nothing_is_written(project):
+    project.write(snapshot(**CHECK))
+    load(project, "id, v", "(4711, 'b'), (4711, 'c')")
+    assert "id = 4711" in project.ta("snapshot", exit=1).output
+    assert project.relations() == {}
+    load(project, "id, v", "(4711, 'a')")
+    project.ta("snapshot")
+    load(project, "id, v, added", "(4711, 'b', 1), (4711, 'c', 1), (null, 'd', 1), (null, 'e', 1)")
+    assert "id = 4711; id = NULL" in project.ta("snapshot", exit=1).output
+    assert len(stored(project, "s")[0]) == 6
+    assert versions(project, "v, dbt_valid_to") == [("a", None)]
+
+
+def test_columns_are_widened_and_a_dry_run_deletes_nothing(project):
+    project.write(snapshot(**TIMESTAMP, hard_deletes="invalidate"))
+    load(project, "id, v, ts", "(1, 1, date '2024-01-01')")
+    project.ta("snapshot")
+    load(project, "id, v, ts", "(1, 1.4, timestamp '2024-01-01 13:00:00')")
+    project.ta("snapshot")
+    project.ta("snapshot")
+    project.ta("snapshot --empty")
+    assert versions(project, "v, dbt_valid_to") == [(1, datetime(2024, 1, 1, 13)), (Decimal("1.4"), None)]
+
+
+def test_keys_that_hash_alike_stay_apart(project):
+    project.write(snapshot(**TIMESTAMP))
+    load(project, "id, ts", "('', date '2024-01-01'), (null, date '2024-01-01')")
+    project.ta("snapshot")
+    load(project, "id, ts", "('', date '2024-01-02'), (null, date '2024-01-01')")
+    project.ta("snapshot")
+    assert versions(project, "id, dbt_valid_to") == [("", date(2024, 1, 2)), ("", None), (None, None)]
+
+
+def test_updated_at_may_be_a_version_number_or_text(project):
+    project.write(snapshot("by_number", **TIMESTAMP | {"updated_at": "n"}) | snapshot("by_text", **TIMESTAMP))
+    for n in (1, 2):
+        load(project, "id, n, ts", f"(1, {n}, '2024-01-0{n}')")
+        project.ta("snapshot")
+    assert versions(project, "dbt_valid_from, dbt_valid_to", "by_number") == [(1, 2), (2, None)]
+    assert versions(project, "dbt_valid_to", "by_text") == [("2024-01-02",), (None,)]
+
+
+def test_a_damaged_history_is_continued_with_a_warning(project):
+    project.write(snapshot(**CHECK))
+    load(project, "id, v", "(1, 'a'), (2, 'a'), (3, 'a')")
+    assert "overlap" not in project.ta("snapshot").output
+    project.sql("insert into analytics.s select * from analytics.s where id = 1")
+    project.sql("update analytics.s set dbt_valid_to = timestamp '2020-01-01' where id = 2")
+    load(project, "id, v", "(1, 'b'), (2, 'a'), (3, 'a')")
+    assert "for id = 1; id = 2." in project.ta("snapshot").output
+    assert project.sql("select id, v from analytics.s where dbt_valid_to is null order by 1") == [
+        (1, "b"),
+        (2, "a"),
+        (3, "a"),
+    ]
+
+
+def test_settings_that_do_not_fit_the_stored_table_are_refused(project):
+    project.write(snapshot(**CHECK, dbt_valid_to_current="date '9999-12-31'"))
+    load(project, "id", "(1)")
+    project.ta("snapshot")
+    refusals = {
+        "is not this snapshot's dbt_valid_to_current": {},
+        "add column dbt_is_deleted": {"hard_deletes": "new_record"},
+        "has no column until": {"snapshot_meta_column_names": {"dbt_valid_to": "until"}},
+        "gives a column id": {"snapshot_meta_column_names": {"dbt_scd_id": "id"}},
+    }
+    for message, settings in refusals.items():
+        assert message in project.write(snapshot(**CHECK, **settings)).ta("snapshot", exit=1).output
+    assert len(stored(project, "s")) == 1
+
+
+def test_a_project_brings_its_own_strategy_clock_and_merge(project):
+    macros = """
+        {% macro current_timestamp() %} timestamp '{{ var("now") }}' {% endmacro %}
+        {% macro snapshot_growing_strategy(node, stored, incoming, config, target_exists) %}
+          {{ return({
+            "unique_key": "id", "updated_at": snapshot_get_time(), "row_changed": incoming ~ ".n > " ~ stored ~ ".n",
+            "scd_id": snapshot_hash_arguments(["id", "n"]), "invalidate_hard_deletes": false}) }}
+        {% endmacro %}
+        {% macro snapshot_merge_sql(target, source, insert_cols) %}
+          {{ log("own merge", info=true) }}{{ dbt.default__snapshot_merge_sql(target, source, insert_cols) }}
+        {% endmacro %}"""
+    project.write({"macros/own.sql": macros} | snapshot(unique_key="id", strategy="growing"))
+    for day, n in enumerate((5, 4, 6), start=1):
+        load(project, "id, n", f"(1, {n})")
+        output = project.ta(f"snapshot --vars '{{now: 2024-01-0{day}}}'").output
+    assert "own merge" in output
+    assert versions(project, "n, dbt_valid_to") == [(5, datetime(2024, 1, 3)), (6, None)]

@@ -1,0 +1,134 @@
+"""Microbatch and partitioned models: each batch replaces its slice of the table in a transaction of its own."""
+
+from typing import Any
+
+from transform_assets.execution.materializations.incremental_steps import (
+    incremental_build,
+    merges,
+    strategy_arguments,
+    strategy_macro,
+)
+from transform_assets.execution.materializations.slices_checks import SlicedModel
+from transform_assets.execution.materializations.slices_plan import Plan, plan_batches
+from transform_assets.execution.materializations.steps import temporary_table
+from transform_assets.graph.errors import TaError
+from transform_assets.graph.partitions import Partitioning
+from transform_assets.graph.results import Batch, NodeResult, Slice, Status
+from transform_assets.templating.builtins.keys import key_parts
+from transform_assets.templating.builtins.merging import clear_unmatched_sql, key_is_in
+from transform_assets.templating.context import Context
+from transform_assets.templating.results import Response, StatementResult
+from transform_assets.warehouse.base import WarehouseBusy
+from transform_assets.warehouse.slice_filter import slice_filter
+
+_SHOWN_BATCHES = 10
+
+
+def write_slices(context: Context, partitioning: Partitioning, *, refresh: bool) -> None:
+    model = SlicedModel(context, partitioning)
+    plan = plan_batches(context, partitioning, model.column, refresh=refresh)
+    _Batches(model, plan, context.outcome or NodeResult(node=context.node)).write_all()
+
+
+class _Batches:
+    def __init__(self, model: SlicedModel, plan: Plan, outcome: NodeResult):
+        self.model, self.plan, self.outcome = model, plan, outcome
+        self.context = model.context
+        self.parts = plan.batches[-1:] if self.context.settings.empty else plan.batches
+        self.any_stored = False
+        self.checked = False
+        self.moved = 0  # stored rows of other slices whose key turned up in a batch
+
+    def write_all(self) -> None:
+        context, batches = self.context, self.outcome.batches
+        failures: list[TaError] = []
+        for part in self.parts:
+            if failures and self._must_stop(failures[-1]):
+                batches.append(Batch(part, "Not tried, because an earlier batch failed."))
+                continue
+            batch = self.model.context_for(part)
+            try:
+                batches.append(Batch(part, rows=self._write(batch, part)))
+                self.any_stored = True
+            except Exception as error:
+                failures.append(batch.explain(error))
+                context.connection.rollback()
+                batches.append(Batch(part, context.project.secrets.mask(str(failures[-1]))))
+            if batch.sql is not None and len(failures) <= bool(batches[-1].error):
+                context.use_sql(batch.sql)  # that of the first failure, or else of the last batch
+        self._report(failures)
+
+    def _must_stop(self, failure: TaError) -> bool:
+        """Batches that read the ones before them would be wrong without the one that failed."""
+        stopping = self.context.warehouse.cancelled.is_set() or self.context.settings.fail_fast
+        return stopping or self.model.reads_itself or isinstance(failure, WarehouseBusy)
+
+    def _write(self, batch: Context, part: Slice) -> int | None:
+        model, first = self.model, not self.any_stored
+        refresh = self.plan.refresh and first
+        with incremental_build(batch, refresh=refresh, first=first, last=part is self.parts[-1]) as (
+            build,
+            sql,
+            keeps_rows,
+        ):
+            if not keeps_rows:
+                build.replace_table(sql)
+                rows = model.drop_strays(batch, build.target, part)
+            else:
+                if batch.incremental and not self.checked:
+                    model.refuse_ignored_slice(batch, part)
+                    self.checked = True
+                with temporary_table(batch, sql) as staged:
+                    rows = model.drop_strays(batch, staged, part)
+                    if part in self.plan.tentative and rows < model.count(build.target, part):
+                        return None
+                    if arguments := strategy_arguments(batch, staged, build.target):
+                        model.refuse_rows_hidden_by_this(batch, part, rows)
+                        self._replace_slice(batch, part, arguments)
+        # Runs that share a new table must not unmark each other's partitions.
+        self.outcome.replaced |= build.replaced and (refresh or build.existing is not None)
+        return rows
+
+    def _replace_slice(self, batch: Context, part: Slice, arguments: dict[str, Any]) -> None:
+        target, keys = arguments["target_relation"], key_parts(arguments["unique_key"])
+        inside = slice_filter(self.model.column, part)
+        moved = 0
+        if keys and batch.config.get("incremental_strategy") != "append":
+            arrives = key_is_in(batch, keys, arguments["temp_relation"], target)
+            sql = f"select count(*) from {target} where ({inside}) is not true and {arrives}"
+            moved = batch.execute(sql, fetch=True).rows[0][0]
+        if not batch.config.is_microbatch:  # whose strategy macro clears the window itself
+            keeps_matched = keys and merges(batch)
+            batch.execute(
+                clear_unmatched_sql(batch, inside, arguments)
+                if keeps_matched
+                else f"delete from {target} where {inside}"
+            )
+        batch.execute(strategy_macro(batch)(arguments))
+        self.moved += moved
+
+    def _report(self, failures: list[TaError]) -> None:
+        context, model, batches = self.context, self.model, self.outcome.batches
+        if model.strays:
+            context.log(
+                "warning",
+                f"{context.node.name} gave {model.strays} rows whose {model.column} is NULL or outside the batch being "
+                "built. A batch stores only its own rows.",
+            )
+        if self.moved:
+            context.log(
+                "warning",
+                f"{context.node.name} replaced {self.moved} stored rows of other batches, since rows with their "
+                "unique_key arrived in these.",
+            )
+        failed = [model.label(batch.slice) for batch in batches if batch.error]
+        if failed:
+            self.outcome.status = Status.PARTIAL_SUCCESS if self.any_stored else Status.ERROR
+            shown = ", ".join(failed[:_SHOWN_BATCHES]) + (", ..." if len(failed) > _SHOWN_BATCHES else "")
+            error = failures[0]
+            error.message = f"{len(failed)} of {len(batches)} batches failed ({shown}). The first: {error.message}"
+            raise error
+        rows = sum(batch.rows or 0 for batch in batches)
+        context.results["main"] = StatementResult(
+            Response(f"SUCCESS {len(batches)}/{len(batches)}", rows_affected=rows)
+        )

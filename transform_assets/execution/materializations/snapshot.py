@@ -1,0 +1,114 @@
+"""The `snapshot` materialization."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from transform_assets.execution.materializations.snapshot_checks import (
+    refuse_clashing_names,
+    refuse_forgotten_open_end,
+    warn_of_damage,
+)
+from transform_assets.execution.materializations.steps import Build, building, temporary_table
+from transform_assets.execution.materializations.unique_keys import marked_keys, refuse_duplicates
+from transform_assets.graph.errors import DataError
+from transform_assets.templating.builtins.column_types import fit_column_types, widen
+from transform_assets.templating.builtins.keys import listed
+from transform_assets.templating.builtins.snapshot_changes import History, apply_changes_sql
+from transform_assets.templating.builtins.snapshots import Strategy, key_names, meta_column
+from transform_assets.templating.context import Context
+from transform_assets.templating.registry import macro
+from transform_assets.warehouse.relation import Relation
+
+_ONE_ROW_A_KEY = "Make the query give one row for each key, or add columns to unique_key."
+
+
+@macro("materialization_snapshot_default")
+def snapshot(context: Context) -> dict[str, Any]:
+    sql = context.sql or context.compile()
+    with building(context, Relation.Table) as build:
+        if build.existing is None:
+            _begin_history(context, build, sql)
+        elif not build.existing.is_table:
+            raise DataError(f"{build.target} is a {build.existing.type}, not a snapshot table.", hint="Drop it first.")
+        else:
+            # The query runs once, so the rows that are checked are the rows that are stored.
+            with temporary_table(context, sql) as source:
+                _continue_history(context, source, build.target)
+    return build.relations
+
+
+def _strategy(context: Context, *, target_exists: bool) -> dict[str, Any]:
+    make, model = context.call("strategy_dispatch", context.config.get("strategy")), context.names["model"]
+    return dict(make(model, "snapshotted_data", "source_data", model["config"], target_exists))
+
+
+def _begin_history(context: Context, build: Build, sql: str) -> None:
+    strategy = _strategy(context, target_exists=False)
+    build.replace_table(context.call("build_snapshot_table", strategy, sql))
+    refuse_clashing_names(context, context.connection.describe(sql), strategy)
+    refuse_duplicates(context, build.target, listed(strategy["unique_key"]), _ONE_ROW_A_KEY)
+    context.call("check_time_data_types", f"select * from {build.target}")
+
+
+def _continue_history(context: Context, source: Relation, target: Relation) -> None:
+    strategy, rows = _strategy(context, target_exists=True), f"select * from {source}"
+    keys = listed(strategy["unique_key"])
+    refuse_clashing_names(context, context.connection.columns(source), strategy)
+    context.connection.analyze(source)
+    refuse_duplicates(context, source, keys, _ONE_ROW_A_KEY)
+    _add_new_columns(context, strategy, rows, History(context, target))
+    if context.settings.empty:
+        context.execute("", "main")
+        return
+    fit_column_types(context, source, target)
+    _widen_times(context, strategy, rows, History(context, target))
+    history = History(context, target)
+    refuse_forgotten_open_end(context, history)
+    warn_of_damage(context, history, keys)
+    if context.settings.sample:  # a row that is not in the sample was not deleted
+        strategy |= {"hard_deletes": "ignore", "invalidate_hard_deletes": False}
+    strategy["unique_key"] = marked_keys(context, source, strategy["unique_key"])
+    with _staging_table(context, strategy, rows, target) as staging:
+        context.execute(_merge_sql(context, strategy, staging, history), "main")
+
+
+def _add_new_columns(context: Context, strategy: Strategy, rows: str, history: History) -> None:
+    if strategy.get("hard_deletes") == "new_record" and history.is_deleted is None:
+        name = context.call("get_snapshot_table_column_names")["dbt_is_deleted"]
+        raise DataError(
+            f"hard_deletes: new_record needs the column {name}, which {history.relation} does not have.",
+            hint=f"Run: alter table {history.relation} add column {name} text default 'False'",
+        )
+    layout = context.call("build_snapshot_table", strategy, rows)
+    context.call("check_time_data_types", layout)
+    added = context.call("diff_columns", context.connection.describe(layout), history.columns)
+    context.call("create_columns", history.relation, added)
+
+
+def _widen_times(context: Context, strategy: Strategy, rows: str, history: History) -> None:
+    (incoming,) = context.connection.describe(f"select {strategy['updated_at']} from ({rows}) as sbq")
+    for name in (history.updated_at, history.valid_from, history.valid_to):
+        if stored := meta_column(context, history.columns, name):
+            widen(context, history.relation, stored, incoming.exact_type)
+
+
+@contextmanager
+def _staging_table(context: Context, strategy: Strategy, rows: str, target: Relation) -> Iterator[Relation]:
+    if context.overridden("build_snapshot_staging_table"):
+        staging = context.call("build_snapshot_staging_table", strategy, rows, target)
+    else:  # not through create_table_as, which would run the sql_header a second time
+        staging = context.call("make_temp_relation", target, "__dbt_changes")
+        changes = context.call("snapshot_staging_table", strategy, rows, target)
+        context.execute(f"create temporary table {staging} as {changes}")
+    context.connection.analyze(staging)
+    yield staging
+    context.call("post_snapshot", staging)
+
+
+def _merge_sql(context: Context, strategy: Strategy, staging: Relation, history: History) -> Any:
+    own = ("dbt_change_type", *key_names(strategy["unique_key"]))
+    columns = [column.quoted for column in context.connection.columns(staging) if column.name.lower() not in own]
+    if context.overridden("snapshot_merge_sql", "snapshot_staging_table", "build_snapshot_staging_table"):
+        return context.call("snapshot_merge_sql", history.relation, staging, columns)
+    return apply_changes_sql(history, staging, columns, strategy["unique_key"])
