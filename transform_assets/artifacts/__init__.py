@@ -16,6 +16,6 @@ def write_run(graph: Graph, results: Sequence[NodeResult]) -> None:
     for project in graph.projects.values():
         own = [result for result in results if result.node.project == project.name]
         if project.settings.write_json:
-            write_run_results(project, own)
+            write_run_results(project, [each for each in own if each.status.failed or not each.node.is_ephemeral])
             write_manifest(project, own)
         write_compiled(project, own)

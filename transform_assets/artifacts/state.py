@@ -1,7 +1,6 @@
 """The artifacts of an earlier run (`--state`), ours or dbt's: for selection and for deferral."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -14,38 +13,25 @@ from transform_assets.graph.errors import ProjectError
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import BUILDABLE
 from transform_assets.graph.project import Project
+from transform_assets.warehouse.relation import Relation
 
 _OLDEST_MANIFEST = 7  # from dbt 1.3 on, the fields that are compared have today's names
 _REMEDY = "Point --state at the target folder of an earlier run. A relative path starts at the project's folder."
 
 
-@dataclass(frozen=True, kw_only=True)
-class Deferred:
-    """Where an earlier run built a node. The fields are those of dbt's `defer_relation`."""
-
-    database: str | None
-    schema: str
-    alias: str
-    relation_name: str | None
-    resource_type: str
-    name: str
-    description: str
-    compiled_code: str | None
-    meta: dict[str, Any]
-    tags: list[str]
-    config: dict[str, Any]
-
-
-def deferred_relations(project: Project) -> dict[str, Deferred]:
-    """By unique id, from `--defer-state` or else `--state`."""
-    folder = project.settings.defer_state or project.settings.state
+def deferred_relations(project: Project) -> dict[str, Relation]:
+    """Where the earlier run built each node, by unique id. Empty unless the command defers or clones."""
+    settings = project.settings
+    if not settings.defer and settings.command != "clone":
+        return {}
+    folder = settings.defer_state or settings.state
     if folder is None:
         raise ProjectError("No earlier run is given to take relations from.", hint=_REMEDY)
     earlier = _read_manifest(project.root / folder)
     return {
-        key: Deferred(**{field: node.get(field) for field in Deferred.__dataclass_fields__})
+        key: Relation(node["database"], node["schema"], node["alias"], quote_policy=project.nodes[key].quoting)
         for key, node in (earlier["nodes"] | (earlier.get("functions") or {})).items()
-        if node["resource_type"] in BUILDABLE and node["config"].get("materialized") != "ephemeral"
+        if key in project.nodes and node["resource_type"] in BUILDABLE and node["config"]["materialized"] != "ephemeral"
     }
 
 

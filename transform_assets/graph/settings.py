@@ -24,6 +24,7 @@ class Settings:
     vars: Mapping[str, Any] = field(default_factory=dict)
     threads: int | None = None
     use_cache: bool = True
+    version_check: bool = True  # of require-dbt-version
 
     full_refresh: bool = False
     empty: bool = False

@@ -1,0 +1,1 @@
+"""dbt's commands and flags, and the console."""

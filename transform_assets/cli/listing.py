@@ -1,0 +1,95 @@
+"""The commands that only read the project: `ls` and `parse`."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import click
+import orjson
+
+from transform_assets.artifacts import write_manifest
+from transform_assets.artifacts.documents import encode_masked
+from transform_assets.artifacts.manifest import SECTIONS, node_dict
+from transform_assets.cli import options
+from transform_assets.cli.invocation import Invocation, command
+from transform_assets.cli.progress import counted_kinds
+from transform_assets.graph.errors import ProjectError
+from transform_assets.graph.graph import Graph
+from transform_assets.graph.nodes import BUILDABLE, Kind, Node
+from transform_assets.graph.project import Project
+
+_LISTED = frozenset(Kind) - {Kind.OPERATION}
+_JSON_KEYS = (
+    *("name", "resource_type", "package_name", "original_file_path", "unique_id", "alias", "source_name"),
+    *("config", "tags", "depends_on"),
+)
+
+
+@command("parse")
+def parse(call: Invocation) -> None:
+    """Check the project, and write manifest.json."""
+    graph = call.load()
+    _write_manifests(call, graph)
+    call.console.message("info", f"Found {counted_kinds(graph.nodes.values())}.")
+
+
+@command(
+    "ls",
+    *options.LIST_SELECTION,
+    *options.RESOURCE_TYPES,
+    click.Option(
+        ["--output"],
+        type=click.Choice(["selector", "name", "path", "json"], case_sensitive=False),
+        default="selector",
+        help="What to print of each node.",
+    ),
+    options.Several(["--output-keys"], metavar="KEY...", help="The fields of --output json, such as config.tags."),
+    which="list",
+)
+def ls(call: Invocation) -> None:
+    """List the selected nodes."""
+    flags = call.flags
+    if flags["models"] and (flags["select"] or flags["resource_types"]):
+        raise ProjectError("--models means --select with --resource-type model, so it goes with neither.")
+    graph = call.load()
+    kinds = {Kind.MODEL} if flags["models"] else call.kinds(_LISTED - {Kind.ANALYSIS}, _LISTED)
+    nodes = [graph.nodes[key] for key in sorted(call.select(graph, kinds))]
+    _write_manifests(call, graph)
+    if not nodes:
+        call.warn("NoNodesSelected", "No nodes are selected.")
+    elif flags["output"] == "json":
+        call.console.output(*(_json(node, graph.project_of(node), flags["output_keys"]) for node in nodes))
+    else:
+        spell = {"selector": _selector, "name": _name, "path": lambda node: node.original_file_path}[flags["output"]]
+        call.console.output(*map(spell, nodes))
+
+
+def _write_manifests(call: Invocation, graph: Graph) -> None:
+    if call.settings.write_json:
+        for project in graph.projects.values():
+            write_manifest(project)
+
+
+def _name(node: Node) -> str:
+    if node.source:
+        return f"{node.source.source_name}.{node.name}"
+    return f"{node.name}.v{node.version}" if node.kind is Kind.MODEL and node.version is not None else node.name
+
+
+def _selector(node: Node) -> str:
+    if SECTIONS[node.kind] == "nodes" or node.kind in BUILDABLE:
+        return ".".join(node.fqn)
+    version = f"_v{node.version}" if node.unit_test and node.version is not None else ""
+    return f"{node.kind}:{node.package}.{_name(node)}{version}"
+
+
+def _json(node: Node, project: Project, keys: Sequence[str]) -> str:
+    shape = orjson.loads(encode_masked(node_dict(node, project), project))
+    fields = {}
+    for key in keys or _JSON_KEYS:
+        value: Any = shape
+        for part in key.split("."):
+            value = value.get(part) if isinstance(value, dict) else None
+        if value is not None or key in shape:
+            fields[key] = value
+    return json.dumps(fields)

@@ -1,0 +1,109 @@
+"""The entry point of `ta`: it finds the command, and reads dbt's ways of writing flags."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import click
+
+from transform_assets.cli import options
+from transform_assets.graph.project import DBT_VERSION
+from transform_assets.graph.secrets import SECRET_PREFIX, Secrets
+
+# Each command's module and name there. A module is imported only when its command is wanted.
+_COMMANDS = {
+    "build": "building:build",
+    "run": "building:run",
+    "test": "building:test",
+    "seed": "building:seed",
+    "snapshot": "building:snapshot",
+    "clone": "building:clone",
+    "retry": "retry:retry",
+    "dev": "dev:dev",
+    "ls": "listing:ls",
+    "list": "listing:ls",
+    "parse": "listing:parse",
+    "compile": "compiling:compile_",
+    "show": "compiling:show",
+    "run-operation": "operations:run_operation",
+    "source": "operations:source",
+    "docs": "docs:docs",
+    "lineage": "lineage:lineage",
+    "deps": "upkeep:deps",
+    "clean": "upkeep:clean",
+    "debug": "debug:debug",
+    "init": "init:init",
+}
+_TAKE_A_VALUE = {name for option in options.COMMON if not option.is_flag for name in option.opts}
+
+
+class _Program(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for name in _COMMANDS if name != "list"]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module, name = _COMMANDS[cmd_name].split(":")
+        command: click.Command = getattr(import_module(f"transform_assets.cli.{module}"), name)
+        return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Flags may stand before the command, so they are moved behind it."""
+        command: click.Command | None = self
+        names: list[str] = []
+        early: list[str] = []
+        rest = list(args)
+        while rest and isinstance(command, click.Group):
+            word = rest.pop(0)
+            if word.startswith("-") or (early and early[-1] in _TAKE_A_VALUE):
+                early.append(word)
+            else:
+                names.append(word)
+                command = command.get_command(ctx, word)
+        return super().parse_args(ctx, names + _repeat_flags(early + rest, command))
+
+
+def _repeat_flags(words: list[str], command: click.Command | None) -> list[str]:
+    """`--select a b` becomes `--select a --select b`."""
+    parameters = command.params if command else ()
+    several = {name for option in parameters if isinstance(option, options.Several) for name in option.opts}
+    repeated: list[str] = []
+    flag = None
+    for word in words:
+        if word.startswith("-"):
+            if flag and repeated[-1] == flag:
+                raise click.UsageError(f"{flag} needs a value before {word}.")
+            flag = next((name for name in (word.partition("=")[0], word[:2]) if name in several), None)
+        elif flag and repeated[-1] != flag:
+            repeated.append(flag)
+        repeated.append(word)
+    return repeated
+
+
+@click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(
+    None,
+    "--version",
+    "-V",
+    "-v",
+    package_name="transform-assets",
+    message=f"transform-assets %(version)s (runs projects as dbt {DBT_VERSION} does)",
+)
+def program() -> None:
+    """Run a dbt project as Dagster assets. Commands and flags are dbt's: see `ta COMMAND --help`."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """The exit code is 0 for success, 1 if a node failed, and 2 if the project or the command is wrong."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    try:
+        return program.main(words, None if argv is None else "ta", standalone_mode=False, obj=words) or 0
+    except click.ClickException as error:
+        secrets = Secrets(value for name, value in os.environ.items() if name.startswith(SECRET_PREFIX))
+        label = "Error: " if words else ""  # without any word, the message is the help
+        click.echo(secrets.mask(label + error.format_message()), err=True)
+    except click.Abort:
+        click.echo("Interrupted.", err=True)
+    return 2

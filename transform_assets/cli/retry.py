@@ -1,0 +1,95 @@
+"""`retry`: the last command again, for the nodes and batches that did not succeed."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from transform_assets.artifacts.state import read_run_results
+from transform_assets.cli import building, compiling, operations, options
+from transform_assets.cli.invocation import Invocation, command
+from transform_assets.graph.errors import ProjectError
+from transform_assets.graph.results import Status
+from transform_assets.graph.secrets import MASK
+from transform_assets.loading.deps.folders import Folders
+
+_BUILDING = (building.build, building.run, building.test, building.seed, building.snapshot, building.clone)
+_COMMANDS = {each.name: each for each in (*_BUILDING, compiling.compile_, operations.run_operation)}
+
+# The common flags that say what is built and where. The others, such as paths and logging, are this call's own.
+_CARRIED = frozenset(
+    {"profile", "target", "vars", "threads", "state", "defer", "defer_state", "favor_state", "fail_fast"}
+    | {"warn_error", "warn_error_options", "version_check"}
+)
+
+
+@command("retry", options.FULL_REFRESH)
+def retry(call: Invocation) -> int:
+    """Run again what failed or was skipped in the last command."""
+    remedy = "Run a command such as `ta build` first, or point --state at its artifacts."
+    earlier = [
+        read_run_results(folder / (call.flags["state"] or Folders(folder, call.settings).target), remedy)
+        for folder in call.project_dirs
+    ]
+    if len({document["metadata"].get("invocation_id") for document in earlier}) > 1:
+        raise ProjectError("These projects last ran apart.", hint="Retry each with its own --project-dir.")
+    again = _repeat(call, earlier[0].get("args") or {})
+    statuses = {status for status in Status if status.failed} | {Status.SKIPPED}
+    if call.flags["warn_error"]:
+        statuses.add(Status.WARN)
+    unfinished = [result for document in earlier for result in document["results"] if result["status"] in statuses]
+    if not unfinished:
+        call.console.message("info", f"Nothing to retry: the last `{again.name}` succeeded.")
+        return 0
+    again.settings = replace(again.settings, retry_batches=_failed_batches(unfinished, again.settings.full_refresh))
+    graph = again.load()
+    if again.name == "run-operation":
+        return operations.operate(again, graph)
+    selected = {result["unique_id"] for result in unfinished if not result["unique_id"].startswith("operation.")}
+    if gone := sorted(selected - graph.nodes.keys()):
+        call.console.message("warning", f"No longer in the project, and so not retried: {', '.join(gone)}.")
+    proceed = compiling.compile_selected if again.name == "compile" else building.run_selected
+    return proceed(again, graph, selected & graph.nodes.keys())
+
+
+def _repeat(call: Invocation, recorded: Mapping[str, Any]) -> Invocation:
+    """The earlier command with its flags, but for those that are typed now."""
+    name = recorded.get("which")
+    if name not in _COMMANDS:
+        raise ProjectError(f"The last command, `{name}`, cannot be retried.", hint="Run it again yourself.")
+    flags = dict(call.flags)
+    for parameter in _COMMANDS[name].params:
+        key = str(parameter.name)
+        typed = key != "state" and call.context.get_parameter_source(key) is ParameterSource.COMMANDLINE
+        if not typed and (key in _CARRIED or parameter not in options.COMMON):
+            flags[key] = _restore(parameter, recorded.get(key), call.context)
+    return Invocation(str(name), flags, call.context, call.console)
+
+
+def _restore(parameter: click.Parameter, value: Any, context: click.Context) -> Any:
+    if value is None:
+        return () if parameter.multiple else None
+    if parameter.name in ("vars", "args", "sql") and MASK in str(value):
+        raise ProjectError(
+            f"The last command's --{parameter.name} held a secret, which was not recorded.",
+            hint="Pass --vars again." if parameter.name == "vars" else "Run that command again yourself.",
+        )
+    return parameter.type_cast_value(context, value)
+
+
+def _failed_batches(results: list[dict[str, Any]], full_refresh: bool) -> dict[str, list[tuple[datetime, datetime]]]:
+    """A full refresh that stored no batch has not replaced the table yet, so it starts over."""
+
+    def bound(text: str) -> datetime:
+        return datetime.fromisoformat(text).replace(tzinfo=None)
+
+    return {
+        result["unique_id"]: [(bound(start), bound(end)) for start, end in batches["failed"]]
+        for result in results
+        if (batches := result.get("batch_results"))
+        and batches["failed"]
+        and (batches["successful"] or not full_refresh)
+    }

@@ -1,0 +1,1 @@
+"""`ta deps`: packages from the hub, git, folders and tarballs."""
