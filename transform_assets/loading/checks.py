@@ -1,0 +1,125 @@
+"""What must hold of a project's finished nodes, each alone and all together."""
+
+from transform_assets.graph.errors import TaError
+from transform_assets.graph.nodes import REFABLE, Kind, Node
+from transform_assets.graph.partitions import partitioning_of
+from transform_assets.loading.parser import Draft, Parser
+from transform_assets.loading.primary_keys import declared_keys
+
+_SCHEMA_CHANGES = ("append_new_columns", "fail")
+_RENAME = "Rename one of them, or disable it."
+
+
+def check_nodes(parser: Parser) -> None:
+    for draft in parser.drafts:
+        node = draft.node
+        if node.config.enabled and not draft.failed:
+            with parser.problems:
+                if " " in node.name and node.kind in _NO_SPACES and parser.project.flags[_NO_SPACES_FLAG]:
+                    raise draft.blame("name", f"The name '{node.name}' has a space in it.", "Use underscores.")
+                if check := _CHECKS.get(node.kind):
+                    check(draft)
+    for entry in parser.trees.unused():
+        message = f"Nothing matches `{'.'.join(map(str, entry.keys))}`, so its settings have no effect."
+        parser.warn("UnusedResourceConfigPath", message, entry)
+
+
+def _check_model(draft: Draft) -> None:
+    node, config = draft.node, draft.node.config
+    if node.access == "public" and node.is_ephemeral:
+        raise draft.blame("access", "An ephemeral model cannot be public.", "Make it a view, or make it protected.")
+    if len(declared_keys(node)) > 1:
+        hint = "Declare it once, as a constraint of the model with all its `columns`."
+        raise draft.blame("constraints", f"'{node.name}' has more than one primary key.", hint)
+    if config.contract_enforced:
+        _check_contract(draft)
+    if config.is_microbatch and not (isinstance(config["lookback"], int) and config["lookback"] >= 0):
+        raise draft.blame("lookback", f"`lookback` must be a whole number of batches, but is {config['lookback']!r}.")
+    try:
+        partitioning_of(node)
+    except TaError as error:
+        raise draft.blame("microbatch" if config.is_microbatch else "meta", error.message, error.hint) from None
+
+
+def _check_contract(draft: Draft) -> None:
+    node = draft.node
+    if node.config.materialized == "incremental" and node.config["on_schema_change"] not in _SCHEMA_CHANGES:
+        message = f"An incremental model with a contract cannot have on_schema_change '{node.config['on_schema_change']}'."
+        raise draft.blame("on_schema_change", message, f"Set it to {' or '.join(_SCHEMA_CHANGES)}.")
+    if node.language != "sql":
+        raise draft.blame("contract", "Only a SQL model can enforce a contract.", "Remove `contract`.")
+    if draft.entry and not node.columns:
+        message = f"'{node.name}' enforces a contract, but declares no columns."
+        raise draft.entry.error(message, hint="List its `columns`, each with a `data_type`.")
+
+
+def _check_snapshot(draft: Draft) -> None:
+    config = draft.node.config
+    for key in ("strategy", "unique_key", *{"check": ["check_cols"], "timestamp": ["updated_at"]}.get(config["strategy"], ())):
+        if not config[key]:
+            raise draft.blame("config", f"The snapshot '{draft.node.name}' has no `{key}`.", "Add it to its config.")
+    if config["strategy"] == "timestamp" and config["check_cols"]:
+        raise draft.blame("check_cols", "The timestamp strategy takes no `check_cols`.", "Remove it, or use `check`.")
+    if isinstance(config["check_cols"], str) and config["check_cols"] != "all":
+        message = "`check_cols` must be `all` or a list of columns."
+        raise draft.blame("check_cols", message, f"Write ['{config['check_cols']}'].")
+    _check_materialized(draft)
+
+
+def _check_materialized(draft: Draft) -> None:
+    node = draft.node
+    if node.config.materialized != node.kind:
+        message = f"A {node.kind} cannot be materialized as '{node.config.materialized}'."
+        raise draft.blame("materialized", message, "Remove that setting.")
+
+
+_CHECKS = {Kind.MODEL: _check_model, Kind.SNAPSHOT: _check_snapshot, Kind.SEED: _check_materialized}
+_NO_SPACES = REFABLE | {Kind.TEST, Kind.ANALYSIS}
+_NO_SPACES_FLAG = "require_resource_names_without_spaces"
+
+
+def register_nodes(parser: Parser) -> None:
+    """Put each node into the project, unless another has its id, its name or its relation."""
+    project = parser.project
+    ids: dict[str, Draft] = {}
+    names: dict[tuple[str, str], Draft] = {}
+    relations: dict[str, Draft] = {}
+    for draft in parser.drafts:
+        node = draft.node
+        if not node.config.enabled:
+            project.disabled.append(node)
+            continue
+        with parser.problems:
+            if (other := ids.setdefault(node.unique_id, draft)) is not draft:
+                raise draft.blame("", f"The {node.kind} '{node.name}' is also defined {_place(other)}.", _RENAME)
+            project.nodes[node.unique_id] = node
+            if node.kind in REFABLE:
+                other = names.setdefault((node.package, node.name), draft)
+                if other is not draft and (node.version is None or other.node.version is None):
+                    message = f"The {node.kind} '{node.name}' has the name of the {other.node.kind} {_place(other)}."
+                    is_allowed = node.version is None and other.node.version is None
+                    if not is_allowed or project.flags["require_unique_project_resource_names"]:
+                        raise draft.blame("", message, _RENAME)
+            for name, key in _relations(parser, node):
+                if (other := relations.setdefault(key, draft)) is not draft:
+                    message = f"The {node.kind} '{node.name}' would be built as {name}, like '{other.node.name}' {_place(other)}."
+                    raise draft.blame("alias", message, "Give one of them another name, `alias` or `schema`.")
+
+
+def _place(draft: Draft) -> str:
+    error = draft.blame("")
+    return f"at {error.path}:{error.line}"
+
+
+def _relations(parser: Parser, node: Node) -> list[tuple[str, str]]:
+    """What a node writes to: each relation's name, and that name as the warehouse compares it."""
+    if node.relation_name is None or node.kind in (Kind.SOURCE, Kind.FUNCTION):
+        return []
+    aliases = [node.alias]
+    if node.version is not None and node.version == node.latest_version:
+        pointer = node.config["latest_version_pointer"]
+        default = parser.project.flags.get("latest_version_pointer_enabled_by_default")
+        aliases += [pointer["alias"] or node.name] if (default if pointer["enabled"] is None else pointer["enabled"]) else []
+    folds = parser.templates.warehouse_class.dialect.ignores_case or not all(node.quoting)
+    names = [f"{node.database}.{node.schema}.{alias}" for alias in aliases]
+    return [(name, name.lower() if folds else name) for name in names]

@@ -1,0 +1,104 @@
+"""Which profile and target a project runs with."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from transform_assets.graph.errors import ProjectError, did_you_mean
+from transform_assets.graph.project import Target
+from transform_assets.graph.secrets import Secrets
+from transform_assets.graph.settings import Settings
+from transform_assets.loading.entries import Entry, read_entry
+from transform_assets.templating.values import ValueRenderer
+from transform_assets.warehouse import warehouse_class
+
+FILE = "profiles.yml"
+
+
+@dataclass(kw_only=True)
+class Surroundings:
+    """What is known before any of a project's files is rendered."""
+
+    root: Path
+    working_dir: Path
+    settings: Settings
+    env: Mapping[str, str]
+    secrets: Secrets
+
+    def option(self, name: str) -> Any:
+        """A setting, or else dbt's environment variable for it."""
+        variables = (f"DBT_ENGINE_{name.upper()}", f"DBT_{name.upper()}")
+        return getattr(self.settings, name) or next(filter(None, map(self.env.get, variables)), None)
+
+
+def read_target(project_file: Entry, around: Surroundings) -> tuple[Target, str]:
+    """The target to run with, and the name of the profile's own default."""
+    renderer = ValueRenderer(around.settings, around.env, around.settings.vars, secrets_allowed=True)
+    with project_file.placing("profile"):
+        name = around.option("profile") or renderer.render(project_file.data.get("profile"))
+    if not name:
+        return _built_in_target(project_file, around), "dev"
+    profile = _find_profile(str(name), project_file, around)
+    with profile.placing("target"):
+        default = str(renderer.render(profile.data.get("target") or "default"))
+    target = str(around.option("target") or default)
+    profile.require("outputs", dict)
+    outputs = profile.child("outputs")
+    if target not in outputs.data:
+        known = list(map(str, outputs.data))
+        hint = did_you_mean(target, known) or f"Choose one of {', '.join(known)}, with `target:` or --target."
+        raise profile.error(f"The profile '{name}' has no target '{target}'.", "outputs", hint=hint)
+    output = outputs.child(target).rendered(renderer, lambda keys: _is_plain_password(outputs.data[target], keys))
+    output.require("type", str)
+    with output.placing():
+        return _target(target, str(name), output.data, around), default
+
+
+def _is_plain_password(output: dict[str, Any], keys: tuple[Any, ...]) -> bool:
+    """A password may hold `{{` or `{#` by chance."""
+    return keys in (("password",), ("pass",)) and "var(" not in str(output[keys[0]]).replace(" ", "")
+
+
+def _find_profile(name: str, project_file: Entry, around: Surroundings) -> Entry:
+    if chosen := around.option("profiles_dir"):
+        files = [around.working_dir / Path(chosen).expanduser() / FILE]
+    else:
+        near = around.working_dir / FILE
+        files = list(dict.fromkeys([near if near.is_file() else Path.home() / ".dbt" / FILE, around.root / FILE]))
+    known: list[str] = []
+    for file in filter(Path.is_file, files):
+        profiles = read_entry(file, FILE if file.parent == around.root else str(file))
+        if name in profiles.data:
+            return profiles.child(name)
+        known += map(str, profiles.data)
+    hint = f"Add it there, point --profiles-dir at its folder, or remove `profile:` to use a DuckDB file in {around.root}."
+    message = f"The profile '{name}' was not found in {' or '.join(map(str, files))}."
+    raise project_file.error(message, "profile", hint=did_you_mean(name, known) or hint)
+
+
+def _built_in_target(project_file: Entry, around: Surroundings) -> Target:
+    if (target := around.option("target")) not in (None, "dev"):
+        hint = f"Name a profile with `profile:`, and give it that target in {FILE}."
+        raise project_file.error(f"The project names no profile, so it has no target '{target}'.", hint=hint)
+    output = {"type": "duckdb", "path": str(around.root / f"{project_file.name}.duckdb"), "threads": 4}
+    return _target("dev", project_file.name, output, around)
+
+
+def _target(name: str, profile: str, output: dict[str, Any], around: Surroundings) -> Target:
+    warehouse = warehouse_class(output["type"])
+    threads = around.settings.threads or output.get("threads") or 1
+    if not str(threads).isdecimal() or int(threads) < 1:
+        raise ProjectError(f"`threads` must be a whole number from 1 up, but is '{threads}'.")
+    options = warehouse.read_profile(output | {"threads": int(threads)}, around.working_dir)
+    for secret in warehouse.secret_options(options):
+        around.secrets.add(str(secret))
+    return Target(
+        name=name,
+        profile_name=profile,
+        type=output["type"],
+        threads=int(threads),
+        database=options["database"],
+        schema=options["schema"],
+        options=options,
+    )

@@ -1,0 +1,31 @@
+"""Seeds. Their rows are read only when they are built."""
+
+import hashlib
+from pathlib import Path
+
+from transform_assets.graph.errors import ProjectError
+from transform_assets.graph.nodes import Kind
+from transform_assets.loading.files import SourceFile
+from transform_assets.loading.parser import Parser
+
+_MAX_HASHED_BYTES = 2**20
+
+
+def read_seeds(parser: Parser) -> None:
+    for file in parser.files.find(["seed-paths"], ".csv"):
+        draft = parser.add(Kind.SEED, file.name, file)
+        parser.configure(draft)
+        with parser.problems:
+            draft.node.checksum = _checksum(file)
+
+
+def _checksum(file: SourceFile) -> str:
+    """As in dbt, a large seed is known by its path alone."""
+    path = Path(file.location)
+    try:
+        if path.stat().st_size > _MAX_HASHED_BYTES:
+            return file.original_file_path
+        text = path.read_text("utf-8", "surrogateescape")
+    except OSError as error:
+        raise ProjectError(f"The file cannot be read: {error.strerror}.", path=file.shown) from None
+    return hashlib.sha256(text.strip().encode("utf-8", "surrogateescape")).hexdigest()
