@@ -18,7 +18,7 @@ FILE = "manifest.json"
 
 # dbt's schema has room for facts of our own only among the texts of metadata.env.
 INPUTS_KEY = "TRANSFORM_ASSETS_INPUTS"
-KEY_PREFIX_KEY = "TRANSFORM_ASSETS_ASSET_KEY_PREFIX"
+KEY_PREFIX_KEY = "TRANSFORM_ASSETS_ASSET_KEY_PREFIXES"  # by package
 
 SECTIONS = dict.fromkeys(Kind, "nodes") | {
     Kind.SOURCE: "sources",
@@ -93,8 +93,8 @@ def _metadata(project: Project) -> dict[str, Any]:
     common = metadata(project, "manifest/v12")
     digests = {key: digest for key, node in project.nodes.items() if (digest := inputs_digest(node))}
     common["env"][INPUTS_KEY] = encode(digests).decode()
-    if project.asset_key_prefix:
-        common["env"][KEY_PREFIX_KEY] = "/".join(project.asset_key_prefix)
+    if prefixes := {node.package: node.key_prefix for node in project.nodes.values() if node.key_prefix}:
+        common["env"][KEY_PREFIX_KEY] = encode(prefixes).decode()
     return common | {
         "project_name": project.name,
         "project_id": md5(project.name.encode(), usedforsecurity=False).hexdigest(),

@@ -26,6 +26,8 @@ def node_dict(node: Node, project: Project) -> Shape:
     }
     for part in _PARTS[node.kind]:
         shape |= part(node, project)
+    if node.project != project.name:  # dbt tells another project's node by its having no file.
+        shape |= {"path": "", "original_file_path": ""}
     return shape | node.properties
 
 

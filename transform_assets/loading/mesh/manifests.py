@@ -46,7 +46,7 @@ def manifest_exports(manifest: Mapping[str, Any], label: str, folder: Path | Non
     """The nodes of a manifest. A catalog.json in its folder gives their columns' real types."""
     metadata, entries = manifest["metadata"], manifest["nodes"]
     exports = Exports(metadata.get("project_name") or label)
-    prefix = (metadata.get("env") or {}).get(KEY_PREFIX_KEY)
+    prefixes = orjson.loads((metadata.get("env") or {}).get(KEY_PREFIX_KEY, "{}"))
     catalog = _catalog(folder) if folder else {}
     sources = {key: _source(key, entry) for key, entry in (manifest.get("sources") or {}).items()}
     tests = _tests_by_parent((e["name"], _parents(e)) for key, e in entries.items() if key.startswith("test."))
@@ -54,7 +54,7 @@ def manifest_exports(manifest: Mapping[str, Any], label: str, folder: Path | Non
         if key.partition(".")[0] in REFABLE and entry:
             node = _node(key, entry, catalog.get(key, {}))
             relayed = node.package != exports.project and not entry.get("original_file_path")
-            node.key_prefix = tuple(prefix.split("/")) if prefix and not relayed else ()
+            node.key_prefix = tuple(prefixes.get(node.package, ()))
             (exports.relayed if relayed else exports.nodes).append(_imported(node, sources, tests))
     for group in (manifest.get("groups") or {}).values():
         exports.groups[group["name"]] = Group(
