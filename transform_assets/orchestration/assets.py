@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from dagster import (
+    AssetChecksDefinition,
     AssetCheckSpec,
     AssetKey,
     AssetsDefinition,
@@ -64,7 +65,7 @@ def _definition(
         pool=pool_of(node),
         tags={SHAPE_TAG: deployment.shape} if deployment.shape else None,
     )
-    return AssetsDefinition(
+    return (AssetsDefinition if spec else AssetChecksDefinition)(
         node_def=op,
         specs=[spec] if spec else [],
         keys_by_input_name=inputs,

@@ -127,7 +127,7 @@ def _dagster_dev(host: str, port: int, environment: dict[str, str], log: Path) -
                 server.kill()
 
 
-def _files(graph: Graph) -> dict[str, int]:
+def _files(graph: Graph) -> dict[Path, int]:
     """When each file that may belong to the projects was last saved."""
     saved = {}
     for project in graph.projects.values():
@@ -143,7 +143,7 @@ def _files(graph: Graph) -> dict[str, int]:
             for name in names:
                 if name.endswith(_WATCHED) or name == ".env":
                     with suppress(OSError):  # an editor's draft that is gone already
-                        saved[file] = os.stat(file := f"{folder}/{name}").st_mtime_ns  # noqa: PTH116
+                        saved[Path(folder, name)] = Path(folder, name).stat().st_mtime_ns
     return saved
 
 

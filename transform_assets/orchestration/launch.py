@@ -54,9 +54,8 @@ def _execute(run: Run, settings: Settings) -> None:
     deployment = Deployment([project.root for project in graph.projects.values()], settings)
     deployment.runs[settings.invocation_id] = run
     hosts = {work.host for work in run.steps.values()}
-    needed = hosts.union(
-        *map(layout.parents, hosts), (layout.checks[key].owner for key in hosts & layout.checks.keys())
-    )
+    owners = [layout.checks[key].owner or key for key in hosts & layout.checks.keys()]
+    needed = hosts.union(owners, *map(layout.parents, hosts))
     specs = {
         key: plain_spec(layout, graph.nodes[key], run.versions.of(graph.nodes[key]) if key in run.selected else None)
         for key in needed & layout.keys.keys()

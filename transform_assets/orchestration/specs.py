@@ -17,6 +17,7 @@ from dagster import (
     TimeWindowPartitionsDefinition,
 )
 
+from transform_assets.graph.errors import ProjectError
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import REFABLE, Kind, Node
 from transform_assets.orchestration.layout import Layout
@@ -24,8 +25,6 @@ from transform_assets.orchestration.partitions import partitions_of, reads_its_p
 
 _VALID_TAG = re.compile(r"([\w.-]{1,63}/)?[\w.-]{1,63}", re.ASCII)
 _VALID_OWNER = re.compile(r"team:.+|[^@\s]+@[^@\s]+\.[^@\s]+")
-# Models begin on different days, and a window before its parent's first is simply empty there.
-_SAME_WINDOW = TimeWindowPartitionMapping(allow_nonexistent_upstream_partitions=True)
 _WINDOW_BEFORE = TimeWindowPartitionMapping(start_offset=-1, end_offset=-1)
 
 
@@ -37,7 +36,9 @@ def plain_spec(layout: Layout, node: Node, code_version: str | None) -> AssetSpe
     mappings: dict[tuple[str, ...], TimeWindowPartitionMapping | None] = {}
     for parent in layout.parents(node.unique_id):
         both = timed and isinstance(partitions_of(layout.graph.nodes[parent]), TimeWindowPartitionsDefinition)
-        mappings[layout.keys[parent]] = _SAME_WINDOW if both else None
+        # Models begin on different days, and a window before its parent's first is simply empty there.
+        mapping = TimeWindowPartitionMapping(allow_nonexistent_upstream_partitions=True) if both else None
+        mappings[layout.keys[parent]] = mapping
     if timed and reads_its_past(node):
         mappings[key] = _WINDOW_BEFORE
     deps = [AssetDep(AssetKey(parent), partition_mapping=mapping) for parent, mapping in mappings.items()]
@@ -97,7 +98,11 @@ def _description(node: Node) -> str:
 
 def _owners(graph: Graph, node: Node) -> list[str]:
     if chosen := node.dagster_meta.get("owners"):
-        return [chosen] if isinstance(chosen, str) else list(chosen)
+        owners = chosen if isinstance(chosen, list) else [chosen]
+        if not all(isinstance(owner, str) and _VALID_OWNER.fullmatch(owner) for owner in owners):
+            message = f"meta.dagster.owners of {node.name} must be email addresses or teams."
+            raise ProjectError(message, path=node.original_file_path, hint="Write [ana@example.com, team:finance].")
+        return owners
     group = graph.project_of(node).groups.get(node.group or "")
     emails = (node.properties.get("owner") or (group.owner if group else {})).get("email") or []
     return [email for email in ([emails] if isinstance(emails, str) else emails) if _VALID_OWNER.fullmatch(email)]

@@ -140,7 +140,8 @@ class GroupedEventLog(ConsolidatedSqliteEventLogStorage):
         row = self._database.execute(_RECORD, (key.to_string(),)).fetchone()
         if row is None or hash(row[1]) != digest:
             return None
-        return AssetRecord(row[0], AssetEntry(key, last_materialization_record=latest, last_run_id=row[2]))
+        entry = AssetEntry(asset_key=key, last_materialization_record=latest, last_run_id=row[2])
+        return AssetRecord(storage_id=row[0], asset_entry=entry)
 
     @cached_property
     def _database(self) -> sqlite3.Connection:

@@ -26,7 +26,8 @@ def wrap_executor(inner: ExecutorDefinition, around: Around) -> ExecutorDefiniti
         assert inner.executor_creation_fn is not None
         return _Wrapper(inner.executor_creation_fn(context), around)
 
-    return ExecutorDefinition(inner.name, inner.config_schema, inner.get_requirements, create, inner.description)
+    schema: Any = inner.config_schema
+    return ExecutorDefinition(inner.name, schema, inner.get_requirements, create, inner.description)
 
 
 class _Wrapper(Executor):
