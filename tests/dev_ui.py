@@ -1,0 +1,66 @@
+"""`ta dev` in a process of its own, and a browser to look at it."""
+
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+import pytest
+import requests
+from playwright.sync_api import sync_playwright
+from postgres_server import free_port
+
+PATIENCE = 180  # seconds
+
+
+def wait_for(condition):
+    """What the condition gives, once that is true."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.1)
+    return value
+
+
+def ta_process(*arguments, folder, **options):
+    program = "import sys; from transform_assets.cli.main import main; sys.exit(main(sys.argv[1:]))"
+    return subprocess.Popen([sys.executable, "-c", program, *map(str, arguments)], cwd=folder, **options)
+
+
+class DevServer:
+    def __init__(self, url):
+        self.url = url
+
+    def query(self, text, **variables):
+        with requests.Session() as web:
+            web.trust_env = False
+            answer = web.post(f"{self.url}/graphql", json={"query": text, "variables": variables}).json()
+        assert "errors" not in answer, answer
+        return answer["data"]
+
+
+@contextmanager
+def dev_server(folder, *arguments):
+    port = free_port()
+    with ta_process("dev", "--port", port, *arguments, folder=folder, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert any("The Dagster UI is at" in line for line in process.stdout), "`ta dev` ended"
+            yield DevServer(f"http://127.0.0.1:{port}")
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def browser_page(server):
+    """A page of headless Chromium that can reach nothing but the server."""
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if program is None:
+        pytest.skip("Chromium was not found")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program)
+        page = browser.new_page(base_url=server.url, viewport={"width": 1600, "height": 900})
+        page.set_default_timeout(PATIENCE * 1000)
+        page.route(lambda url: not url.startswith(server.url), lambda route: route.abort())
+        yield page
+        browser.close()
