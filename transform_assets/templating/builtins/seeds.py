@@ -34,7 +34,7 @@ class SeedTable:
         return self._seed.row_count
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._table)
+        yield from self._table
 
     def __getitem__(self, key: Any) -> Any:
         return self._table[key]

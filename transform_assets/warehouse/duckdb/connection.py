@@ -14,6 +14,7 @@ from transform_assets.warehouse.column import Column
 from transform_assets.warehouse.duckdb import dependents
 from transform_assets.warehouse.duckdb.database import Database, translated_errors
 from transform_assets.warehouse.duckdb.dialect import DuckDBColumn
+from transform_assets.warehouse.duckdb.paths import anchored
 from transform_assets.warehouse.relation import Relation, literal
 from transform_assets.warehouse.relation_cache import Key
 from transform_assets.warehouse.seeds.file import MAX_ROW_BYTES
@@ -33,6 +34,11 @@ class DuckDBConnection(Connection):
     @property
     def in_transaction(self) -> bool:
         return self._in_transaction
+
+    def execute(self, sql: str, bindings: Sequence[Any] | None = None, *, fetch: bool = False) -> QueryResult:
+        if self._database.runs_elsewhere:
+            sql = anchored(sql, self.warehouse.project.working_dir)
+        return super().execute(sql, bindings, fetch=fetch)
 
     def run(self, sql: str, bindings: Sequence[Any] | None = None, *, fetch: bool = False) -> QueryResult:
         with translated_errors(sql):

@@ -52,6 +52,7 @@ class Database:
         self._options = warehouse.options
         self._working_dir = warehouse.project.working_dir
         self.path = self._resolved(self._options["path"])
+        self.runs_elsewhere = self._working_dir != Path.cwd()
         self._session_sql = self._session_statements()
         with translated_errors():
             self._root = self._open_in_turn()
@@ -128,7 +129,7 @@ class Database:
     def _session_statements(self) -> str:
         settings = dict(self._options.get("settings", {}))
         folders = [folder for folder in str(settings.get("file_search_path", "")).split(",") if folder]
-        if self._working_dir != Path.cwd():
+        if self.runs_elsewhere:
             settings["file_search_path"] = ",".join(map(self._resolved, [".", *folders]))
         return "".join(f"set {name} = {literal(value)};" for name, value in settings.items())
 

@@ -16,7 +16,7 @@ _KINDS: dict[str, type] = {
 }
 _ATTACH_KINDS: dict[str, type] = {"path": str, "alias": str, "read_only": bool, "options": dict}
 _RETRY_KINDS: dict[str, type] = {"connect_attempts": int, "query_attempts": int, "retryable_exceptions": list}
-_DEFAULTS = {
+_DEFAULTS: dict[str, Any] = {
     "path": ":memory:",
     "schema": "main",
     "external_root": ".",

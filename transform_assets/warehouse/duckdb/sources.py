@@ -25,7 +25,7 @@ def external_location(node: Node, source: SourceTable) -> str | None:
     formatter = settings.get("formatter", "newstyle")
     if formatter not in _FORMATTERS:
         raise _error(node, f"has the unknown formatter '{formatter}'", f"Choose one of {', '.join(_FORMATTERS)}.")
-    fields = {"name": node.name, "identifier": node.alias, "tags": node.tags}
+    fields: dict[str, Any] = {"name": node.name, "identifier": node.alias, "tags": node.tags}
     columns = {name: {"name": name, "data_type": column.data_type} for name, column in node.columns.items()}
     fields |= settings | {"database": node.database, "schema": node.schema, "columns": columns}
     try:

@@ -18,7 +18,8 @@ Result = TypeVar("Result")
 RELATION_TYPE = "case c.relkind when 'v' then 'view' when 'm' then 'materialized_view' else 'table' end"
 
 _FIRST_WAIT_SECONDS = 0.3  # below PostgreSQL's deadlock_timeout, so that we give way before a reader is cancelled
-_LONGEST_WAIT_SECONDS = 30
+_POLITE_ATTEMPTS = 20  # after these the waits grow, or overlapping readers would keep us out for good
+_LONGEST_WAIT_SECONDS = 60
 
 _DIRECT = f"""
     select distinct n.nspname, c.relname, {RELATION_TYPE}, k.conname, pg_get_constraintdef(k.oid),
@@ -108,6 +109,7 @@ def _giving_way(connection: Connection, relation: Relation, action: Callable[...
     warehouse = connection.warehouse
     usual = connection.run("show lock_timeout", fetch=True).rows[0][0]
     deadline, wait = time.monotonic() + warehouse.lock_timeout, _FIRST_WAIT_SECONDS
+    attempts = 0
     while True:
         try:
             with connection.savepoint():
@@ -125,7 +127,9 @@ def _giving_way(connection: Connection, relation: Relation, action: Callable[...
             )
         warehouse.cancelled.wait(random.uniform(0.02, _FIRST_WAIT_SECONDS))
         warehouse.refuse_if_cancelled()
-        wait = min(wait * 1.5, _LONGEST_WAIT_SECONDS)
+        attempts += 1
+        if attempts > _POLITE_ATTEMPTS:
+            wait = min(wait * 2, _LONGEST_WAIT_SECONDS)
 
 
 class _Change:
@@ -180,6 +184,8 @@ class _Change:
 
     def _repoint(self, swap: Swap, nearest: list[Relation]) -> None:
         saved = views.save(self._connection, nearest)
+        for view in saved:  # changes nothing yet, but locks the views before the relation, as their readers do
+            view.repoint(self._connection)
         aside = self._move_aside(swap.old)
         swap.install()
         for view in saved:

@@ -40,7 +40,7 @@ class Cells:
         text = text[lead.end() :]
         self.delimiter = lead[1] or _delimiter(text, "\t" if delimiter == "\\t" else delimiter)
         self._text = _without_empty_end(text, self.delimiter)
-        header = next(self._rows(), [])
+        header: list[str] = next(self._rows(), [])
         if not any(name.strip() for name in header):
             raise DataError("The file has no column names.", line=self._skipped_lines + 1, hint=_HEADER_HINT)
         with TemporaryDirectory(prefix="ta-seed-") as folder:
@@ -81,7 +81,9 @@ class Cells:
                 header = true, auto_detect = false, quote = '"', escape = '"', new_line = '\\n',
                 max_line_size = {MAX_ROW_BYTES}, store_rejects = true)
         """)
-        rejects = "select line_byte_position, error_type, csv_line from reject_errors where csv_line !~ '\\s*'"
+        rejects = (
+            "select line_byte_position, error_type, csv_line from reject_errors where trim(csv_line, ' \t\n') <> ''"
+        )
         for position, kind, row in self.query(f"{rejects} order by line limit 1"):
             blank_lines = len(row) - len(row.lstrip("\n"))  # DuckDB counts those before a row as part of it
             line = self._skipped_lines + content.count(b"\n", 0, max(position - 1, 0) + blank_lines) + 1
