@@ -67,6 +67,7 @@ def references(project: Project, *, from_environment: bool = True) -> list[Refer
         name = LOOM_CONFIG
     if not (base / name).exists():
         return []
+    project.uses_loom = True
     text = re.sub(r"\$(\w+)|\$\{([^}]+)\}", lambda m: project.env.get(m[1] or m[2], ""), read_text(base / name, name))
     top = _top_entry(base, name, text)
     _check_keys(project, top, ("manifests", "enable_telemetry"))

@@ -92,7 +92,7 @@ class _Mesh:
                     reference, project, f"The manifest '{reference.name}' cannot be read: {error.message}.", error.hint
                 )
             return None
-        return self._loaded.get(exports.project, exports)
+        return self._loaded.get(exports.name, exports)
 
     def _sibling(self, folder: Path, reference: Reference, project: Project) -> Project | None:
         if folder not in self._by_folder:
@@ -112,6 +112,7 @@ class _Mesh:
 
     def _import_into(self, project: Project) -> None:
         """A project's own word on a node beats a copy that another relays; otherwise the first wins."""
+        project.other_projects = {link.to.name for link in self._links[project]} - {project.name}
         offers = sorted(self._offers(project, [], {project}), key=lambda offer: offer[1])
         for node, _, exports in offers:
             if node.package != project.name and node.unique_id not in project.nodes:
@@ -170,7 +171,7 @@ def _read_manifest(reference: Reference, project: Project, folder: Path | None) 
             node.key_prefix = prefix or node.key_prefix
         if changed := newer_file(folder, file):
             message = (
-                f"The manifest of project '{exports.project}' may be stale: {changed} is newer. "
+                f"The manifest of project '{exports.name}' may be stale: {changed} is newer. "
                 "Build or parse that project to renew it."
             )
             project.warnings.append(LoadWarning("StaleManifest", message))

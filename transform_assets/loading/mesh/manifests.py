@@ -27,7 +27,7 @@ _NAME_PART = re.compile(r'"((?:[^"]|"")*)"|`([^`]*)`|\[([^\]]*)\]|([^.]+)')
 class Exports:
     """What a project offers to others. `relayed` nodes are those that it imported itself."""
 
-    project: str
+    name: str
     nodes: list[Node] = field(default_factory=list)
     relayed: list[Node] = field(default_factory=list)
     groups: dict[str, Group] = field(default_factory=dict)
@@ -53,7 +53,7 @@ def manifest_exports(manifest: Mapping[str, Any], label: str, folder: Path | Non
     for key, entry in entries.items():
         if key.partition(".")[0] in REFABLE and entry:
             node = _node(key, entry, catalog.get(key, {}))
-            relayed = node.package != exports.project and not entry.get("original_file_path")
+            relayed = node.package != exports.name and not entry.get("original_file_path")
             node.key_prefix = tuple(prefixes.get(node.package, ()))
             (exports.relayed if relayed else exports.nodes).append(_imported(node, sources, tests))
     for group in (manifest.get("groups") or {}).values():
