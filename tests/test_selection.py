@@ -58,9 +58,9 @@ TOTALS = "totals.v1 totals.v2 totals.v10"
 # With --indirect-selection empty, so that each line shows what its method matches.
 METHODS = {
     "orders": "orders",
-    "staging": "stg_orders stg_codes keeps_rows",
+    "staging": "stg_orders stg_codes",
     "shop.staging.stg_orders": "stg_orders",
-    "stg_*": "stg_orders stg_codes",
+    "stg_*": "stg_orders stg_codes keeps_rows",
     "shop.marts.t*": TOTALS,
     "totals": TOTALS,
     "totals.v1 totals_v2": "totals.v1 totals.v2",

@@ -57,7 +57,7 @@ class Changes:
         if check == "unmodified":
             return self._nodes.keys() - self.select("modified")
         aspects: dict[str, Callable[[Node, Shape, Shape], bool]] = {
-            "modified.body": _body,
+            "modified.body": self._body,
             "modified.configs": self._configs,
             "modified.persisted_descriptions": _persisted_descriptions,
             "modified.relation": self._relation,
@@ -85,6 +85,16 @@ class Changes:
     def _as_written(self, shapes: dict[str, Shape]) -> dict[str, Shape]:
         written: dict[str, Shape] = orjson.loads(encode_masked(shapes, self._project))
         return written
+
+    def _body(self, node: Node, new: Shape, old: Shape) -> bool:
+        if node.kind is not Kind.SEED:
+            # A generic test's arguments are part of its unique id, and its code is generated.
+            return node.test is None and _text(new.get("raw_code", "")) != _text(old.get("raw_code", ""))
+        if old["checksum"]["name"] == "path":
+            message = f"dbt recorded no checksum of {node.original_file_path}, so a change to it goes unseen."
+            self._warn("SeedExceedsLimitSamePath", message)
+            return bool(old["checksum"]["checksum"] != node.original_file_path)
+        return bool(new["checksum"] != old["checksum"])
 
     def _configs(self, node: Node, new: Shape, old: Shape) -> bool:
         keys = new.get("unrendered_config", {}).keys() | old.get("unrendered_config", {}).keys()
@@ -134,13 +144,6 @@ class Changes:
         """dbt records no values, so against its manifest a changed var goes unseen."""
         recorded = self._old_inputs
         return recorded is not None and recorded.get(node.unique_id) != inputs_digest(node)
-
-
-def _body(node: Node, new: Shape, old: Shape) -> bool:
-    if node.kind is Kind.SEED:
-        return bool(new["checksum"] != old["checksum"])
-    # A generic test's arguments are part of its unique id, and its code is generated.
-    return node.test is None and _text(new.get("raw_code", "")) != _text(old.get("raw_code", ""))
 
 
 def _persisted_descriptions(node: Node, new: Shape, old: Shape) -> bool:

@@ -13,7 +13,9 @@ from transform_assets.graph.results import NodeResult
 def compiled_path(node: Node, project: Project) -> Path:
     """A node that shares its file with others, such as a generic test, lies in a folder named after that file."""
     place = node.original_file_path
-    if posixpath.basename(node.path) != posixpath.basename(place):
+    if node.unit_test:
+        place = f"{place}/{node.unique_id}.sql"
+    elif posixpath.basename(node.path) != posixpath.basename(place):
         place = f"{place}/{node.path}"
     # A resource folder may lie above the project, but what is written must stay below the target path.
     parts = (part for part in f"{node.package}/{place}".split("/") if part not in ("", ".", ".."))

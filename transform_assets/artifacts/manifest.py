@@ -55,7 +55,8 @@ def write_manifest(project: Project, results: Iterable[NodeResult] = ()) -> None
             }
     disabled: dict[str, list[Shape]] = {}
     for node in project.disabled:
-        disabled.setdefault(node.unique_id, []).append(node_dict(node, project))
+        if not node.orphaned:
+            disabled.setdefault(node.unique_id, []).append(node_dict(node, project))
     manifest = {
         "metadata": _metadata(project),
         **sections,
@@ -86,7 +87,7 @@ def _macros(project: Project) -> dict[str, Shape]:
 
 def _members(project: Project) -> list[Node]:
     hooks = {hook.unique_id: hook for hooks in project.hooks.values() for hook in hooks}
-    return list((project.nodes | hooks).values())
+    return [*(project.nodes | hooks).values(), *(node for node in project.disabled if node.orphaned)]
 
 
 def _metadata(project: Project) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """One call of a command: its flags as settings, its project, its selection, and how it ends."""
 
 import os
+import re
 import shlex
 import traceback
 from collections.abc import Callable, Collection, Mapping
@@ -77,8 +78,12 @@ class Invocation:
             "which": self.name,
             "vars": self.flags["vars"] or {},
             "project_dir": os.pathsep.join(map(str, self.project_dirs)),
-            "invocation_command": shlex.join(["ta", *(self.context.obj or ())]),
+            "invocation_command": shlex.join(["ta", *map(self._without_secrets, self.context.obj or ())]),
         }
+
+    def _without_secrets(self, word: str) -> str:
+        """YAML's escapes and the shell's quotes could hide a secret from masking, so mappings are left out."""
+        return "..." if ":" in word and re.search(r"[{\s]", word) else self.console.secrets.mask(word)
 
     def load(self) -> Graph:
         graph = load(self.project_dirs, self.settings)

@@ -8,6 +8,7 @@ from importlib import import_module
 import click
 
 from transform_assets.cli import options
+from transform_assets.graph.errors import did_you_mean
 from transform_assets.graph.project import DBT_VERSION
 from transform_assets.graph.secrets import SECRET_PREFIX, Secrets
 
@@ -61,7 +62,10 @@ class _Program(click.Group):
                 early.append(word)
             else:
                 names.append(word)
-                command = command.get_command(ctx, word)
+                known, command = command.list_commands(ctx), command.get_command(ctx, word)
+                if command is None and not ctx.resilient_parsing:
+                    hint = did_you_mean(word, known) or f"Choose one of {', '.join(known)}."
+                    raise click.UsageError(f"There is no command '{word}'. {hint}")
         return super().parse_args(ctx, names + _repeat_flags(early + rest, command))
 
 

@@ -1,6 +1,6 @@
 """`retry`: the last command again, for the nodes and batches that did not succeed."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -18,6 +18,7 @@ from transform_assets.loading.deps.folders import Folders
 
 _BUILDING = (building.build, building.run, building.test, building.seed, building.snapshot, building.clone)
 _COMMANDS = {each.name: each for each in (*_BUILDING, compiling.compile_, operations.run_operation)}
+_CONTINUED = "continued_models"  # among the recorded flags: the models of which a retry ran single batches
 
 # The common flags that say what is built and where. The others, such as paths and logging, are this call's own.
 _CARRIED = frozenset(
@@ -36,7 +37,8 @@ def retry(call: Invocation) -> int:
     ]
     if len({document["metadata"].get("invocation_id") for document in earlier}) > 1:
         raise ProjectError("These projects last ran apart.", hint="Retry each with its own --project-dir.")
-    again = _repeat(call, earlier[0].get("args") or {})
+    recorded = earlier[0].get("args") or {}
+    again = _repeat(call, recorded)
     statuses = {status for status in Status if status.failed} | {Status.SKIPPED}
     if call.flags["warn_error"]:
         statuses.add(Status.WARN)
@@ -44,7 +46,9 @@ def retry(call: Invocation) -> int:
     if not unfinished:
         call.console.message("info", f"Nothing to retry: the last `{again.name}` succeeded.")
         return 0
-    again.settings = replace(again.settings, retry_batches=_failed_batches(unfinished, again.settings.full_refresh))
+    batches = _failed_batches(unfinished, recorded.get(_CONTINUED, ()))
+    arguments = {**again.settings.arguments, _CONTINUED: list(batches)}
+    again.settings = replace(again.settings, retry_batches=batches, arguments=arguments)
     graph = again.load()
     if again.name == "run-operation":
         return operations.operate(again, graph)
@@ -80,8 +84,10 @@ def _restore(parameter: click.Parameter, value: Any, context: click.Context) -> 
     return parameter.type_cast_value(context, value)
 
 
-def _failed_batches(results: list[dict[str, Any]], full_refresh: bool) -> dict[str, list[tuple[datetime, datetime]]]:
-    """A full refresh that stored no batch has not replaced the table yet, so it starts over."""
+def _failed_batches(
+    results: list[dict[str, Any]], continued: Collection[str]
+) -> dict[str, list[tuple[datetime, datetime]]]:
+    """A model that has stored no batch yet, in the first run or a retry of it, starts over."""
 
     def bound(text: str) -> datetime:
         return datetime.fromisoformat(text).replace(tzinfo=None)
@@ -89,7 +95,6 @@ def _failed_batches(results: list[dict[str, Any]], full_refresh: bool) -> dict[s
     return {
         result["unique_id"]: [(bound(start), bound(end)) for start, end in batches["failed"]]
         for result in results
-        if (batches := result.get("batch_results"))
-        and batches["failed"]
-        and (batches["successful"] or not full_refresh)
+        if (batches := result.get("batch_results")) and batches["failed"]
+        if batches["successful"] or result["unique_id"] in continued
     }

@@ -52,6 +52,8 @@ def _digest(specs: Sequence[Spec]) -> str:
 def _fields(spec: Spec) -> dict[str, Any]:
     """The entry with all of its keys, as dbt hashes it."""
     fields = {key: spec.values.get(key) for key in (spec.kind, *KEYS[spec.kind])} | {"unrendered": spec.written}
+    if isinstance(fields.get("revision"), int):
+        fields["revision"] = str(fields["revision"])
     if spec.kind == "package":
         fields["install_prerelease"] = spec.values.get("install_prerelease", False)
     return fields | ({"name": spec.values["name"]} if spec.values.get("name") else {})

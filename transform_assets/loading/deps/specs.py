@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from transform_assets.graph.errors import ProjectError, did_you_mean
 from transform_assets.graph.secrets import MASK
+from transform_assets.loading.files import read_text
 from transform_assets.loading.yaml_files import read_yaml
 
 _GIT_KEYS = ("revision", "warn-unpinned", "subdirectory")
@@ -62,7 +65,13 @@ def declared_packages(folder: Path) -> list[dict[str, Any]]:
     content = read_yaml(folder / file, file)
     if content and "packages" not in content:
         raise ProjectError("The file has no `packages` key.", path=file, hint="List the packages under `packages:`.")
-    return checked_entries(content.get("packages"), file)
+    entries = checked_entries(content.get("packages"), file)
+    for index, entry in enumerate(entries):
+        if isinstance(entry.get("revision"), int | float):  # YAML reads the tag 1.10 as the number 1.1
+            text = yaml.load(read_text(folder / file, file), yaml.CBaseLoader)["packages"][index].get("revision")
+            if text not in (None, str(entry["revision"])):
+                entry["revision"] = text
+    return entries
 
 
 def checked_entries(entries: Any, file: str) -> list[dict[str, Any]]:
