@@ -10,6 +10,7 @@ from history import SOURCE, load, model, stored
 TIMED = {"models/_sources.yml": "sources: [{name: raw, schema: raw, tables: [{name: t, config: {event_time: ts}}]}]"}
 DAYS = "--event-time-start 2024-01-{:02} --event-time-end 2024-01-{:02}".format
 IN_WINDOW = """ts >= '{{ var("partition_start", "1970-01-01") }}' and ts < '{{ var("partition_end", "9999-01-01") }}'"""
+TWO_A_DAY = "select n, cast(floor(n / 2.0) as integer) as n_days from generate_series(2, 15) as g(n)"
 WATERMARK = "{% if is_incremental() %} and ts > (select max(ts) from {{ this }}) {% endif %}"
 
 
@@ -46,11 +47,11 @@ def test_a_batch_replaces_its_window_and_no_other(project):
     assert "unfiltered gave 9 rows" in project.ta(f"run {DAYS(1, 4)}").output
     events(project, 3, 4)
     project.ta(f"run {DAYS(2, 4)}")
-    assert {name: ids(project, name) for name in models} == dict.fromkeys(models, [1, 3])
+    assert {name: ids(project, name) for name in models} == {name: [1, 3] for name in models}
     project.ta(f"run --empty {DAYS(1, 2)}")
-    assert {name: ids(project, name) for name in models} == dict.fromkeys(models, [1, 3])
+    assert {name: ids(project, name) for name in models} == {name: [1, 3] for name in models}
     project.ta(f"run --full-refresh {DAYS(3, 5)}")
-    assert {name: ids(project, name) for name in models} == dict.fromkeys(models, [3, 4])
+    assert {name: ids(project, name) for name in models} == {name: [3, 4] for name in models}
 
 
 def test_a_row_whose_time_moved_is_stored_once(project):
@@ -65,8 +66,8 @@ def test_a_row_whose_time_moved_is_stored_once(project):
 def test_a_plain_run_completes_the_last_stored_day_and_fills_those_after_it(project):
     today = datetime.now(UTC).date()
     project.write(TIMED | {"models/m.sql": microbatch(begin=str(today - timedelta(days=8)))})
-    rows = "select n as id, cast(date '{}' - cast(n / 2 - 0.25 as integer) as timestamp) as ts from generate_series(2, 15) g(n)"
-    project.sql("create table raw.t as " + rows.format(today).replace("n / 2", "n / 2.0"))
+    day = f"cast(date '{today}' - n_days as timestamp)"
+    project.sql(f"create table raw.t as select n as id, {day} as ts from ({TWO_A_DAY}) as g")
     project.ta("run")
     project.sql("delete from analytics.m where id < 11; delete from raw.t where id > 11")
     project.ta("run")
@@ -146,7 +147,7 @@ def test_a_model_that_filters_on_this_is_refused_before_it_erases_a_slice(projec
         outcome = project.ta(f"run {DAYS(day, day + 1)}", exit=1)
         assert outcome.statuses == dict.fromkeys(models, "error")
     assert """where ts >= '{{ var("partition_start",""" in outcome.output
-    assert {name: ids(project, name) for name in models} == dict.fromkeys(models, [1, 2, 3])
+    assert {name: ids(project, name) for name in models} == {name: [1, 2, 3] for name in models}
 
 
 def test_rows_that_no_batch_would_store_fail_their_batch(project):

@@ -3,9 +3,12 @@
 import random
 import subprocess
 import sys
+from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 
 import duckdb
+import psycopg
 import pytest
 import yaml
 
@@ -26,25 +29,22 @@ TABLE = Input("t", "raw.t", ("a", "b"))
 @pytest.fixture(scope="module")
 def connections(request):
     """Opens each warehouse on first use, with the tables of the data file in it."""
-    opened = {}
+    with ExitStack() as stack:
 
-    def connect(dialect):
-        if dialect not in opened:
+        @cache
+        def connect(dialect):
             if dialect == "duckdb":
-                connection = duckdb.connect()
+                connection = stack.enter_context(duckdb.connect())
             else:
-                import psycopg
-
-                connection = psycopg.connect(request.getfixturevalue("postgres_server"))
-            connection.execute("begin; create schema raw" if dialect == "duckdb" else "create schema raw")
+                output = stack.enter_context(request.getfixturevalue("postgres").database())
+                login = {key: output[key] for key in ("host", "port", "user", "password", "dbname")}
+                connection = stack.enter_context(psycopg.connect(autocommit=True, **login))
+            connection.execute("create schema raw")
             for table, columns in DATA["tables"].items():
                 connection.execute(f"create table raw.{table} ({columns})")
-            opened[dialect] = connection
-        return opened[dialect]
+            return connection
 
-    yield connect
-    for connection in opened.values():
-        connection.close()
+        yield connect
 
 
 def columns_of(connection, sql):

@@ -43,7 +43,7 @@ def test_keys_of_every_form_match_nulls(project):
     project.ta("run")
     load(project, "id, date, v", "(1, cast(null as date), 'b'), (null, date '2024-01-01', 'c')")
     project.ta("run")
-    assert {name: stored(project, name, "v") for name in names} == dict.fromkeys(names, [("b",), ("c",)])
+    assert {name: stored(project, name, "v") for name in names} == {name: [("b",), ("c",)] for name in names}
 
 
 @pytest.mark.parametrize("strategy", ["merge", "delete+insert"])

@@ -51,7 +51,9 @@ class ParseCache:
         self._stored = self._read() if project.settings.use_cache else {}
         self._used: dict[bytes, bytes] = {}
 
-    def get(self, key: bytes, compute: Callable[[], T], env_of: Callable[[T], Mapping[str, Any] | None] | None = None) -> T:
+    def get(
+        self, key: bytes, compute: Callable[[], T], env_of: Callable[[T], Mapping[str, Any] | None] | None = None
+    ) -> T:
         """The result stored under `key`, or else that of `compute`.
 
         `env_of` gives the environment variables that a result rests on, or None if it must not be kept at all.
@@ -103,5 +105,7 @@ class ParseCache:
 def _code_version() -> bytes:
     """Changes with the code that made the results, in a release or in a checkout."""
     top = Path(__file__).parent.parent
-    files = sorted(file for part in ("graph", "loading", "templating", "warehouse") for file in (top / part).rglob("*.py"))
+    files = sorted(
+        file for part in ("graph", "loading", "templating", "warehouse") for file in (top / part).rglob("*.py")
+    )
     return digest(*((file.name, (stat := file.stat()).st_size, stat.st_mtime_ns) for file in files))

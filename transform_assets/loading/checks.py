@@ -1,5 +1,7 @@
 """What must hold of a project's finished nodes, each alone and all together."""
 
+from datetime import datetime
+
 from transform_assets.graph.errors import TaError
 from transform_assets.graph.nodes import REFABLE, Kind, Node
 from transform_assets.graph.partitions import partitioning_of
@@ -39,12 +41,16 @@ def _check_model(draft: Draft) -> None:
         partitioning_of(node)
     except TaError as error:
         raise draft.blame("microbatch" if config.is_microbatch else "meta", error.message, error.hint) from None
+    if config.is_microbatch:
+        config["begin"] = datetime.fromisoformat(str(config["begin"]))
 
 
 def _check_contract(draft: Draft) -> None:
     node = draft.node
     if node.config.materialized == "incremental" and node.config["on_schema_change"] not in _SCHEMA_CHANGES:
-        message = f"An incremental model with a contract cannot have on_schema_change '{node.config['on_schema_change']}'."
+        message = (
+            f"An incremental model with a contract cannot have on_schema_change '{node.config['on_schema_change']}'."
+        )
         raise draft.blame("on_schema_change", message, f"Set it to {' or '.join(_SCHEMA_CHANGES)}.")
     if node.language != "sql":
         raise draft.blame("contract", "Only a SQL model can enforce a contract.", "Remove `contract`.")
@@ -55,7 +61,11 @@ def _check_contract(draft: Draft) -> None:
 
 def _check_snapshot(draft: Draft) -> None:
     config = draft.node.config
-    for key in ("strategy", "unique_key", *{"check": ["check_cols"], "timestamp": ["updated_at"]}.get(config["strategy"], ())):
+    for key in (
+        "strategy",
+        "unique_key",
+        *{"check": ["check_cols"], "timestamp": ["updated_at"]}.get(config["strategy"], ()),
+    ):
         if not config[key]:
             raise draft.blame("config", f"The snapshot '{draft.node.name}' has no `{key}`.", "Add it to its config.")
     if config["strategy"] == "timestamp" and config["check_cols"]:
@@ -119,7 +129,9 @@ def _relations(parser: Parser, node: Node) -> list[tuple[str, str]]:
     if node.version is not None and node.version == node.latest_version:
         pointer = node.config["latest_version_pointer"]
         default = parser.project.flags.get("latest_version_pointer_enabled_by_default")
-        aliases += [pointer["alias"] or node.name] if (default if pointer["enabled"] is None else pointer["enabled"]) else []
+        aliases += (
+            [pointer["alias"] or node.name] if (default if pointer["enabled"] is None else pointer["enabled"]) else []
+        )
     folds = parser.templates.warehouse_class.dialect.ignores_case or not all(node.quoting)
     names = [f"{node.database}.{node.schema}.{alias}" for alias in aliases]
     return [(name, name.lower() if folds else name) for name in names]

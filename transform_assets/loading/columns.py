@@ -7,10 +7,23 @@ from transform_assets.graph.nodes import ColumnInfo
 from transform_assets.loading.entries import Entry
 
 CONSTRAINT_TYPES = ("check", "not_null", "unique", "primary_key", "foreign_key", "custom")
-COLUMN_KEYS = frozenset(
-    {"name", "description", "data_type", "quote", "constraints", "meta", "tags", "config", "tests", "data_tests"}
-    | {"docs", "granularity", "dimension", "entity"}
-)
+_OWN_KEYS = {
+    "name",
+    "description",
+    "data_type",
+    "quote",
+    "constraints",
+    "meta",
+    "tags",
+    "config",
+    "tests",
+    "data_tests",
+}
+_SEMANTIC_ROLES: dict[str, dict[str, Any]] = {
+    "dimension": {"is_partition": False, "validity_params": None},
+    "entity": {},
+}
+COLUMN_KEYS = _OWN_KEYS | {"docs", "granularity", *_SEMANTIC_ROLES}
 
 
 def read_columns(entries: Iterable[Entry]) -> dict[str, ColumnInfo]:
@@ -27,8 +40,12 @@ def _column(entry: Entry) -> ColumnInfo:
     if "config" in data or "meta" in data or "tags" in data:
         column.meta = entry.mapping("meta") | entry.child("config").mapping("meta")
         column.tags = column_tags(entry)
-    if not data.keys() <= COLUMN_KEYS or "granularity" in data:
-        column.properties = {key: value for key, value in data.items() if key == "granularity" or key not in COLUMN_KEYS}
+    if not data.keys() <= _OWN_KEYS:
+        column.properties = {key: value for key, value in data.items() if key not in _OWN_KEYS}
+        for key, defaults in _SEMANTIC_ROLES.items():
+            if isinstance(role := data.get(key), dict):
+                described = {"name": column.name, "description": column.description, "label": None, "config": {}}
+                column.properties[key] = described | defaults | role
     return column
 
 

@@ -138,5 +138,7 @@ def read_entry(path: Path, shown: str) -> Entry:
     """A settings file that is in no resource folder. A missing one is empty."""
     text = read_text(path, shown) if path.exists() else ""
     data = top_mapping(parse_yaml(text, shown), shown)
-    file = SourceFile(Package(name="", root=path.parent, config={}), path.name, path.name, shown, path.stem, path.suffix)
+    file = SourceFile(
+        Package(name="", root=path.parent, config={}), path.name, path.name, shown, path.stem, path.suffix
+    )
     return Entry(file, text, (), data, data)

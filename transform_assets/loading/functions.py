@@ -33,7 +33,9 @@ def _signature(entry: Entry) -> dict[str, Any]:
     for item in entry.children("arguments"):
         default = item.data.get("default_value")
         if default is None and arguments and arguments[-1]["default_value"] is not None:
-            raise item.error(f"The argument '{item.name}' has no default, but follows one that has.", hint="Move it up.")
+            raise item.error(
+                f"The argument '{item.name}' has no default, but follows one that has.", hint="Move it up."
+            )
         arguments.append({"name": item.name, **_typed(item), "default_value": default})
     return {"arguments": arguments, "returns": _typed(entry.child("returns")) if entry.mapping("returns") else None}
 
@@ -44,7 +46,9 @@ def _typed(entry: Entry) -> dict[str, Any]:
 
 def _absorb(parser: Parser, owner: Draft, entry: Entry, functions: list[Draft]) -> dict[str, Any]:
     name, node = entry.require("defined_in", str), owner.node
-    others = {draft.node.name: draft for draft in functions if draft.node.package == node.package and draft is not owner}
+    others = {
+        draft.node.name: draft for draft in functions if draft.node.package == node.package and draft is not owner
+    }
     if name not in others:
         raise entry.error(f"There is no other function file '{name}'.", "defined_in", hint=did_you_mean(name, others))
     if others[name] not in parser.drafts:

@@ -90,7 +90,9 @@ def _split(owner: Entry, key: str, index: int, written: Any) -> tuple[str, Entry
         case _:
             raise owner.error(f"A test cannot be {describe(written)}.", key, index, hint=_SHAPE)
     if not isinstance(data, dict):
-        raise owner.error(f"The arguments of `{name}` must be a mapping, but are {describe(data)}.", key, index, hint=_SHAPE)
+        raise owner.error(
+            f"The arguments of `{name}` must be a mapping, but are {describe(data)}.", key, index, hint=_SHAPE
+        )
     return str(name), Entry(owner.file, owner.source, keys, data, data)
 
 
@@ -159,7 +161,11 @@ def _parse(parser: Parser, draft: Draft, subject: Subject, config: Layer | None)
     if macro:
         node.macros = [macro.unique_id]
     elif draft.entry and node.config.enabled:  # As in dbt, only the test itself fails, when it is run.
-        known = [each.removeprefix("test_") for owner in {namespace or "dbt", node.package} for each in macros.names_in(owner)]
+        known = [
+            each.removeprefix("test_")
+            for owner in {namespace or "dbt", node.package}
+            for each in macros.names_in(owner)
+        ]
         hint = did_you_mean(node.test.name, known) or "Define it, or install its package with `ta deps`."
         parser.warn("GenericTestNotFound", f"There is no generic test '{node.test.name}'. {hint}", draft.entry)
 

@@ -23,7 +23,9 @@ def link(project: Project) -> None:
             hint = did_you_mean(node.group, project.groups) or "Define it under `groups:` in a properties file."
             problems.errors.append(error_at(project, node, node.group, f"There is no group '{node.group}'.", hint))
         if node.deprecation_date and _has_passed(project, node.deprecation_date):
-            message = f"{_label(node)} has passed its deprecation date, {node.deprecation_date[:10]}. Remove or disable it."
+            message = (
+                f"{_label(node)} has passed its deprecation date, {node.deprecation_date[:10]}. Remove or disable it."
+            )
             project.warnings.append(LoadWarning("DeprecatedModel", message))
         if node.orphaned:
             node.config["enabled"] = False

@@ -20,9 +20,9 @@ from transform_assets.loading import (
     macros,
     mesh,
     metrics,
-    primary_keys,
     naming,
     patches,
+    primary_keys,
     properties,
     seeds,
     semantic_models,
@@ -132,7 +132,9 @@ def _sort_warnings(project: Project, problems: Problems) -> None:
     project.warnings = [warning for warning, level in levels.items() if level == "warn"]
     for warning, level in levels.items():
         if level == "error":
-            problems.errors.append(ProjectError(warning.message, hint=f"The warning {warning.name} is set to be an error."))
+            problems.errors.append(
+                ProjectError(warning.message, hint=f"The warning {warning.name} is set to be an error.")
+            )
 
 
 @contextmanager
@@ -143,5 +145,8 @@ def _collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():  # Moves them to the oldest generation, sparing the walk that is now due.
+            gc.freeze()
+            gc.unfreeze()
         if was_enabled:
             gc.enable()

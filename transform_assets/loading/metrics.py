@@ -3,10 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
+from transform_assets.graph.config import Config
 from transform_assets.graph.errors import did_you_mean
 from transform_assets.graph.nodes import Kind, Node, Ref
 from transform_assets.loading.entries import Entry, listed
-from transform_assets.loading.naming import name_node
+from transform_assets.loading.naming import Namer
 from transform_assets.loading.parser import Draft, Parser
 from transform_assets.loading.semantic_models import Shape, embedded_name, shaped
 
@@ -95,7 +96,10 @@ def _aggregation(entry: Entry, model: Entry | None) -> Shape:
         "semantic_model": embedded_name(model),
         "agg": entry.text("agg").lower(),
         "agg_params": shaped(entry, "percentile")
-        | {"use_discrete_percentile": percentile == "discrete", "use_approximate_percentile": percentile == "continuous"},
+        | {
+            "use_discrete_percentile": percentile == "discrete",
+            "use_approximate_percentile": percentile == "continuous",
+        },
         "agg_time_dimension": entry.data.get("agg_time_dimension") or model.data.get("agg_time_dimension"),
         "non_additive_dimension": non_additive | {"window_groupings": fixed.texts("group_by")} if fixed.data else None,
     }
@@ -187,9 +191,9 @@ def read_saved_queries(parser: Parser) -> None:
 
 
 def _export(parser: Parser, query: Node, entry: Entry) -> Shape:
-    config = type(query.config)(query.config | entry.mapping("config"))
+    config = Config(query.config | entry.mapping("config"))
     target = replace(query, name=entry.name, alias=entry.name, config=config)
-    name_node(parser, target)
+    Namer(parser).name(target)
     return {
         "name": entry.name,
         "config": {

@@ -1,54 +1,78 @@
 """The database, schema and alias of each node."""
 
-from transform_assets.graph.nodes import BUILDABLE, Kind, Node
-from transform_assets.loading.parser import Parser
+import re
+from functools import cache
+
+from transform_assets.graph.errors import TaError
+from transform_assets.graph.nodes import BUILDABLE, Kind, Macro, Node
+from transform_assets.loading.parser import Draft, Parser
 from transform_assets.templating.parsing import generate_name
+
+_SECOND_PARAMETER = re.compile(r"[^(]*\([^,()]*,\s*(\w+)")
 
 
 def name_relations(parser: Parser) -> None:
+    """A naming macro that fails does so for every node, so its first error ends the pass."""
+    namer = Namer(parser)
     for draft in parser.drafts:
         node = draft.node
-        with parser.problems:
-            if node.kind is Kind.SOURCE:
-                _name_source(parser, node)
-            else:
-                name_node(parser, node)
-                if is_stored(parser, node):
-                    node.relation_name = parser.templates.warehouse_class.relation_of(node).render()
+        if node.kind is Kind.SOURCE:
+            with parser.problems:
+                _name_source(parser, draft)
+        else:
+            namer.name(node)
+            if _is_stored(parser, node):
+                node.relation_name = parser.templates.warehouse_class.relation_of(node).render()
 
 
-def is_stored(parser: Parser, node: Node) -> bool:
+def _is_stored(parser: Parser, node: Node) -> bool:
     if node.kind is Kind.TEST:
         stores = node.config["store_failures"]
         return bool(parser.project.settings.store_failures if stores is None else stores)
     return node.kind in BUILDABLE and not node.is_ephemeral
 
 
-def name_node(parser: Parser, node: Node) -> None:
-    """Without an override, the built-in macros' rules are applied directly, which is many times faster."""
-    templates, config, target = parser.templates, node.config, parser.project.target
-    overridden = templates.macros.overridden
-    database, schema, alias = config.get("database"), config.get("schema"), config.get("alias")
-    if overridden("generate_database_name", node.package):
-        node.database = generate_name(templates, "database", database, node)
-    elif database is not None:
-        node.database = database.strip()
-    if overridden("generate_schema_name", node.package):
-        node.schema = generate_name(templates, "schema", schema, node)
-    elif schema is not None:
-        node.schema = f"{target.schema}_{schema.strip()}"
-    if overridden("generate_alias_name", node.package) or node.version is not None:
-        node.alias = generate_name(templates, "alias", alias, node)
-    elif alias:
-        node.alias = alias.strip()
-    if node.kind is Kind.SNAPSHOT:
-        node.database = config["target_database"] or node.database
-        node.schema = config["target_schema"] or node.schema
+class Namer:
+    """Calls the generate_*_name macros: once per custom name where they don't look at the node."""
+
+    def __init__(self, parser: Parser):
+        self._templates = parser.templates
+        self._known: dict[tuple[str, str, str | None], str] = {}
+        self._reads_node = cache(self._macro_reads_node)
+
+    def name(self, node: Node) -> None:
+        config = node.config
+        node.database = self._generate("database", config.get("database"), node)
+        node.schema = self._generate("schema", config.get("schema"), node)
+        is_overridden = self._templates.macros.overridden("generate_alias_name", node.package)
+        if is_overridden or config.get("alias") or node.version is not None:
+            node.alias = generate_name(self._templates, "alias", config.get("alias"), node)
+        if node.kind is Kind.SNAPSHOT:
+            node.database = config["target_database"] or node.database
+            node.schema = config["target_schema"] or node.schema
+
+    def _generate(self, part: str, custom: str | None, node: Node) -> str:
+        key = part, node.package, custom
+        if key not in self._known or self._reads_node(part, node.package):
+            self._known[key] = generate_name(self._templates, part, custom, node)
+        return self._known[key]
+
+    def _macro_reads_node(self, part: str, package: str) -> bool:
+        name = f"generate_{part}_name"
+        macro = self._templates.macros.find(name, package)
+        if not isinstance(macro, Macro):
+            return self._templates.macros.overridden(name, package)
+        parameter = _SECOND_PARAMETER.match(macro.sql)
+        return not parameter or len(re.findall(rf"\b{parameter[1]}\b", macro.sql)) > 1
 
 
-def _name_source(parser: Parser, node: Node) -> None:
+def _name_source(parser: Parser, draft: Draft) -> None:
     """The project's quoting shows in a source's `relation_name`, though not in the SQL that reads it."""
-    relation = parser.templates.warehouse_class.relation_of(node)
+    node = draft.node
+    try:
+        relation = parser.templates.warehouse_class.relation_of(node)
+    except TaError as error:
+        raise draft.blame("meta", error.message, error.hint) from None
     policy = parser.project.quoting._asdict()
     own = {part: quoted for part, quoted in node.properties["quoting"].items() if part in policy and quoted is not None}
     node.relation_name = relation.quote(**policy | own).render()

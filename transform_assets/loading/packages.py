@@ -14,9 +14,10 @@ def installed_folders(project: Project) -> list[Path]:
     folders = [folder for folder in folders if not folder.name.startswith(("__", "."))]
     count = len(declared_packages(project.root))
     locked = read_entry(project.root / "package-lock.yml", "package-lock.yml").children("packages") if count else []
-    if len(folders) < max(count, len(locked)):
+    needed = len(locked) or count
+    if len(folders) < needed:
         missing = sorted({entry.text("name") for entry in locked} - {"", *(folder.name for folder in folders)})
-        message = f"The project needs {max(count, len(locked))} package(s), but {install_path} holds {len(folders)}"
+        message = f"The project needs {needed} package(s), but {install_path} holds {len(folders)}"
         message += f": it lacks {', '.join(missing)}." if missing else "."
         raise ProjectError(message, path=packages_file(project.root), hint="Run `ta deps`.")
     return folders

@@ -103,6 +103,8 @@ class Parser:
         """A node that one YAML entry defines whole."""
         description = entry.text("description")
         layer = Layer.of_config(entry)
+        if "description" not in entry.data and kind in (Kind.SEMANTIC_MODEL, Kind.SAVED_QUERY):
+            properties["description"] = None
         draft = self.add(kind, entry.name, entry.file, description=description, properties=properties, **fields)
         draft.entry = entry
         self.configure(draft, layer._replace(unrendered=layer.values))

@@ -67,7 +67,9 @@ def _find(parser: Parser, entry: Entry, name: str, kind: Kind) -> list[Draft]:
     """The enabled node of that name in the entry's package, or else in another; failing that, its disabled ones."""
     package = entry.file.package.name
     family = REFABLE if kind in REFABLE else {kind}
-    named = [draft for draft in parser.by_name.get(name, ()) if draft.node.kind in family and draft.node.version is None]
+    named = [
+        draft for draft in parser.by_name.get(name, ()) if draft.node.kind in family and draft.node.version is None
+    ]
     own = sorted((draft for draft in named if draft.node.package == package), key=lambda d: d.node.kind is not kind)
     enabled = [draft for draft in (*own, *named) if draft.node.config.enabled]
     if enabled and (enabled[0] in own or not (own and enabled[0].node.patch_path)):
@@ -77,7 +79,9 @@ def _find(parser: Parser, entry: Entry, name: str, kind: Kind) -> list[Draft]:
 
 def _warn_no_node(parser: Parser, entry: Entry, name: str, section: str) -> None:
     hint = did_you_mean(name, parser.by_name)
-    parser.warn("NoNodeForYamlKey", f"`{section}` describes '{name}', but no file defines it. {hint or ''}".strip(), entry)
+    parser.warn(
+        "NoNodeForYamlKey", f"`{section}` describes '{name}', but no file defines it. {hint or ''}".strip(), entry
+    )
 
 
 def _layer(entry: Entry) -> Layer:
@@ -86,7 +90,7 @@ def _layer(entry: Entry) -> Layer:
     if twice := at_top.keys() & layer.values.keys():
         key = min(twice)
         raise entry.error(f"`{key}` is set both here and under `config`.", key, hint="Keep the one under `config`.")
-    return Layer({**layer.values, **at_top}, {**layer.unrendered, **at_top}, layer.blame) if at_top else layer
+    return layer._replace(values={**layer.values, **at_top}) if at_top else layer
 
 
 def _patch(parser: Parser, draft: Draft, entry: Entry, layer: Layer, columns: Sequence[Entry]) -> None:
@@ -100,7 +104,13 @@ def _patch(parser: Parser, draft: Draft, entry: Entry, layer: Layer, columns: Se
     node.columns = read_columns(columns)
     if layer.values or node.version is not None:
         draft.configured_by = package
-        parser.configure(draft, *([python_default(draft)] if node.language == "python" and node.kind is Kind.MODEL else []), layer)
+        # dbt merges what is written into what it came to, so that lists appear twice. Its manifests must compare equal.
+        as_written = (
+            parser.project.flags["state_modified_compare_more_unrendered_values"] and node.kind is not Kind.TEST
+        )
+        layer = layer._replace(unrendered=_deep_merge(layer.values, layer.unrendered if as_written else {}))
+        is_python = node.language == "python" and node.kind is Kind.MODEL
+        parser.configure(draft, *([python_default(draft), layer] if is_python else [layer]))
 
 
 def _patch_model(parser: Parser, draft: Draft, entry: Entry, version: Entry) -> None:
@@ -146,7 +156,9 @@ def _patch_version(parser: Parser, entry: Entry, version: Entry, latest: Version
     file_name = version.text("defined_in") or f"{entry.name}_v{number}"
     columns = version_columns(entry, version)
     found = (_find(parser, entry, name, Kind.MODEL) for name in (file_name, *[entry.name] * (number == latest)))
-    draft = next((d for drafts in found for d in drafts if (d.node.package, d.node.kind) == (package, Kind.MODEL)), None)
+    draft = next(
+        (d for drafts in found for d in drafts if (d.node.package, d.node.kind) == (package, Kind.MODEL)), None
+    )
     if draft is None:
         _warn_no_node(parser, version, file_name, "versions")
     else:
@@ -158,18 +170,18 @@ def _patch_version(parser: Parser, entry: Entry, version: Entry, latest: Version
         node.fqn[-1:] = [entry.name, f"v{number}"]
         shared, own = _layer(entry), Layer.of_config(version)
         values = _deep_merge(shared.values, own.values)
-        _patch(parser, draft, entry, Layer(values, _deep_merge(values, own.unrendered), entry.blame), columns)
+        _patch(parser, draft, entry, Layer(values, own.unrendered, entry.blame), columns)
         node.description = version.text("description") or node.description
         if "access" in version.data and "access" not in values:
             node.access = version.choice("access", ("private", "protected", "public"))
         _patch_model(parser, draft, entry, version)
-    has_own_tests = version.data.get("data_tests", version.data.get("tests")) is not None
+    has_own_tests = version.data.get("tests") or version.data.get("data_tests") is not None
     subject = Subject.of_node(entry, "models", draft.node if draft else None, number)
     add_tests(parser, subject, version if has_own_tests else entry, columns)
 
 
 def _deep_merge(base: Any, over: Any) -> Any:
-    """How dbt lays a version's config over the model's."""
+    """Mappings merge, lists join with the newer items first, and all else replaces."""
     if isinstance(base, dict) and isinstance(over, dict):
         return base | {key: _deep_merge(base.get(key), value) for key, value in over.items()}
-    return over + base if isinstance(base, list) and isinstance(over, list) and over != base else over
+    return over + base if isinstance(base, list) and isinstance(over, list) else over

@@ -72,7 +72,9 @@ def _find_profile(name: str, project_file: Entry, around: Surroundings) -> Entry
         if name in profiles.data:
             return profiles.child(name)
         known += map(str, profiles.data)
-    hint = f"Add it there, point --profiles-dir at its folder, or remove `profile:` to use a DuckDB file in {around.root}."
+    hint = (
+        f"Add it there, point --profiles-dir at its folder, or remove `profile:` to use a DuckDB file in {around.root}."
+    )
     message = f"The profile '{name}' was not found in {' or '.join(map(str, files))}."
     raise project_file.error(message, "profile", hint=did_you_mean(name, known) or hint)
 

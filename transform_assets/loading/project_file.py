@@ -69,13 +69,17 @@ def read_package_only(folder: Path, settings: Settings) -> Package:
     plain = {key: value for key, value in written.data.items() if not isinstance(value, dict)}
     env = environment(settings.working_dir or folder.resolve())
     renderer = ValueRenderer(settings, env, settings.vars, {"target": defaultdict(str)}, vars_required=False)
-    entry = _read_package(replace(written, data=plain), folder.resolve(), renderer, replace(settings, version_check=False))
+    entry = _read_package(
+        replace(written, data=plain), folder.resolve(), renderer, replace(settings, version_check=False)
+    )
     return entry.file.package
 
 
 def _project_file(root: Path) -> Entry:
     if not (root / FILE).is_file():
-        raise ProjectError(f"There is no {FILE} in {root}.", hint="Go to a project, pass --project-dir, or run `ta init`.")
+        raise ProjectError(
+            f"There is no {FILE} in {root}.", hint="Go to a project, pass --project-dir, or run `ta init`."
+        )
     return read_entry(root / FILE, FILE)
 
 
@@ -116,7 +120,9 @@ def _read_root(around: Surroundings, *, vars_required: bool) -> tuple[Project, E
         packages={package.name: package},
         quoting=Quoting(*(quoting.get(part, bool) is not False for part in Quoting._fields)),
         flags=_FLAGS | flags.data,
-        dispatch={item.require("macro_namespace", str): item.texts("search_order") for item in entry.children("dispatch")},
+        dispatch={
+            item.require("macro_namespace", str): item.texts("search_order") for item in entry.children("dispatch")
+        },
         query_comment=_query_comment(entry),
         selectors=_selectors(read_entry(around.root / "selectors.yml", "selectors.yml").rendered(renderer)),
     )

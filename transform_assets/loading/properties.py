@@ -21,7 +21,16 @@ _SECTIONS = (
 _PROJECT_KEYS = (
     *(*SOURCE_PATHS, *RUN_HOOKS, *_SECTIONS, "tests", "docs-paths", "asset-paths", "source-paths", "data-paths"),
     *("name", "version", "config-version", "profile", "target-path", "log-path", "packages-install-path", "osi-paths"),
-    *("clean-targets", "quoting", "dispatch", "vars", "flags", "query-comment", "require-dbt-version", "restrict-access"),
+    *(
+        "clean-targets",
+        "quoting",
+        "dispatch",
+        "vars",
+        "flags",
+        "query-comment",
+        "require-dbt-version",
+        "restrict-access",
+    ),
 )
 # These hold Jinja that is rendered later, with more at hand than the properties file has.
 _LATE = HOOK_KEYS | {"description", "tests", "data_tests", "loaded_at_query"}
@@ -49,7 +58,11 @@ def _read_file(parser: Parser, file: SourceFile) -> None:
         for entry in top.children(section) if section in _SECTIONS else ():
             with parser.problems:
                 entry.require("name", str)
-                rendered = entry if is_plain else entry.rendered(parser.renderer(file.package.name), partial(_is_late, section))
+                rendered = (
+                    entry
+                    if is_plain
+                    else entry.rendered(parser.renderer(file.package.name), partial(_is_late, section))
+                )
                 parser.entries[section].append(rendered)
 
 

@@ -22,7 +22,9 @@ def parse_python(draft: Draft) -> None:
     if not tree.body:
         return
     _check_signature(draft, tree)
-    keys_read: dict[str, list[Any]] = {}
+    keys_read: dict[str, list[Any]] = {
+        f"{keys}_{part}": [] for keys in _KEY_READERS.values() for part in ("used", "defaults")
+    }
     calls = [item for item in ast.walk(tree) if isinstance(item, ast.Call) and isinstance(item.func, ast.Attribute)]
     for call in sorted(calls, key=lambda call: (call.lineno, call.col_offset)):
         name = ast.unparse(call.func)
@@ -38,12 +40,12 @@ def parse_python(draft: Draft) -> None:
             case ("dbt.config", [], values) | ("dbt.config", [dict(values)], _):
                 draft.calls.append(Layer(values, values, draft.blame))
             case _, [str(key), *default], options if name in _KEY_READERS and len(default) < 2:
-                keys_read.setdefault(f"{_KEY_READERS[name]}_used", []).append(key)
+                keys_read[f"{_KEY_READERS[name]}_used"].append(key)
                 fallback = default[0] if default else options.get("default")
-                keys_read.setdefault(f"{_KEY_READERS[name]}_defaults", []).append(fallback)
+                keys_read[f"{_KEY_READERS[name]}_defaults"].append(fallback)
             case _:
                 raise _error(draft, f"{name}() does not take these arguments.", call.lineno)
-    if keys_read:
+    if any(keys_read.values()):
         draft.calls.append(Layer(keys_read, keys_read, draft.blame))
 
 
@@ -64,7 +66,9 @@ def _literals(draft: Draft, name: str, call: ast.Call) -> tuple[list[Any], dict[
         positional = [ast.literal_eval(argument) for argument in call.args]
         named = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
     except (ValueError, TypeError):
-        hint = "Write them out as plain strings, numbers, lists or dictionaries: they are read without running the code."
+        hint = (
+            "Write them out as plain strings, numbers, lists or dictionaries: they are read without running the code."
+        )
         raise _error(draft, f"The arguments of {name}() must be literals.", call.lineno, hint) from None
     return positional, {**named.pop(None, {}), **{key: value for key, value in named.items() if key}}
 

@@ -30,7 +30,15 @@ def parse_node(parser: Parser, draft: Draft, test_config: Layer | None = None) -
         as_written = parsed.configs and not node.test and parser.project.flags[_COMPARE_UNRENDERED]
         return parsed, unrendered_call(node.raw_code) if as_written else {}
 
-    key = (node.unique_id, node.original_file_path, node.raw_code, node.checksum, node.test, node.tags, node.description)
+    key = (
+        node.unique_id,
+        node.original_file_path,
+        node.raw_code,
+        node.checksum,
+        node.test,
+        node.tags,
+        node.description,
+    )
     try:
         parsed, written = _cached(parser, compute, *key) if has_jinja(node.raw_code) else (Parsed(), {})
     except TaError as error:
@@ -79,4 +87,6 @@ def _note(parser: Parser, node: Node, parsed: Parsed) -> None:
     node.vars_read |= parsed.vars_read
     node.env_read |= parsed.env_read
     for warning in parsed.warnings:
-        parser.project.warnings.append(LoadWarning("JinjaLogWarning", f"{parser.project.display_path(node)}: {warning}"))
+        parser.project.warnings.append(
+            LoadWarning("JinjaLogWarning", f"{parser.project.display_path(node)}: {warning}")
+        )

@@ -14,7 +14,10 @@ Shape = dict[str, Any]
 def shaped(entry: Entry, *optional: str, **defaults: Any) -> Shape:
     """These keys of an entry. Those that it lacks are None, or have their default."""
     data = entry.data
-    return {key: default if data.get(key) is None else data[key] for key, default in (dict.fromkeys(optional) | defaults).items()}
+    return {
+        key: default if data.get(key) is None else data[key]
+        for key, default in (dict.fromkeys(optional) | defaults).items()
+    }
 
 
 def embedded_name(model: Entry) -> str | None:
@@ -37,8 +40,10 @@ def read_semantic_models(parser: Parser) -> None:
 
 def _on_its_own(model: Entry, name: str) -> Shape:
     """An embedded semantic model, as it would be written under `semantic_models`."""
-    setting = model.child("semantic_model") if isinstance(model.data["semantic_model"], dict) else None
-    config = setting.mapping("config") | {k: v for k, v in setting.data.items() if k in ("enabled", "group")} if setting else {}
+    config: Shape = {}
+    if isinstance(model.data["semantic_model"], dict):
+        setting = model.child("semantic_model")
+        config = setting.mapping("config") | ({"group": setting.text("group")} if setting.text("group") else {})
     elements: dict[str, list[Shape]] = {"dimension": [], "entity": []}
     for column in model.children("columns"):
         for key, found in elements.items():
@@ -101,7 +106,9 @@ def _measure(owner: Node, entry: Entry) -> Shape:
     if measure["agg_params"]:
         measure["agg_params"] = aggregation_parameters(entry.child("agg_params"))
     if measure["non_additive_dimension"]:
-        measure["non_additive_dimension"] = shaped(entry.child("non_additive_dimension"), "name", "window_choice", window_groupings=[])
+        measure["non_additive_dimension"] = shaped(
+            entry.child("non_additive_dimension"), "name", "window_choice", window_groupings=[]
+        )
     return measure | {"agg": entry.require("agg", str).lower(), "create_metric": False}
 
 
@@ -118,4 +125,8 @@ def _dimension(owner: Node, entry: Entry) -> Shape:
             "validity_params": shaped(validity, is_start=False, is_end=False) if validity.data else None,
         }
     kind = entry.choice("type", ("categorical", "time"))
-    return _element(owner, entry) | shaped(entry, "metadata", is_partition=False) | {"type": kind, "type_params": parameters}
+    return (
+        _element(owner, entry)
+        | shaped(entry, "metadata", is_partition=False)
+        | {"type": kind, "type_params": parameters}
+    )

@@ -1,5 +1,6 @@
 """Sources, and the overrides that one package lays over another's."""
 
+from dataclasses import replace
 from typing import Any
 
 from transform_assets.graph.nodes import Kind, Quoting, SourceTable
@@ -10,7 +11,17 @@ from transform_assets.loading.generic_tests import Subject, add_tests
 from transform_assets.loading.parser import Parser
 from transform_assets.loading.properties import warn_of_typos
 
-_SHARED_KEYS = {"name", "description", "meta", "tags", "config", "quoting", "freshness", "loaded_at_field", "loaded_at_query"}
+_SHARED_KEYS = {
+    "name",
+    "description",
+    "meta",
+    "tags",
+    "config",
+    "quoting",
+    "freshness",
+    "loaded_at_field",
+    "loaded_at_query",
+}
 _SOURCE_KEYS = _SHARED_KEYS | {"database", "schema", "loader", "tables", "overrides"}
 _TABLE_KEYS = _SHARED_KEYS | {"identifier", "columns", "tests", "data_tests", "external", "docs"}
 _NO_LIMIT = {"count": None, "period": None}
@@ -23,7 +34,9 @@ def read_sources(parser: Parser) -> None:
         with parser.problems:
             warn_of_typos(parser, entry, _SOURCE_KEYS)
             if (package := entry.text("overrides")) and overrides.setdefault((package, entry.name), entry) is not entry:
-                raise entry.error(f"The source '{entry.name}' of '{package}' is overridden twice.", hint="Merge the two.")
+                raise entry.error(
+                    f"The source '{entry.name}' of '{package}' is overridden twice.", hint="Merge the two."
+                )
     unused = dict(overrides)
     for entry in parser.entries["sources"]:
         with parser.problems:
@@ -49,9 +62,10 @@ def _read_source(parser: Parser, source: Entry, override: Entry | None) -> None:
 def _overridden(entry: Entry, override: Entry | None) -> Entry:
     if override is None:
         return entry
-    changed = [key for key, value in override.data.items() if key != "tables" and (value is not None or key == "freshness")]
-    data, raw = ({key: values.get(key) for key in changed} for values in (override.data, override.raw))
-    return Entry(entry.file, entry.source, entry.keys, entry.data | data, entry.raw | raw)
+    changed = [
+        key for key, value in override.data.items() if key != "tables" and (value is not None or key == "freshness")
+    ]
+    return replace(entry, data=entry.data | {key: override.data[key] for key in changed})
 
 
 def _read_table(parser: Parser, source: Entry, table: Entry) -> None:
@@ -79,6 +93,7 @@ def _read_table(parser: Parser, source: Entry, table: Entry) -> None:
     draft.entry = table
     parser.configure(draft, layer)
     node = draft.node
+    node.tags = node.config["tags"] = layer.values["tags"]  # dbt_project.yml's tags do not reach sources.
     node.database = source.text("database") or node.database
     node.schema = source.text("schema") or source.name
     # The project's `quoting` does not reach sources.
@@ -131,7 +146,9 @@ def _freshness(places: tuple[Entry, ...]) -> dict[str, Any]:
         if "freshness" in place.data and place.data["freshness"] is None:
             limits = None
         elif given := place.mapping("freshness"):
-            limits = (limits or {}) | {key: value for key, value in given.items() if value is not None or key != "filter"}
+            limits = (limits or {}) | {
+                key: value for key, value in given.items() if value is not None or key != "filter"
+            }
     if limits is None:
         return {"freshness": None}
     return {"freshness": _complete(limits)} if limits.get("warn_after") or limits.get("error_after") else {}
@@ -150,6 +167,8 @@ def _loaded_at(source: Entry, table: Entry) -> dict[str, Any]:
         given = {key: entry.get(key, str) or config.get(key, str) for key in keys}
         if all(given.values()):
             raise entry.blame(keys[1], "Both `loaded_at_field` and `loaded_at_query` are set.", "Keep one of them.")
-        if any(given.values()) or keys[0] in entry.data:
+        if given["loaded_at_field"] or "loaded_at_field" in entry.data:
             chosen = given
+        elif given["loaded_at_query"]:  # A query wins over a field when freshness is measured.
+            chosen["loaded_at_query"] = given["loaded_at_query"]
     return chosen

@@ -36,7 +36,9 @@ def _read_unit_test(parser: Parser, entry: Entry, fixtures: Fixtures) -> None:
         model=model,
         given=[_fixture(parser, item, fixtures, item.require("input", str)) for item in entry.children("given")],
         expect=_fixture(parser, entry.child("expect"), fixtures, None),
-        overrides={key: overrides.mapping(key) for key in _OVERRIDES} if entry.data.get("overrides") is not None else {},
+        overrides={key: overrides.mapping(key) for key in _OVERRIDES}
+        if entry.data.get("overrides") is not None
+        else {},
     )
     versions = {key: entry.mapping("versions").get(key) for key in ("include", "exclude")}
     properties = {"versions": versions if entry.mapping("versions") else None}
@@ -65,12 +67,16 @@ def _models(parser: Parser, entry: Entry, name: str) -> list[Node]:
     models = [node for node in named if node.kind is Kind.MODEL and node.name == name]
     if not models:
         hint = did_you_mean(name, (draft.node.name for draft in parser.drafts if draft.node.kind is Kind.MODEL))
-        raise entry.error(f"The unit test '{entry.name}' is for the model '{name}', which was not found.", "model", hint=hint)
+        raise entry.error(
+            f"The unit test '{entry.name}' is for the model '{name}', which was not found.", "model", hint=hint
+        )
     models = [node for node in models if node.config.enabled] or models[:1]
     include, exclude = (list(map(str, listed(entry.mapping("versions").get(key)))) for key in ("include", "exclude"))
     if include and exclude:
         raise entry.error("`versions` has both `include` and `exclude`.", "versions", hint="Keep one of them.")
-    chosen = [node for node in models if str(node.version) not in exclude and (not include or str(node.version) in include)]
+    chosen = [
+        node for node in models if str(node.version) not in exclude and (not include or str(node.version) in include)
+    ]
     if not chosen and models[0].config.enabled:
         raise entry.error(f"`versions` matches no version of '{name}'.", "versions")
     return chosen
@@ -80,10 +86,14 @@ def _check_incremental(entry: Entry, test: UnitTest) -> None:
     incremental = test.overrides.get("macros", {}).get("is_incremental")
     if not isinstance(incremental, bool):
         hint = "Add `overrides: {macros: {is_incremental: false}}`, or true."
-        raise entry.error(f"'{test.model}' calls is_incremental(), so its unit test must say what that gives.", hint=hint)
+        raise entry.error(
+            f"'{test.model}' calls is_incremental(), so its unit test must say what that gives.", hint=hint
+        )
     if incremental and all(fixture.input != "this" for fixture in test.given):
         hint = "Add `- input: this` to `given`, with the rows that are stored already."
-        raise entry.error(f"The unit test runs '{test.model}' incrementally, but has no input `this`.", "given", hint=hint)
+        raise entry.error(
+            f"The unit test runs '{test.model}' incrementally, but has no input `this`.", "given", hint=hint
+        )
 
 
 def _fixture(parser: Parser, entry: Entry, fixtures: Fixtures, source: str | None) -> Fixture:
@@ -91,7 +101,9 @@ def _fixture(parser: Parser, entry: Entry, fixtures: Fixtures, source: str | Non
     rows: list[dict[str, Any]]
     if form == "dict":
         if name:
-            raise entry.error("A `fixture` file needs a `format`.", "fixture", hint="Add `format: csv` or `format: sql`.")
+            raise entry.error(
+                "A `fixture` file needs a `format`.", "fixture", hint="Add `format: csv` or `format: sql`."
+            )
         has_rows = entry.data.get("rows") is not None
         rows = [row.data for row in entry.children("rows")] if has_rows else _seed_rows(parser, entry, source)
     else:
@@ -130,7 +142,9 @@ def _csv_rows(text: str, delimiter: str = ",") -> list[dict[str, Any]]:
         raise ProjectError(f"The rows are not valid CSV: {error}.") from None
     for number, row in enumerate(rows, 1):
         if None in row:
-            raise ProjectError(f"Row {number} has more values than the header has names.", hint="Quote values with commas.")
+            raise ProjectError(
+                f"Row {number} has more values than the header has names.", hint="Quote values with commas."
+            )
     return [{column: value or None for column, value in row.items()} for row in rows]
 
 

@@ -68,7 +68,9 @@ class _Attempt:
             run.graph.nodes[step.tests[output]]: (output, spec)
             for output, spec in assets.check_specs_by_output_name.items()
         }
-        partitioned = (self._spec and self._spec.partitions_def) or any(spec.partitions_def for spec in assets.check_specs)
+        partitioned = (self._spec and self._spec.partitions_def) or any(
+            spec.partitions_def for spec in assets.check_specs
+        )
         self._asked = requested_range(context) if partitioned else None
         self._built: list[str] = []  # partitions
 

@@ -36,6 +36,11 @@ def macro(*names: str) -> Callable[[Function], Function]:
     return decorate
 
 
+def also_for(*adapters: str) -> Callable[[Function], Function]:
+    """Register a function as `<adapter>__name` too, where dbt has such a macro for overrides to call."""
+    return lambda function: macro(*(f"{adapter}__{function.__name__}" for adapter in adapters))(function)
+
+
 def dispatched(*names: str) -> Callable[[Function], Function]:
     """Register a function as `default__name`, and `name` as the macro that dispatches to it or to an override."""
 

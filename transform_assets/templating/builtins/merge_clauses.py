@@ -94,10 +94,11 @@ def _action(context: Context, clause: Clause, columns: Sequence[Column]) -> str:
             return _update(context, clause, columns)
         case "insert", "explicit":
             insert = clause.get("insert") or {}
-            return f"insert ({', '.join(listed(insert.get('columns')))}) values ({', '.join(map(str, listed(insert.get('values'))))})"
+            names, values = (", ".join(map(str, listed(insert.get(key)))) for key in ("columns", "values"))
+            return f"insert ({names}) values ({values})"
         case "insert", "by_name" | None:
-            names = [quote(column.name) for column in columns]
-            return f"insert ({', '.join(names)}) values ({', '.join(f'{SOURCE}.{name}' for name in names)})"
+            quoted = [quote(column.name) for column in columns]
+            return f"insert ({', '.join(quoted)}) values ({', '.join(f'{SOURCE}.{name}' for name in quoted)})"
         case "delete" | "do_nothing" as action, _:
             return str(action).replace("_", " ")
         case "error", _:

@@ -89,7 +89,8 @@ with dbt_changes as (
   end
 ),
 dbt_ended as (
-  select {key_list}, count(*) as dbt_versions, max({history.valid_from}) as dbt_start, max({history.valid_to}) as dbt_end
+  select {key_list}, count(*) as dbt_versions,
+    max({history.valid_from}) as dbt_start, max({history.valid_to}) as dbt_end
   from (
     select {key_fields}, {history.valid_from}, {history.valid_to} from {target_relation} where not {history.is_current}
   ) as versions

@@ -1,0 +1,183 @@
+"""The Jinja context and macro lookup, as projects and packages use them."""
+
+import pytest
+
+TOOLS = {
+    "packages.yml": "packages: [{local: tools}]",
+    "dbt_packages/tools/dbt_project.yml": "name: tools\nvars: {size: 1, colour: red}",
+    "dbt_packages/tools/macros/m.sql": """
+        {% macro label() %}{{ return(adapter.dispatch('label', 'tools')()) }}{% endmacro %}
+        {% macro default__label() %}tools-default{% endmacro %}
+        {% macro who() %}tools{% endmacro %}
+    """,
+}
+
+
+def value(project, expression, **options):
+    """What a macro prints for this expression, at run time."""
+    project.write(
+        {"macros/probe.sql": f"{{% macro probe() %}}{{{{ print('<' ~ ({expression}) ~ '>') }}}}{{% endmacro %}}"}
+    )
+    output = project.ta("run-operation probe", **options).output
+    return output[output.index("<") + 1 : output.rindex(">")]
+
+
+def test_dispatch_prefers_the_root_project_then_the_adapter(duck):
+    duck.write(TOOLS)
+    assert value(duck, "tools.label()") == "tools-default"
+    duck.write({"dbt_packages/tools/macros/own.sql": "{% macro duckdb__label() %}tools-duckdb{% endmacro %}"})
+    assert value(duck, "tools.label()") == "tools-duckdb"
+    duck.write({"macros/own.sql": "{% macro default__label() %}root{% endmacro %}"})
+    assert value(duck, "tools.label()") == "root"
+
+
+def test_a_dispatch_setting_lets_a_package_wrap_a_builtin(duck):
+    duck.write(TOOLS).write(
+        {
+            "dbt_project.yml": "name: shop\nprofile: shop\n"
+            "dispatch: [{macro_namespace: dbt, search_order: [tools, dbt]}]",
+            "dbt_packages/tools/macros/h.sql": """
+                {% macro default__length(renamed) %}1 + {{ dbt.default__length(renamed) }}{% endmacro %}
+            """,
+            "models/m.sql": """select {{ dbt.length(expression="'abc'") }} as n""",
+        }
+    )
+    duck.ta("run")
+    assert duck.sql("select n from analytics.m") == [(4,)]
+
+
+def test_bare_names_and_vars_resolve_through_the_nodes_package(duck):
+    duck.write(TOOLS).write(
+        {
+            "dbt_project.yml": "name: shop\nprofile: shop\nvars: {tools: {size: 2}}",
+            "macros/m.sql": "{% macro who() %}root{% endmacro %}",
+            "models/mine.sql": "select '{{ who() }}', {{ var('size', 0) }}",
+            "dbt_packages/tools/models/theirs.sql": "select '{{ who() }} {{ var('colour') }}', {{ var('size') }}",
+        }
+    )
+    duck.ta("run")
+    assert duck.sql("from analytics.mine") == [("root", 0)]
+    assert duck.sql("from analytics.theirs") == [("tools red", 2)]
+
+
+def test_ref_can_be_overridden_and_vars_hold_jinja(duck):
+    duck.write(
+        {
+            "dbt_project.yml": """{name: shop, profile: shop, vars: {parent: "{{ ref('a') }}"}}""",
+            "macros/ref.sql": "{% macro ref() %}{{ return(builtins.ref(*varargs, **kwargs).include(database=false)) }}"
+            "{% endmacro %}",
+            "models/a.sql": "select 1 as x",
+            "models/b.sql": "select x, '{{ var('parent') }}' as name from {{ var('parent') }}",
+        }
+    )
+    duck.ta("run -s +b")
+    assert duck.sql("from analytics.b") == [(1, '"analytics"."a"')]
+
+
+def test_query_results_are_agate_tables(project):
+    query = "run_query(\"select 1 as n, 2.5 as d, '' as s, date '2024-01-02' as day, true as b, 2 as n\")"
+    assert value(project, f"{query}.column_names") == "('n', 'd', 's', 'day', 'b', 'n_2')"
+    assert value(project, f"{query}.rows[0].values()") == "(1, Decimal('2.5'), '', datetime.date(2024, 1, 2), True, 2)"
+    assert value(project, f"{query}.columns['d'].values() | sum + {query}[0].n") == "3.5"
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("fromjson('{', 'bad') ~ tojson({'a': [1]}) ~ fromyaml('a: 1').a", 'bad{"a": [1]}1'),
+        ("zip([1], [2]) | list ~ set([1, 1]) ~ set(1, 'no')", "[(1, 2)]{1}no"),
+        ("local_md5('a')[:6] ~ modules.re.sub('a', 'b', 'aa') ~ modules.pytz.utc", "0cc175bbUTC"),
+        ("modules.datetime.date(2024, 1, 31) + modules.datetime.timedelta(days=1)", "2024-02-01"),
+        ("flags.WHICH ~ target.name ~ project_name ~ execute", "run-operationdevshopTrue"),
+        ("source('raw', 't') is mapping ~ source('raw', 't').get('metadata').type", "TrueRelation"),
+        ("graph.sources.values() | map(attribute='name') | list", "['t']"),
+        ("context['dbt']['type_int']() ~ ('probe' in context) ~ context.get('nothing')", "integerTrueNone"),
+        ("render('{{ 1 + 1 }}') ~ dates_in_range('20240131', '20240201')", "2['20240131', '20240201']"),
+    ],
+)
+def test_context_names(duck, expression, expected):
+    assert value(duck, expression) == expected
+
+
+def test_date_spine_has_a_row_per_period(project):
+    spine = """{{ dbt.date_spine('day', "cast('2024-01-30' as date)", "cast('2024-02-02' as date)") }}"""
+    project.write({"models/m.sql": spine}).ta("run")
+    assert project.sql("select cast(cast(date_day as date) as text) from analytics.m order by 1") == [
+        ("2024-01-30",),
+        ("2024-01-31",),
+        ("2024-02-01",),
+    ]
+
+
+def test_a_custom_materialization_uses_the_builtin_steps(project):
+    project.write(
+        {
+            "macros/m.sql": """
+                {% materialization twice, default %}
+                  {% set target = this.incorporate(type='table') %}
+                  {{ run_hooks(pre_hooks) }}
+                  {{ drop_relation_if_exists(load_relation(this)) }}
+                  {% call statement('main') %}{{ create_table_as(false, target, sql) }}{% endcall %}
+                  {% for _ in range(config.require('copies') - 1) %}
+                    {% do run_query('insert into ' ~ target ~ ' ' ~ sql) %}
+                  {% endfor %}
+                  {{ run_hooks(post_hooks) }}
+                  {{ return({'relations': [target]}) }}
+                {% endmaterialization %}
+            """,
+            "models/m.sql": """
+                {{ config(materialized='twice', copies=2, post_hook='update {{ this }} set x = x + 1') }} select 1 as x
+            """,
+        }
+    )
+    project.ta("run")
+    project.ta("run")
+    assert project.sql("select x from analytics.m") == [(2,), (2,)]
+
+
+def test_an_error_in_a_macro_names_both_files_and_lines(duck):
+    duck.write(
+        {
+            "macros/m.sql": "\n{% macro rate() %}\n{% if execute %}\n{{ run_qeury('x') }}{% endif %}{% endmacro %}",
+            "models/m.sql": "select\n  {{ rate() }}",
+        }
+    )
+    output = duck.ta("run", exit=1).output
+    assert "models/m.sql:2" in output and "macros/m.sql:4" in output and "Did you mean 'run_query'?" in output
+
+
+def test_a_ref_that_parsing_cannot_see_is_refused(duck):
+    duck.write({"models/a.sql": "select 1", "models/b.sql": "{% if execute %}from {{ ref('a') }}{% endif %}"})
+    assert "-- depends_on: {{ ref('a') }}" in duck.ta("run", exit=1).output
+
+
+def test_endless_recursion_is_refused(duck):
+    duck.write({"macros/m.sql": "{% macro again() %}{{ again() }}{% endmacro %}", "models/m.sql": "{{ again() }}"})
+    assert "deep" in duck.ta("parse", exit=2).output
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "''.__class__.__mro__",
+        "ref.__self__",
+        "ref.__func__.__globals__",
+        "adapter._context.project.env",
+        "context._context",
+        "'{0._context}'.format(adapter)",
+        "run_query('select 1').to_csv('leak.csv')",
+        "run_query('select 1').from_csv('profiles.yml')",
+        "(adapter | attr('_context')).project",
+        "modules.re.sys.modules",
+    ],
+)
+def test_templates_reach_neither_python_nor_files(duck, expression):
+    duck.write({"macros/probe.sql": f"{{% macro probe() %}}{{{{ print({expression}) }}}}{{% endmacro %}}"})
+    duck.ta("run-operation probe", exit=1)
+    assert not (duck.root / "leak.csv").exists()
+
+
+def test_a_list_from_var_is_each_models_own(duck):
+    grow = "{% set items = var('items') %}{% do items.append(1) %} select {{ items | length }} as n"
+    duck.write({"models/a.sql": grow, "models/b.sql": grow}).ta("run --vars '{items: [1]}'")
+    assert duck.sql("from analytics.a union all from analytics.b") == [(2,), (2,)]

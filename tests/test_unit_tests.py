@@ -1,0 +1,74 @@
+MODELS = {
+    "models/prices.sql": "select 1 as id, cast(1.5 as numeric(6, 2)) as price, date '2024-01-01' as day, 'x' as note",
+    "models/m.sql": """
+        {{ config(materialized='incremental') }}
+        select id, price * {{ var('factor', 1) }} as price, day + 1 as next_day, note, '{{ env_var("WHO", "") }}' as who
+        from {{ ref('prices') }}
+        {% if is_incremental() %} where id > (select max(id) from {{ this }}) {% endif %}
+    """,
+}
+
+
+def test_a_failing_unit_test_shows_the_rows_and_keeps_the_model_from_building(project):
+    project.write(MODELS).write(
+        {
+            "models/unit.yml": """
+                unit_tests:
+                  - name: wrong
+                    model: m
+                    given: [{input: "ref('prices')", rows: [{id: 1, price: 2}, {id: 1, price: 2}]}]
+                    expect: {rows: [{id: 1, price: 2}, {id: 7, price: 2}]}
+            """
+        }
+    )
+    outcome = project.ta("build", exit=1)
+    assert sorted(result["status"] for result in outcome.results) == ["fail", "skipped", "success"]
+    assert "expected  7 | 2.00" in outcome.output and "actual    1 | 2.00" in outcome.output
+    assert project.relations() == {"prices": "VIEW"}
+
+
+def test_fixture_formats_and_overrides(project):
+    project.write(MODELS).ta("run")
+    project.write(
+        {
+            "tests/fixtures/two.csv": "id,price,day,note\n1,1,2024-02-28,\n2,2.5,2024-02-29,it's\n",
+            "models/unit.yml": """
+                unit_tests:
+                  - name: from_a_file
+                    model: m
+                    overrides: {vars: {factor: 2}, env_vars: {WHO: me}}
+                    given: [{input: "ref('prices')", format: csv, fixture: two}]
+                    expect:
+                      rows:
+                        - {price: 5, next_day: 2024-03-01, note: it's, who: me}
+                        - {price: 2, next_day: 2024-02-29, note: null, who: me}
+                  - name: incrementally
+                    model: m
+                    overrides: {macros: {is_incremental: true}}
+                    given:
+                      - {input: "ref('prices')", format: csv, fixture: two}
+                      - {input: this, format: sql, rows: select 1 as id}
+                    expect: {format: sql, rows: select 2 as id}
+                  - name: nothing
+                    model: m
+                    given: [{input: "ref('prices')", rows: []}]
+                    expect: {rows: []}
+            """,
+        }
+    )
+    assert [result["status"] for result in project.ta("test").results] == ["pass"] * 3
+
+
+def test_a_misspelt_column_and_a_missing_input_are_named(duck):
+    duck.write(MODELS).ta("run")
+    duck.write(
+        {
+            "models/unit.yml": """
+                unit_tests:
+                  - {name: a, model: m, given: [{input: "ref('prices')", rows: [{prise: 1}]}], expect: {rows: []}}
+                  - {name: b, model: m, given: [], expect: {rows: []}}
+            """
+        }
+    )
+    output = duck.ta("test", exit=1).output
+    assert "Did you mean 'price'?" in output and "gives no rows for prices" in output
