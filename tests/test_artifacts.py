@@ -21,7 +21,8 @@ FILES = {
     "analyses/idea.sql": "select * from {{ ref('orders') }}",
     "tests/never.sql": "select * from {{ ref('orders') }}",
     "snapshots/history.yml": """
-        snapshots: [{name: history, relation: "ref('codes')", config: {strategy: check, check_cols: all, unique_key: id}}]
+        snapshots:
+          - {name: history, relation: "ref('codes')", config: {strategy: check, check_cols: all, unique_key: id}}
     """,
     "selectors.yml": "selectors: [{name: marts, definition: marts}]",
     "models/_sources.yml": """

@@ -120,7 +120,8 @@ def test_snapshots_and_incremental_models(project):
             """,
             "models/peaks.sql": """
                 {{ config(materialized='incremental') }}
-                select dbt_valid_from, greatest(tax {{ ', (select max(peak) from %s)' % this if is_incremental() }}) peak
+                select dbt_valid_from,
+                    greatest(tax {{ ', (select max(peak) from %s)' % this if is_incremental() }}) peak
                 from {{ ref('history') }}
             """,
         }

@@ -16,6 +16,7 @@ def test_a_failing_unit_test_shows_the_rows_and_keeps_the_model_from_building(pr
                 unit_tests:
                   - name: wrong
                     model: m
+                    overrides: {macros: {is_incremental: false}}
                     given: [{input: "ref('prices')", rows: [{id: 1, price: 2}, {id: 1, price: 2}]}]
                     expect: {rows: [{id: 1, price: 2}, {id: 7, price: 2}]}
             """
@@ -36,7 +37,7 @@ def test_fixture_formats_and_overrides(project):
                 unit_tests:
                   - name: from_a_file
                     model: m
-                    overrides: {vars: {factor: 2}, env_vars: {WHO: me}}
+                    overrides: {macros: {is_incremental: false}, vars: {factor: 2}, env_vars: {WHO: me}}
                     given: [{input: "ref('prices')", format: csv, fixture: two}]
                     expect:
                       rows:
@@ -51,6 +52,7 @@ def test_fixture_formats_and_overrides(project):
                     expect: {format: sql, rows: select 2 as id}
                   - name: nothing
                     model: m
+                    overrides: {macros: {is_incremental: false}}
                     given: [{input: "ref('prices')", rows: []}]
                     expect: {rows: []}
             """,
@@ -65,8 +67,13 @@ def test_a_misspelt_column_and_a_missing_input_are_named(duck):
         {
             "models/unit.yml": """
                 unit_tests:
-                  - {name: a, model: m, given: [{input: "ref('prices')", rows: [{prise: 1}]}], expect: {rows: []}}
-                  - {name: b, model: m, given: [], expect: {rows: []}}
+                  - &a
+                    name: a
+                    model: m
+                    overrides: {macros: {is_incremental: false}}
+                    given: [{input: "ref('prices')", rows: [{prise: 1}]}]
+                    expect: {rows: []}
+                  - {<<: *a, name: b, given: []}
             """
         }
     )

@@ -21,7 +21,7 @@ def terms_of(shape: Shape) -> Terms | None:
     declared = [(constraint, constraint.get("columns") or []) for constraint in shape.get("constraints") or ()]
     declared += [(constraint, [name]) for name, column in columns.items() for constraint in column["constraints"]]
     constraints = frozenset(
-        " ".join(filter(None, (c["type"], c.get("expression"), c.get("to"), names and f"on {', '.join(names)}")))
+        " ".join(filter(None, (c["type"], c.get("expression"), c.get("to"), f"on {', '.join(names)}" if names else "")))
         for c, names in declared
         if shape["config"]["materialized"] in ("table", "incremental")
     )

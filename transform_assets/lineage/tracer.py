@@ -342,7 +342,8 @@ def _name_of(item: exp.Expr, *, through_casts: bool) -> exp.Expr | None:
     """The name that a select item gives its column, if the SQL tells."""
     while isinstance(item, exp.Paren) or (through_casts and isinstance(item, exp.Cast)):
         item = item.this
-    name = item.args.get({exp.Alias: "alias", exp.Column: "this", exp.Dot: "expression"}.get(type(item), ""))
+    places: dict[type, str] = {exp.Alias: "alias", exp.Column: "this", exp.Dot: "expression"}
+    name = item.args.get(places.get(type(item), ""))
     if isinstance(item, exp.Subquery) and (alias := item.args.get("alias")):
         name = alias.this
     return name if isinstance(name, exp.Identifier) else None

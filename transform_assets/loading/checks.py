@@ -112,12 +112,13 @@ def register_nodes(parser: Parser) -> None:
                         raise draft.blame("", message, _RENAME)
             for name, key in _relations(parser, node):
                 if (other := relations.setdefault(key, draft)) is not draft:
-                    message = f"The {node.kind} '{node.name}' would be built as {name}, like '{other.node.name}' {_place(other)}."
+                    twin = f"'{other.node.name}' {_place(other)}"
+                    message = f"The {node.kind} '{node.name}' would be built as {name}, like {twin}."
                     raise draft.blame("alias", message, "Give one of them another name, `alias` or `schema`.")
 
 
 def _place(draft: Draft) -> str:
-    error = draft.blame("")
+    error = draft.blame("", "")
     return f"at {error.path}:{error.line}"
 
 

@@ -44,8 +44,8 @@ def _column(entry: Entry) -> ColumnInfo:
         column.properties = {key: value for key, value in data.items() if key not in _OWN_KEYS}
         for key, defaults in _SEMANTIC_ROLES.items():
             if isinstance(role := data.get(key), dict):
-                described = {"name": column.name, "description": column.description, "label": None, "config": {}}
-                column.properties[key] = described | defaults | role
+                described = {"name": column.name, "description": column.description, "label": None}
+                column.properties[key] = {**described, "config": {}, **defaults, **role}
     return column
 
 

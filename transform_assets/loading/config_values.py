@@ -104,7 +104,7 @@ def _static_analysis(value: Any) -> str:
 
 
 def _freshness(value: Any) -> dict[str, Any]:
-    given = _FRESHNESS(value)
+    given: dict[str, Any] = _FRESHNESS(value)
     for limit in ("warn_after", "error_after", "build_after"):
         if (given.get(limit) or {}).get("count") is not None and not given[limit].get("period"):
             raise ValueProblem(f"has a `{limit}` without a `period`", hint=f"Add one of {', '.join(PERIODS)}.")

@@ -21,7 +21,7 @@ _COMMON: dict[str, Any] = {
     "group": None,
     "static_analysis": None,
 }
-_NODE = _COMMON | {
+_NODE: dict[str, Any] = _COMMON | {
     "materialized": "view",
     "incremental_strategy": None,
     "batch_size": None,

@@ -5,7 +5,7 @@ from functools import cache, partial
 from typing import Any
 
 from transform_assets.graph.errors import ProjectError, TaError, did_you_mean
-from transform_assets.graph.nodes import Doc, Kind
+from transform_assets.graph.nodes import ColumnInfo, Doc, Kind, Node
 from transform_assets.loading.cache import digest
 from transform_assets.loading.files import SourceFile
 from transform_assets.loading.parser import Draft, Parser
@@ -95,7 +95,8 @@ def render_descriptions(parser: Parser) -> None:
 
 def _render_node(descriptions: _Descriptions, draft: Draft) -> None:
     node = draft.node
-    for described in (node, *node.columns.values()):
+    parts: list[Node | ColumnInfo] = [node, *node.columns.values()]
+    for described in parts:
         if has_jinja(described.description):
             described.description, used = descriptions.render(node.package, described.description)
             if node.kind in _WITH_DOC_BLOCKS:

@@ -77,11 +77,11 @@ def _add_listed(parser: Parser, subject: Subject, owner: Entry, *, is_column: bo
 def _split(owner: Entry, key: str, index: int, written: Any) -> tuple[str, Entry]:
     """The name of the generic test, and an entry of what is passed to it."""
     keys = (*owner.keys, key, index)
+    data: Any = {}
     match written:
-        case str(name):
-            data: Any = {}
-        case {"test_name": str(name), **data}:
-            pass
+        case str(name) | {"test_name": str(name)}:
+            if isinstance(written, dict):
+                data = {key: value for key, value in written.items() if key != "test_name"}
         case dict() if len(written) == 1:
             [(name, data)] = written.items()
             keys, data = (*keys, name), {} if data is None else data

@@ -78,11 +78,11 @@ def _check_access(project: Project, node: Node, parent: Node) -> None:
             return
         is_closed = parent.package != node.package and project.packages[parent.package].config.get("restrict-access")
     else:
-        is_closed = True
+        is_closed = parent.package in project.other_projects or not parent.imported
     if is_closed:
         message = f"{_label(parent)} is {parent.access}, so only '{parent.package}' can use it."
         raise ProjectError(message, hint=f"Give it `access: public` in '{parent.package}'.")
-    if parent.access == "private" and (not node.group or node.group != parent.group):
+    if parent.access == "private" and (node.group != parent.group if node.group else not project.uses_loom):
         message = f"{_label(parent)} is private to the group '{parent.group}'."
         raise ProjectError(message, hint=f"Put '{node.name}' into that group, or make '{parent.name}' protected.")
 

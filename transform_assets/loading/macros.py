@@ -46,7 +46,8 @@ def describe_macros(parser: Parser) -> None:
             if entry.name in known:
                 _describe(known[entry.name], entry)
             else:
-                message = f"`macros` describes '{entry.name}', but no file defines it. {did_you_mean(entry.name, known) or ''}"
+                hint = did_you_mean(entry.name, known) or ""
+                message = f"`macros` describes '{entry.name}', but no file defines it. {hint}"
                 parser.warn("MacroNotFoundForPatch", message.strip(), entry)
 
 

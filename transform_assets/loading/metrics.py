@@ -181,7 +181,7 @@ def read_saved_queries(parser: Parser) -> None:
         with parser.problems:
             entry.require("query_params", dict)
             query = entry.child("query_params")
-            parameters = {key: query.texts(key) for key in ("metrics", "group_by", "order_by")}
+            parameters: Shape = {key: query.texts(key) for key in ("metrics", "group_by", "order_by")}
             parameters |= shaped(query, "limit") | {"where": _filters(query.data.get("where"))}
             properties = shaped(entry, "label", "metadata") | {"query_params": parameters}
             node = parser.add_entry(Kind.SAVED_QUERY, entry, properties).node

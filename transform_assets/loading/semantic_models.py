@@ -48,7 +48,7 @@ def _on_its_own(model: Entry, name: str) -> Shape:
     for column in model.children("columns"):
         for key, found in elements.items():
             if written := column.data.get(key):
-                given = {"type": written} if isinstance(written, str) else column.mapping(key)
+                given: Shape = {"type": written} if isinstance(written, str) else column.mapping(key)
                 meta = column.child("config").mapping("meta") | (given.get("config") or {}).get("meta", {})
                 element = {"name": column.name, "description": column.text("description")} | given
                 element |= {"config": {"meta": meta}, "granularity": column.data.get("granularity")}

@@ -155,7 +155,7 @@ def _freshness(places: tuple[Entry, ...]) -> dict[str, Any]:
 
 
 def _complete(limits: dict[str, Any]) -> dict[str, Any]:
-    complete = {"warn_after": {}, "error_after": {}, "filter": None} | limits
+    complete: dict[str, Any] = {"warn_after": {}, "error_after": {}, "filter": None} | limits
     return {key: _NO_LIMIT | value if isinstance(value, dict) else value for key, value in complete.items()}
 
 

@@ -4,7 +4,7 @@ Values are built straight from libyaml's events. That is several times faster th
 deep nesting or multiplying aliases be refused before they cost anything.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -63,7 +63,7 @@ def _remedy(text: str, line: int) -> str:
 class _Builder:
     def __init__(self, text: str, repeated: list[tuple[str, int]]):
         self._loader: Any = yaml.CSafeLoader(text)
-        self._next = self._loader.get_event
+        self._next: Callable[[], Any] = self._loader.get_event
         self._repeated = repeated
         self._plain: dict[str, Any] = {"<<": _MERGE, "=": "="}
         self._anchors: dict[str, tuple[Any, int, int]] = {}  # the value, how many it holds, and how deep it is

@@ -36,8 +36,8 @@ class Templates:
     ):
         self.project = project
         self.macros = MacroTable(project)
-        self.warehouse_class = warehouse_class(project.target.type)
-        self.target = standard.target_of(project.target)
+        self.warehouse_class: type[Warehouse] = warehouse_class(project.target.type)
+        self.target: dict[str, Any] = standard.target_of(project.target)
         self.vars_for = cache(project.vars_for)
         self._describe_node = describe_node
         self._describe_graph = describe_graph

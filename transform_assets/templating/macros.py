@@ -18,7 +18,7 @@ from transform_assets.warehouse.dialect import Dialect
 AnyMacro = Macro | Builtin
 
 _MENTION = re.compile(
-    r"""\b(var|env_var|dispatch)\s*\(\s*(?:\w+\s*=\s*)?['"]([^'"]+)['"](?:\s*,\s*(?:\w+\s*=\s*)?['"](\w+)['"])?"""
+    r"""\b(?:adapter\.)?(var|env_var|dispatch)\s*\(\s*(?:\w+\s*=\s*)?['"]([^'"]+)['"](?:\s*,\s*(?:\w+\s*=\s*)?['"](\w+)['"])?"""
     r"""|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(?<![\w.])([A-Za-z_]\w*)(?:\.(\w+))?(?!\w|\s*=[^=])""",
     re.DOTALL,
 )

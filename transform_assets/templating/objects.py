@@ -76,7 +76,8 @@ class RelationFactory:
 
     def create(self, *args: Any, quote_policy: Any = None, **kwargs: Any) -> Relation:
         given = quote_policy._asdict() if isinstance(quote_policy, Quoting) else quote_policy or {}
-        return Relation.create(*args, **kwargs | {"quote_policy": self._quoting._asdict() | given})
+        kwargs["quote_policy"] = self._quoting._asdict() | given
+        return Relation.create(*args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(Relation, name)

@@ -1,5 +1,6 @@
 """From a selection's tree to its nodes: graph operators, set operators, and tests that follow their parents."""
 
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -9,7 +10,11 @@ from transform_assets.graph.selection.methods import match
 from transform_assets.graph.selection.scope import SELECTORS_FILE, Scope
 from transform_assets.graph.selection.syntax import Combination, Criterion, Spec
 
-_OPERATIONS = {"union": set.union, "intersection": set.intersection, "difference": set.difference}
+_OPERATIONS: dict[str, Callable[..., set[str]]] = {
+    "union": set.union,
+    "intersection": set.intersection,
+    "difference": set.difference,
+}
 
 
 class _Choice(NamedTuple):

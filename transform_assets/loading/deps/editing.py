@@ -48,7 +48,8 @@ def edited_text(path: Path, entries: list[dict[str, Any]]) -> str:
 
 
 def _in_place(text: str, old: list[Any], new: list[dict[str, Any]]) -> str:
-    listing = next(value for key, value in yaml.compose(text, yaml.SafeLoader).value if key.value == "packages")
+    document: Any = yaml.compose(text, yaml.SafeLoader)
+    listing = next(value for key, value in document.value if key.value == "packages")
     if len(new) > len(old):
         end = _end(listing.value[-1])
         if listing.flow_style:

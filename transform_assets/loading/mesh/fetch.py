@@ -160,10 +160,10 @@ def _gcs(reference: Reference, project: Project) -> Any:
     from google.auth import default, impersonated_credentials, load_credentials_from_file
 
     scopes = ["https://www.googleapis.com/auth/cloud-platform"]
-    credentials, _ = load_credentials_from_file(key_file, scopes) if key_file else default(scopes)
+    credentials, _ = load_credentials_from_file(key_file, scopes) if key_file else default(scopes)  # type: ignore[no-untyped-call]
     if account := config.get("impersonate_service_account"):
         read_only = ["https://www.googleapis.com/auth/devstorage.read_only"]
-        credentials = impersonated_credentials.Credentials(credentials, account, read_only)
+        credentials = impersonated_credentials.Credentials(credentials, account, read_only)  # type: ignore[no-untyped-call]
     return GCSFileSystem(config["project_id"], token=credentials, skip_instance_cache=True)
 
 
