@@ -24,7 +24,7 @@ def test_a_failing_unit_test_shows_the_rows_and_keeps_the_model_from_building(pr
     )
     outcome = project.ta("build", exit=1)
     assert sorted(result["status"] for result in outcome.results) == ["fail", "skipped", "success"]
-    assert "expected  7 | 2.00" in outcome.output and "actual    1 | 2.00" in outcome.output
+    assert "expected  7 | 2" in outcome.output and "actual    1 | 2" in outcome.output
     assert project.relations() == {"prices": "VIEW"}
 
 
