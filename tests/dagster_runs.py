@@ -73,3 +73,15 @@ def launch(defs, instance, assets=None, checks=None, config=None, tags=None):
     run = instance.create_run_for_job(job, run_config=run_config, tags=tags)
     execute_run(InMemoryJob(job), run, instance)
     return recorded(instance, run.run_id)
+
+
+def launch_request(defs, instance, job_name, request):
+    """Run what a schedule or a sensor has asked for, as the daemon would."""
+    job = defs.resolve_job_def(job_name)
+    if request.asset_selection is not None:
+        job = job.get_subset(
+            asset_selection=set(request.asset_selection), asset_check_selection=set(request.asset_check_keys)
+        )
+    run = instance.create_run_for_job(job, run_config=request.run_config, tags={**job.run_tags, **request.tags})
+    execute_run(InMemoryJob(job), run, instance)
+    return recorded(instance, run.run_id)

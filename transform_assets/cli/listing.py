@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import click
@@ -17,6 +18,7 @@ from transform_assets.graph.errors import ProjectError
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import BUILDABLE, Kind, Node
 from transform_assets.graph.project import Project
+from transform_assets.loading.automation import read_automation
 
 _LISTED = frozenset(Kind) - {Kind.OPERATION}
 _JSON_KEYS = (
@@ -29,6 +31,13 @@ _JSON_KEYS = (
 def parse(call: Invocation) -> None:
     """Check the project, and write manifest.json."""
     graph = call.load()
+    warn = partial(call.console.message, "warning")
+    if read_automation(
+        graph, lambda text: None
+    ).entries:  # only Dagster, which is slow to import, can judge them wholly
+        from transform_assets.orchestration.definitions import check_definitions
+
+        check_definitions(graph, warn)
     _write_manifests(call, graph)
     call.console.message("info", f"Found {counted_kinds(graph.nodes.values())}.")
 

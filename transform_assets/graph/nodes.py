@@ -106,6 +106,11 @@ class SourceTable:
         limits = self.freshness or {}
         return any((limits.get(key) or {}).get("count") is not None for key in ("warn_after", "error_after"))
 
+    @property
+    def is_measured(self) -> bool:
+        """Whether it has limits on its age, and a way to tell that age."""
+        return self.has_freshness and bool(self.loaded_at_field or self.loaded_at_query)
+
 
 @dataclass(slots=True, kw_only=True, eq=False)
 class Node:

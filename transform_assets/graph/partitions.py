@@ -62,11 +62,11 @@ def _read(declared: Any, timezone: str) -> Partitioning:
         begin = datetime.fromisoformat(str(declared.get("begin"))).replace(tzinfo=None)
     except ValueError:
         raise ProjectError(f"Partitions cannot begin at {declared.get('begin')!r}.", hint=_EXAMPLE) from None
-    zone = _known_zone(declared.get("timezone", timezone))
+    zone = known_zone(declared.get("timezone", timezone))
     return Partitioning(column=declared["column"], grain=grain, begin=floor(begin, grain), timezone=zone)
 
 
-def _known_zone(name: Any) -> str:
+def known_zone(name: Any) -> str:
     from zoneinfo import ZoneInfo
 
     try:

@@ -1,5 +1,6 @@
 """Projects as `Definitions`."""
 
+import logging
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
@@ -22,9 +23,13 @@ from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import Kind, Node
 from transform_assets.graph.selection import select as select_nodes
 from transform_assets.graph.settings import Settings
+from transform_assets.loading.entries import listed
 from transform_assets.orchestration.assets import step_definitions
+from transform_assets.orchestration.automation import automation_definitions
+from transform_assets.orchestration.automation.conditions import with_conditions
 from transform_assets.orchestration.deployment import Deployment, shape_of
 from transform_assets.orchestration.executors import thread_executor
+from transform_assets.orchestration.freshness import freshness_checks
 from transform_assets.orchestration.layout import Layout
 from transform_assets.orchestration.specs import described, plain_spec, source_metadata
 from transform_assets.orchestration.versions import CodeVersions
@@ -53,18 +58,26 @@ def load_definitions(
         target=target, profiles_dir=Path(profiles_dir).resolve() if profiles_dir else None, vars=vars or {}
     )
     deployment = Deployment([Path(each).resolve() for each in project_dirs or ["."]], settings, claims_instance=True)
-    return build_definitions(deployment, _listed(select), _listed(exclude), executor, adjust_spec, declare_sources)
+    graph = loading.load(deployment.project_dirs, settings)
+    return build_definitions(deployment, graph, listed(select), listed(exclude), executor, adjust_spec, declare_sources)
+
+
+def check_definitions(graph: Graph, warn: Callable[[str], object]) -> None:
+    """Raises the ProjectError that would keep a code location with this graph from loading."""
+    projects = list(graph.projects.values())
+    build_definitions(Deployment([project.root for project in projects], projects[0].settings), graph, warn=warn)
 
 
 def build_definitions(
     deployment: Deployment,
-    select: Sequence[str],
-    exclude: Sequence[str],
+    graph: Graph,
+    select: Sequence[str] = (),
+    exclude: Sequence[str] = (),
     executor: ExecutorDefinition | None = thread_executor,
     adjust_spec: AdjustSpec | None = None,
     declare_sources: bool = True,
+    warn: Callable[[str], object] = logging.getLogger("transform_assets").warning,
 ) -> Definitions:
-    graph = loading.load(deployment.project_dirs, deployment.settings)
     layout = Layout(graph)
     deployment.shape = shape_of(layout)
     selected = (
@@ -75,12 +88,15 @@ def build_definitions(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", BetaWarning)
         warnings.simplefilter("ignore", PreviewWarning)
-        specs = _specs(layout, adjust_spec)
+        specs = with_conditions(layout, _specs(layout, adjust_spec))
         if not declare_sources:
             _document_sources_on_deps(graph, specs)
         steps = step_definitions(deployment, layout, specs, {key for key in selected if key in layout.names})
-        external = _external(layout, specs, set(selected), declare_sources)
-        return Definitions(assets=[*steps, *(AssetsDefinition(specs=[spec]) for spec in external)], executor=executor)
+        steps += freshness_checks(deployment, layout, specs, selected)
+        external = [AssetsDefinition(specs=[spec]) for spec in _external(layout, specs, set(selected), declare_sources)]
+        keys = {key: spec.key for key, spec in specs.items()}
+        automation = automation_definitions(deployment, graph, steps, keys, warn)
+        return Definitions.merge(Definitions(assets=[*steps, *external], executor=executor), automation)
 
 
 def _specs(layout: Layout, adjust_spec: AdjustSpec | None) -> dict[str, AssetSpec]:
@@ -124,7 +140,3 @@ def _external(layout: Layout, specs: Mapping[str, AssetSpec], selected: set[str]
         if key in shown and spec.key not in built and (sources or nodes[key].kind is not Kind.SOURCE):
             external.setdefault(spec.key, spec)
     return list(external.values())
-
-
-def _listed(selectors: str | Sequence[str] | None) -> list[str]:
-    return [selectors] if isinstance(selectors, str) else list(selectors or ())

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dagster import Definitions, definitions
 
+from transform_assets import loading
 from transform_assets.graph.settings import Settings
 from transform_assets.orchestration.definitions import build_definitions
 from transform_assets.orchestration.deployment import Deployment
@@ -18,4 +19,6 @@ def defs() -> Definitions:
     paths = {name: Path(path) for name, path in request["paths"].items()}
     settings = Settings(**request["settings"], **paths)  # type: ignore[arg-type]
     deployment = Deployment([Path(folder) for folder in request["projects"]], settings)
-    return build_definitions(deployment, request["select"], request["exclude"])
+    return build_definitions(
+        deployment, loading.load(deployment.project_dirs, settings), request["select"], request["exclude"]
+    )

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -21,7 +22,7 @@ from transform_assets.graph.errors import ProjectError
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.results import Listener
 from transform_assets.orchestration import history
-from transform_assets.orchestration.layout import Layout
+from transform_assets.orchestration.definitions import check_definitions
 
 REQUEST = "TA_DEV_REQUEST"  # the variable through which the code location learns what to load
 _WATCHED = (".sql", ".py", ".yml", ".yaml", ".md", ".csv", ".j2", ".jinja", ".jinja2")
@@ -41,7 +42,7 @@ def serve(
     on_ready: Callable[[str], object],
 ) -> None:
     """Runs until it is interrupted. `on_ready` gets the UI's address."""
-    Layout(graph)
+    check_definitions(graph, partial(listener.message, "warning"))
     _require_free(host, port)
     url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
     home = _home(graph, listener)

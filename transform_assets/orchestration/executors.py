@@ -21,12 +21,12 @@ def with_hooks(executor: ExecutorDefinition) -> ExecutorDefinition:
 def _supervise(
     context: RunContext, inner: Executor, execute: Callable[[], Iterator[DagsterEvent]]
 ) -> Iterator[DagsterEvent]:
-    record, instance = context.dagster_run, context.instance
+    record, instance, job = context.dagster_run, context.instance, context.job.get_definition()
     with ExitStack() as stack:
         runs = [
             deployment.runs.get(record.run_id)
-            or stack.enter_context(opened(deployment, work, instance, record, context.log, first=True))
-            for deployment, work in planned_work(context.job.get_definition(), record).items()
+            or stack.enter_context(opened(deployment, work, job, instance, record, context.log, first=True))
+            for deployment, work in planned_work(job, record).items()
         ]
         owners = {step: run for run in runs for step in run.steps}
         if runs:

@@ -31,6 +31,7 @@ def planned_work(job: JobDefinition, run: DagsterRun) -> dict[Deployment, dict[s
 def opened(
     deployment: Deployment,
     work: dict[str, Work],
+    job: JobDefinition,
     instance: DagsterInstance,
     record: DagsterRun,
     log: logging.Logger,
@@ -39,7 +40,8 @@ def opened(
 ) -> Iterator[Run]:
     """The run as this process sees it. Only the `first` process of a run compares it with its launch."""
     launched = planned_tags(instance, record, SHAPE_TAG) if first else {}
-    layout = deployment.load(record.run_id, record.run_config, {launched[key] for key in work if key in launched})
+    config = {**(job.run_config or {}), **record.run_config}  # a run that is launched with none has its job's
+    layout = deployment.load(record.run_id, config, {launched[key] for key in work if key in launched})
     if first and deployment.claims_instance:
         history.claim(instance, layout.graph, record)
     run = deployment.runs[record.run_id] = Run(layout, work, _RunLog(log))
@@ -81,7 +83,9 @@ class Runs:
         apart = spans_processes(context)
         wrapped = context.has_tag(HOOKS_TAG)
         work = planned_work(context.job_def, context.run)[deployment]
-        opening = opened(deployment, work, context.instance, context.run, context.log, first=not (apart and wrapped))
+        opening = opened(
+            deployment, work, context.job_def, context.instance, context.run, context.log, first=not (apart and wrapped)
+        )
         run = self._stack.enter_context(opening)
         if not apart:
             self._stack.callback(_finish, run)

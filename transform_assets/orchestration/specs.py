@@ -20,10 +20,10 @@ from dagster import (
 from transform_assets.graph.errors import ProjectError
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import REFABLE, Kind, Node
+from transform_assets.loading.automation import VALID_TAG
 from transform_assets.orchestration.layout import Layout
 from transform_assets.orchestration.partitions import partitions_of, reads_its_past
 
-_VALID_TAG = re.compile(r"([\w.-]{1,63}/)?[\w.-]{1,63}", re.ASCII)
 _VALID_OWNER = re.compile(r"team:.+|[^@\s]+@[^@\s]+\.[^@\s]+")
 _WINDOW_BEFORE = TimeWindowPartitionMapping(start_offset=-1, end_offset=-1)
 
@@ -109,7 +109,7 @@ def _owners(graph: Graph, node: Node) -> list[str]:
 
 
 def _tags(tags: Iterable[str]) -> dict[str, str]:
-    return {tag: "" for tag in tags if _VALID_TAG.fullmatch(tag)}
+    return {tag: "" for tag in tags if VALID_TAG.fullmatch(tag)}
 
 
 def _metadata(graph: Graph, node: Node) -> dict[str, Any]:

@@ -46,15 +46,20 @@ class Step:
         return Work(self.host, [self.host, *tests] if selected.keys else tests)
 
     def compute(self, context: OpExecutionContext, _inputs: Mapping[str, Any]) -> Iterator[Any]:
-        try:
-            run = getattr(context.resources, RESOURCE_KEY).get(self.deployment, context)
-        except TaError as error:
-            raise Failure(str(error), allow_retries=False) from None
+        run = run_of(self.deployment, context)
         try:
             yield from _Attempt(self, run, context).events()
         except (DagsterExecutionInterruptedError, KeyboardInterrupt):
             run.cancel()
             raise
+
+
+def run_of(deployment: Deployment, context: OpExecutionContext) -> Run:
+    try:
+        run: Run = getattr(context.resources, RESOURCE_KEY).get(deployment, context)
+    except TaError as error:
+        raise Failure(str(error), allow_retries=False) from None
+    return run
 
 
 class _Attempt:

@@ -1,0 +1,153 @@
+"""The automation condition that a node asks for, under `meta.dagster` or with `freshness.build_after`."""
+
+import operator
+from collections.abc import Iterable, Mapping
+from functools import reduce
+from typing import Any
+
+from dagster import (
+    AssetSelection,
+    AssetSpec,
+    AutomationCondition,
+    AutomationConditionSensorDefinition,
+    DefaultSensorStatus,
+    SensorDefinition,
+)
+
+from transform_assets.graph.errors import ProjectError
+from transform_assets.graph.graph import Graph
+from transform_assets.graph.nodes import Kind, Node
+from transform_assets.graph.partitions import known_zone
+from transform_assets.orchestration.automation.schedules import CRON_HINT
+from transform_assets.orchestration.engine.jobs import is_valid_cron_string
+from transform_assets.orchestration.layout import Layout
+from transform_assets.orchestration.selection import Runnables
+
+Condition = AutomationCondition[Any]
+
+_MINUTES = {"minute": 1, "hour": 60, "day": 1440}
+# The intervals, in minutes, that cron can repeat evenly. Months count as their shortest.
+_CRON_BY_INTERVAL = {
+    **{count: f"*/{count} * * * *" for count in (1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30)},
+    **{count * 60: f"0 */{count} * * *" for count in (1, 2, 3, 4, 6, 8, 12)},
+    1440: "0 0 * * *",
+    2 * 1440: "0 0 * * 1,3,5",
+    3 * 1440: "0 0 * * 1,4",
+    7 * 1440: "0 0 * * 1",
+    14 * 1440: "0 0 1,15 * *",
+    **{count * 31 * 1440: f"0 0 1 */{count} *" for count in (1, 2, 3, 4, 6)},
+}
+
+
+def with_conditions(layout: Layout, specs: Mapping[str, AssetSpec]) -> dict[str, AssetSpec]:
+    """The specs, each with its node's condition unless it has one already."""
+    graph = layout.graph
+    asked = {key: [node] for key in specs if layout.builds(key) and _setting(node := graph.nodes[key]) is not None}
+    for key, (node,) in list(asked.items()):
+        for ephemeral in _inlined(graph, key):  # Its step must pass an update on, or the model would never hear of it.
+            asked.setdefault(ephemeral, []).append(node)
+    changed = dict(specs)
+    for key, nodes in asked.items():
+        if key in specs and layout.builds(key) and specs[key].automation_condition is None:
+            parents = _Parents(layout, specs, key, asked)
+            distinct = {repr(_setting(node)): node for node in nodes}.values()
+            condition = reduce(operator.or_, (_condition(node, parents) for node in distinct))
+            changed[key] = specs[key].replace_attributes(automation_condition=condition)
+    return changed
+
+
+def keeps_its_own_pace(node: Node) -> bool:
+    """Whether the clock has a say in when the node is built."""
+    return isinstance(_setting(node), dict)
+
+
+def condition_sensors(graph: Graph, runnables: Runnables, projects: Iterable[str]) -> list[SensorDefinition]:
+    """For the projects whose conditions are on by default. The others' are left to Dagster's own sensor."""
+    sensors: list[SensorDefinition] = []
+    for project in projects:
+        assets = [asset for key, asset in runnables.assets.items() if graph.nodes[key].project == project]
+        if keys := [asset.key for asset in assets if asset.automation_conditions_by_key]:
+            name, target = f"{project}_automation_conditions", AssetSelection.assets(*keys)
+            sensors.append(
+                AutomationConditionSensorDefinition(name, target=target, default_status=DefaultSensorStatus.RUNNING)
+            )
+    return sensors
+
+
+def _setting(node: Node) -> Any:
+    meta = node.dagster_meta
+    if "automation_condition" in meta:
+        return None if meta["automation_condition"] in (None, False, "none") else meta["automation_condition"]
+    if policy := meta.get("auto_materialize_policy"):
+        return policy.get("type") if isinstance(policy, dict) else policy
+    after = (node.config.get("freshness") or {}).get("build_after") or {}
+    return None if after.get("count") is None or not after.get("period") else {"build_after": after}
+
+
+def _inlined(graph: Graph, key: str) -> set[str]:
+    ephemeral = {parent for parent in graph.parents[key] if graph.nodes[parent].is_ephemeral}
+    return ephemeral.union(*(_inlined(graph, parent) for parent in ephemeral))
+
+
+class _Parents:
+    """The parents that Dagster's conditions would wait for in vain."""
+
+    def __init__(self, layout: Layout, specs: Mapping[str, AssetSpec], key: str, automated: Mapping[str, object]):
+        parents = [layout.graph.nodes[parent] for parent in layout.parents(key)]
+
+        def chosen(nodes: Iterable[Node]) -> AssetSelection:
+            return AssetSelection.assets(*(specs[node.unique_id].key for node in nodes))
+
+        sources = [node for node in parents if node.kind is Kind.SOURCE]
+        unfed = chosen(sources) - AssetSelection.all() if sources else chosen([])
+        self.never_built = unfed | chosen(node for node in parents if node.is_ephemeral)
+        self.child = specs[key].key
+        self.static = AssetSelection.assets(self.child) | chosen(
+            node
+            for node in parents
+            if node.unique_id not in automated
+            and (node.kind in (Kind.SEED, Kind.FUNCTION) or node.config.materialized == "view")
+        )
+        self.never_updated = unfed | self.static
+
+
+def _condition(node: Node, parents: _Parents) -> Condition:
+    ready = AutomationCondition.any_deps_missing().ignore(parents.never_built)
+    eager = AutomationCondition.eager().replace("any_deps_missing", ready)
+    match _setting(node):
+        case "eager":
+            return eager
+        case "lazy":
+            return AutomationCondition.any_downstream_conditions()
+        case {"on_cron": str(cron), **rest} if rest.keys() <= {"timezone"}:
+            try:
+                if not is_valid_cron_string(cron):
+                    raise ProjectError(f"on_cron of {node.name}, '{cron}', is not a cron expression.", hint=CRON_HINT)
+                zone = known_zone(rest.get("timezone", "UTC"))
+            except ProjectError as error:
+                raise error.at(node.original_file_path) from None
+            return AutomationCondition.on_cron(cron, zone).ignore(parents.never_updated)
+        case {"build_after": {"count": int(count), "period": str(period), **rest}} if period in _MINUTES:
+            condition = eager & ~_built_in_this_interval(count * _MINUTES[period])
+            if rest.get("updates_on") == "all":
+                condition &= _all_parents_updated(parents)
+            return condition.with_label(f"build_after({count} {period})")
+    raise ProjectError(
+        f"The automation condition of {node.name} cannot be read.",
+        path=node.original_file_path,
+        hint='Write automation_condition: eager, or automation_condition: {on_cron: "0 6 * * *", timezone: UTC}.',
+    )
+
+
+def _built_in_this_interval(minutes: int) -> Condition:
+    """Dagster's conditions know no stopwatch, only cron."""
+    cron = next((cron for length, cron in _CRON_BY_INTERVAL.items() if length >= minutes), "0 0 1 1 *")
+    built = AutomationCondition.newly_requested() | AutomationCondition.newly_updated()
+    return built.since(AutomationCondition.cron_tick_passed(cron))
+
+
+def _all_parents_updated(parents: _Parents) -> Condition:
+    """Since the asset itself was last built."""
+    built = AutomationCondition.asset_matches(parents.child, AutomationCondition.newly_updated())
+    updated = AutomationCondition.newly_updated().since(built) | AutomationCondition.will_be_requested()
+    return AutomationCondition.all_deps_match(updated).ignore(parents.static)

@@ -1,0 +1,80 @@
+"""Jobs, and the schedules that start them."""
+
+from collections.abc import Callable, Iterable
+from datetime import datetime
+
+from dagster import (
+    AssetsDefinition,
+    DefaultScheduleStatus,
+    PartitionKeyRange,
+    RunRequest,
+    ScheduleDefinition,
+    ScheduleEvaluationContext,
+    SkipReason,
+    TimeWindowPartitionsDefinition,
+    partition_loading_context,
+)
+
+from transform_assets.graph.settings import Settings
+from transform_assets.loading.automation import Job, Schedule
+from transform_assets.orchestration.deployment import launchpad_config
+from transform_assets.orchestration.engine.jobs import AssetJob, is_valid_cron_string, previous_tick, range_tags
+from transform_assets.orchestration.selection import Runnables
+
+CRON_HINT = 'Write five fields in quotes, minute first: "0 6 * * *" is every day at 06:00.'
+
+
+def job_definition(job: Job, runnables: Runnables, mask: Callable[[str], str]) -> AssetJob:
+    settings = Settings(full_refresh=job.full_refresh, vars=job.vars)
+    return AssetJob(
+        name=job.entry.name,
+        selection=runnables.selection(job.nodes),
+        description=job.entry.text("description") or None,
+        config=launchpad_config(settings, mask) if job.full_refresh or job.vars else None,
+        tags=job.tags,
+    )
+
+
+def schedule_definition(schedule: Schedule, job: AssetJob, assets: Iterable[AssetsDefinition]) -> ScheduleDefinition:
+    """A run names partitions only if the job's are of one kind. Otherwise each model catches up, as in `ta build`."""
+    entry = schedule.entry
+    kinds = {asset.partitions_def for asset in assets} - {None}
+    windows = next(
+        (kind for kind in kinds if len(kinds) == 1 and isinstance(kind, TimeWindowPartitionsDefinition)), None
+    )
+    cron = schedule.cron or (windows.cron_schedule if windows else None)
+    if not cron:
+        raise entry.error("`cron` is missing here.", hint=CRON_HINT)
+    if not is_valid_cron_string(cron):
+        raise entry.error(f"'{cron}' is not a cron expression.", "cron", hint=CRON_HINT)
+    timezone = schedule.timezone or (windows.timezone if windows else "UTC")
+
+    def request(context: ScheduleEvaluationContext) -> RunRequest | SkipReason:
+        if windows is None or schedule.job.full_refresh:  # which, for one partition, would erase all the others
+            return RunRequest()
+        tick = context.scheduled_execution_time
+        return _ended(windows, previous_tick(cron, timezone, tick), tick)
+
+    return ScheduleDefinition(
+        name=entry.name,
+        description=entry.text("description") or None,
+        job=job,
+        cron_schedule=cron,
+        execution_timezone=timezone,
+        execution_fn=request,
+        default_status=DefaultScheduleStatus.RUNNING if schedule.running else DefaultScheduleStatus.STOPPED,
+    )
+
+
+def _ended(windows: TimeWindowPartitionsDefinition, since: datetime, until: datetime) -> RunRequest | SkipReason:
+    """The partitions that have ended between two ticks or, if none has, the last one before."""
+    with partition_loading_context(effective_dt=since):
+        before = windows.get_last_partition_key()
+    with partition_loading_context(effective_dt=until):
+        last = windows.get_last_partition_key()
+        first = windows.get_next_partition_key(before) if before else windows.get_first_partition_key()
+    if last is None:
+        return SkipReason("No partition has ended yet.")
+    if first is None or first == last:
+        return RunRequest(partition_key=last)
+    return RunRequest(tags=range_tags(PartitionKeyRange(first, last)))
