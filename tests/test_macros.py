@@ -99,6 +99,32 @@ def test_context_names(duck, expression, expected):
     assert value(duck, expression) == expected
 
 
+def test_macros_reach_the_node_and_the_projects_settings_as_objects(duck):
+    duck.write(TOOLS).write(
+        {
+            "dbt_packages/tools/dbt_project.yml": "name: tools\nversion: 1.2.3",
+            "models/m.sql": """
+                {{ config(alias='shown', meta={'owner': 'me'}) }}
+                select '{{ config.model.alias }} {{ config.model.config.meta.owner }} {{ this.get("name") }}'
+            """,
+        }
+    ).ta("run")
+    assert duck.sql("from analytics.shown") == [("shown me shown",)]
+    assert value(duck, "builtins.ref.config.dependencies['tools'].version") == "1.2.3"
+    assert value(duck, "adapter.config.model_paths ~ adapter.config.args.which") == "['models']run-operation"
+
+
+def test_a_table_of_whole_numbers_can_be_printed(duck):
+    duck.write({"macros/m.sql": "{% macro m() %}{{ run_query('select 7 as n').print_table() }}{% endmacro %}"})
+    duck.ta("run-operation m")
+
+
+def test_graph_shows_the_sql_of_what_has_run(duck):
+    seen = """select '{{ graph.nodes["model.shop.a"].compiled_code if execute }}' from {{ ref('a') }}"""
+    duck.write({"models/a.sql": "select {{ 1 + 1 }}", "models/b.sql": seen}).ta("run")
+    assert duck.sql("from analytics.b") == [("select 2",)]
+
+
 def test_date_spine_has_a_row_per_period(project):
     spine = """{{ dbt.date_spine('day', "cast('2024-01-30' as date)", "cast('2024-02-02' as date)") }}"""
     project.write({"models/m.sql": spine}).ta("run")
@@ -160,8 +186,8 @@ def test_endless_recursion_is_refused(duck):
     "expression",
     [
         "''.__class__.__mro__",
-        "ref.__self__",
-        "ref.__func__.__globals__",
+        "ref._context",
+        "ref.__call__.__func__.__globals__",
         "adapter._context.project.env",
         "context._context",
         "'{0._context}'.format(adapter)",

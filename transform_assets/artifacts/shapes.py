@@ -186,6 +186,8 @@ def _column(column: ColumnInfo) -> Shape:
         "config": {"meta": column.meta, "tags": column.tags},
         "tags": column.tags,
         "granularity": None,
+        "dimension": None,
+        "entity": None,
         "doc_blocks": [],
     } | column.properties
 

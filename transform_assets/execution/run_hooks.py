@@ -7,26 +7,7 @@ from typing import Any
 from transform_assets.graph.nodes import BUILDABLE, Kind
 from transform_assets.graph.results import NodeResult, Status
 from transform_assets.templating.context import Context, Templates
-
-
-class Record(dict[str, Any]):
-    """dbt hands on-run-end objects, which macros read by attribute or turn into dictionaries."""
-
-    def to_dict(self, omit_none: bool = False) -> dict[str, Any]:
-        return {key: _as_data(value) for key, value in self.items() if value is not None or not omit_none}
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in self:
-            raise AttributeError(name)
-        return self[name]
-
-
-def _as_data(value: Any) -> Any:
-    if isinstance(value, Record):
-        return value.to_dict()
-    if isinstance(value, list):
-        return [_as_data(item) for item in value]
-    return value.isoformat().replace("+00:00", "Z") if hasattr(value, "isoformat") else value
+from transform_assets.templating.records import Record, node_record
 
 
 def run(context: Context, result: NodeResult, names: Mapping[str, Any]) -> None:
@@ -46,15 +27,14 @@ def end_names(templates: Templates, results: Sequence[NodeResult]) -> dict[str, 
 
 
 def _record(templates: Templates, result: NodeResult) -> Record:
-    node = Record(templates.node_dict(result.node), identifier=result.node.alias)
-    node["config"] = Record(node["config"])
+    node = node_record(templates, result.node)
     if result.compiled_code is not None:
         node.update(compiled=True, compiled_code=result.compiled_code)
     started, ended = result.started_at, result.started_at + timedelta(seconds=result.seconds)
     phases = () if result.status is Status.SKIPPED else (("compile", started), ("execute", ended))
     return Record(
         node=node,
-        status=result.status.value,
+        status=result.status,
         message=result.message,
         failures=result.failures,
         execution_time=result.seconds,

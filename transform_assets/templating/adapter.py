@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from transform_assets.graph.errors import TemplateError
+from transform_assets.templating.records import Record, project_record
 from transform_assets.templating.results import Response, to_table
 from transform_assets.templating.sqltext import with_aliases, without_terminator
 from transform_assets.warehouse.relation import Relation, quote
@@ -69,16 +70,8 @@ class Adapter:
         return self._context.project.target.type
 
     @property
-    def config(self) -> SimpleNamespace:
-        project = self._context.project
-        return SimpleNamespace(
-            project_name=project.name,
-            target_name=project.target.name,
-            profile_name=project.target.profile_name,
-            threads=project.target.threads,
-            quoting=project.quoting._asdict(),
-            credentials=self._context.templates.target,
-        )
+    def config(self) -> Record:
+        return project_record(self._context.templates)
 
     @property
     def behavior(self) -> _Behavior:
@@ -206,6 +199,10 @@ class Adapter:
     def get_columns_in_relation(self, relation: Any) -> Any:
         return self._through("get_columns_in_relation", relation) or []
 
+    def get_columns_in_table(self, schema: str, identifier: str) -> Any:
+        database = self._context.project.target.database
+        return self.get_columns_in_relation(self.Relation.create(database, schema, identifier))
+
     def get_pseudocolumns_for_relation(self, relation: Any) -> list[Any]:
         return []
 
@@ -265,6 +262,9 @@ class Adapter:
         return grants
 
     # Incremental models and snapshots.
+
+    def valid_incremental_strategies(self) -> list[str]:
+        return ["append", "delete+insert", "merge", "microbatch"]
 
     def get_incremental_strategy_macro(self, model_context: Any, strategy: str) -> Any:
         name = f"get_incremental_{strategy.replace('+', '_')}_sql"

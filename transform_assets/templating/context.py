@@ -41,6 +41,7 @@ class Templates:
         self.vars_for = cache(project.vars_for)
         self._describe_node = describe_node
         self._describe_graph = describe_graph
+        self._compiled: dict[str, str] = {}
 
     def node_dict(self, node: Node) -> dict[str, Any]:
         return self._describe_node(node, self.project)
@@ -48,7 +49,20 @@ class Templates:
     @cached_property
     def graph(self) -> dict[str, Any]:
         """One dictionary for the whole run, because packages keep state in it."""
-        return self._describe_graph(self.project)
+        graph = self._describe_graph(self.project)
+        for unique_id, code in list(self._compiled.items()):
+            _show_compiled(graph, unique_id, code)
+        return graph
+
+    def note_compiled(self, node: Node, code: str) -> None:
+        """`graph` shows the SQL of the nodes that this run has compiled so far."""
+        self._compiled[node.unique_id] = code
+        if "graph" in vars(self):
+            _show_compiled(self.graph, node.unique_id, code)
+
+
+def _show_compiled(graph: dict[str, Any], unique_id: str, code: str) -> None:
+    graph["nodes"].get(unique_id, {}).update(compiled=True, compiled_code=code)
 
 
 @dataclass(kw_only=True)
@@ -191,6 +205,7 @@ class Context:
 
     def use_sql(self, code: str) -> None:
         self.sql = code
+        self.templates.note_compiled(self.node, code)
         self.names.update(compiled_code=code, sql=code if self.node.language == "sql" else None)
         if self.names.holds("model"):
             self.names["model"].update(compiled_code=code, compiled_sql=code, compiled=True)

@@ -35,4 +35,6 @@ def render_test(context: "Context", test: GenericTest) -> str:
             f"There is no generic test '{'.'.join(filter(None, (test.namespace, test.name)))}'.",
             hint=did_you_mean(test.name, known) or "Define it, or install its package with `ta deps`.",
         )
+    if context.parsed is not None:  # listed before the macros of its arguments
+        context.parsed.macros.append(macro.unique_id)
     return str(context.invoke(macro, (), rendered_arguments(context, test)))

@@ -17,6 +17,11 @@ from transform_assets.warehouse.dialect import Dialect
 
 AnyMacro = Macro | Builtin
 
+# dbt's adapters have their own version of these, which overrides call by name, though ours is the default one.
+_ADAPTERS_DEFINE = frozenset(
+    {"current_timestamp", "current_timestamp_backcompat", "current_timestamp_in_utc_backcompat"}
+    | {"last_day", "listagg", "split_part"}
+)
 _MENTION = re.compile(
     r"""\b(?:adapter\.)?(var|env_var|dispatch)\s*\(\s*(?:\w+\s*=\s*)?['"]([^'"]+)['"](?:\s*,\s*(?:\w+\s*=\s*)?['"](\w+)['"])?"""
     r"""|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(?<![\w.])([A-Za-z_]\w*)(?:\.(\w+))?(?!\w|\s*=[^=])""",
@@ -180,7 +185,7 @@ def _dialect_macros(adapter_type: str) -> Mapping[str, Builtin]:
         macros.append(Builtin(name, _on(dialect, own), dispatches=True))
         if default:
             macros.append(Builtin(f"default__{name}", _on(dialect, default)))
-        if own is not default:
+        if own is not default or name in _ADAPTERS_DEFINE:
             macros.append(Builtin(f"{adapter_type}__{name}", _on(dialect, own)))
     return {macro.name: macro for macro in macros}
 

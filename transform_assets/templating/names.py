@@ -9,6 +9,7 @@ from transform_assets.graph.nodes import TESTS, Kind
 from transform_assets.templating import objects, standard
 from transform_assets.templating.adapter import Adapter
 from transform_assets.templating.macros import AnyMacro
+from transform_assets.templating.records import invocation_args
 from transform_assets.templating.results import Response, StatementResult
 
 if TYPE_CHECKING:
@@ -221,14 +222,14 @@ MAKERS: dict[str, Maker] = {
     "flags": lambda context: _volatile(context, standard.flags_of(context.settings)),
     "run_started_at": lambda context: _volatile(context, context.settings.started_at),
     "invocation_id": lambda context: _volatile(context, context.settings.invocation_id),
-    "invocation_args_dict": lambda context: _volatile(context, objects.invocation_args(context.settings)),
+    "invocation_args_dict": lambda context: _volatile(context, invocation_args(context.templates)),
     "thread_id": lambda context: _volatile(context, threading.current_thread().name),
     "dbt_metadata_envs": _metadata_envs,
     "selected_resources": lambda context: sorted(context.run.selected) if context.run else [],
     "log": _log,
     "print": _print,
-    "ref": lambda context: context.references.ref,
-    "source": lambda context: context.references.source,
+    "ref": lambda context: objects.Resolver(context, context.references.ref),
+    "source": lambda context: objects.Resolver(context, context.references.source),
     "function": lambda context: context.references.function,
     "metric": lambda context: context.references.metric,
     "config": objects.ConfigObject,

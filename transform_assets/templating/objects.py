@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from transform_assets.graph.errors import DatabaseError, TemplateError
 from transform_assets.graph.nodes import Quoting
-from transform_assets.graph.settings import Settings
+from transform_assets.templating.records import Record, node_record, project_record
 from transform_assets.templating.standard import UNSET
 from transform_assets.templating.values import plain
 from transform_assets.warehouse.relation import Relation
@@ -35,6 +35,10 @@ class ConfigObject:
                     values[key.replace("_", "-")] = values.pop(key)
             parsed.configs.append(values)
         return ""
+
+    @property
+    def model(self) -> Record:
+        return node_record(self._context.templates, self._context.node)
 
     def set(self, name: str, value: Any) -> str:
         return self({name: value})
@@ -66,6 +70,25 @@ class ConfigObject:
         if validator is not None and default is not None:
             validator(value)
         return value
+
+
+class Resolver:
+    """`ref` or `source`. Packages reach the project's settings through it."""
+
+    def __init__(self, context: "Context", resolve: Callable[..., Relation]):
+        self._context = context
+        self._resolve = resolve
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Relation:
+        return self._resolve(*args, **kwargs)
+
+    @property
+    def config(self) -> Record:
+        return project_record(self._context.templates)
+
+    @property
+    def model(self) -> Record:
+        return node_record(self._context.templates, self._context.node)
 
 
 class RelationFactory:
@@ -147,12 +170,10 @@ def exceptions(context: "Context") -> dict[str, Callable[..., Any]]:
     }
 
 
-def invocation_args(settings: Settings) -> dict[str, Any]:
-    return {"which": settings.command, "vars": dict(settings.vars), "select": [], "exclude": [], **settings.arguments}
-
-
 def without_nones(value: Any) -> Any:
     """`model` leaves out what is unset, at every depth."""
     if isinstance(value, dict):
         return {key: item if key == "meta" else without_nones(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list):
+        return [without_nones(item) for item in value]
     return value

@@ -93,7 +93,8 @@ def _column_type(kind: type) -> Any:
     """An agate type that keeps values as the warehouse gave them, where agate's own would parse them again."""
     import agate
 
-    bases = {bool: agate.Boolean, int: agate.Number, Decimal: agate.Number, date: agate.Date, datetime: agate.DateTime}
-    base = (bases | {timedelta: agate.TimeDelta}).get(kind, agate.Text)
+    # agate prints only Decimals as a Number.
+    bases = {bool: agate.Boolean, int: agate.DataType, Decimal: agate.Number, date: agate.Date}
+    base = (bases | {datetime: agate.DateTime, timedelta: agate.TimeDelta}).get(kind, agate.Text)
     members = {"cast": lambda self, value: value} | ({"jsonify": lambda self, value: value} if kind is int else {})
     return type("Integer" if kind is int else base.__name__, (base,), members)()

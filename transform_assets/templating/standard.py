@@ -35,14 +35,18 @@ def _return(data: Any) -> NoReturn:
     raise Return(data)
 
 
-def _or_default(convert: Callable[..., Any]) -> Callable[..., Any]:
-    def lenient(value: Any, default: Any = None, *args: Any, **kwargs: Any) -> Any:
-        try:
-            return convert(value, *args, **kwargs)
-        except (ValueError, TypeError):
-            return default
+def _fromjson(string: str, default: Any = None) -> Any:
+    try:
+        return json.loads(string)
+    except (ValueError, TypeError):
+        return default
 
-    return lenient
+
+def _set(value: Iterable[Any], default: Any = None) -> Any:
+    try:
+        return set(value)
+    except TypeError:
+        return default
 
 
 def _tojson(value: Any, default: Any = None, sort_keys: bool = False) -> Any:
@@ -88,11 +92,11 @@ def diff_of_two_dicts(dict_a: Mapping[str, list[str]], dict_b: Mapping[str, list
 
 FUNCTIONS: dict[str, Any] = {
     "return": _return,
-    "fromjson": _or_default(json.loads),
+    "fromjson": _fromjson,
     "tojson": _tojson,
     "fromyaml": _fromyaml,
     "toyaml": _toyaml,
-    "set": _or_default(set),
+    "set": _set,
     "set_strict": lambda value: set(value),
     "zip": _zip,
     "zip_strict": lambda *args: zip(*args, strict=False),

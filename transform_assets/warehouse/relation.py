@@ -45,6 +45,7 @@ class Relation(Mapping[str, Any]):
     MaterializedView: ClassVar[str] = "materialized_view"
     External: ClassVar[str] = "external"
     Function: ClassVar[str] = "function"
+    quote_character: ClassVar[str] = '"'
 
     @classmethod
     def of(cls, node: Node) -> Self:
@@ -155,6 +156,10 @@ class Relation(Mapping[str, Any]):
             **{key: others[key] for key in ("type", "limit") if key in others},
         )
 
+    def to_dict(self, omit_none: bool = False) -> dict[str, Any]:
+        policies = {"quote_policy": self.quote_policy._asdict(), "include_policy": self.include_policy._asdict()}
+        return {"path": self.path, "type": self.type, **policies}
+
     def without_identifier(self) -> Self:
         return replace(self.include(identifier=False), identifier=None)
 
@@ -204,7 +209,7 @@ class Relation(Mapping[str, Any]):
     def __getitem__(self, key: str) -> Any:
         if key == "metadata":
             return {"type": "Relation"}
-        if key not in (*PARTS, "path", "type"):
+        if key not in (*PARTS, "name", "table", "path", "type"):
             raise KeyError(key)
         return getattr(self, key)
 

@@ -1,0 +1,78 @@
+"""What dbt hands to macros as objects, not as dictionaries: nodes, results and the project's settings."""
+
+from enum import Enum
+from typing import TYPE_CHECKING, Any
+
+from transform_assets.graph.nodes import REFABLE, Node
+from transform_assets.graph.project import Package
+
+if TYPE_CHECKING:
+    from transform_assets.templating.context import Templates
+
+
+class Record(dict[str, Any]):
+    """Macros read it by attribute or by key, or turn it into a dictionary. A hyphen in a key may be an underscore."""
+
+    def to_dict(self, omit_none: bool = False) -> dict[str, Any]:
+        return {key: _as_data(value) for key, value in self.items() if value is not None or not omit_none}
+
+    def __missing__(self, key: str) -> Any:
+        if (hyphenated := str(key).replace("_", "-")) not in self:
+            raise KeyError(key)
+        return self[hyphenated]
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+
+def _as_data(value: Any) -> Any:
+    if isinstance(value, Record):
+        return value.to_dict()
+    if isinstance(value, list):
+        return [_as_data(item) for item in value]
+    if isinstance(value, Enum):
+        return value.value
+    return value.isoformat().replace("+00:00", "Z") if hasattr(value, "isoformat") else value
+
+
+def node_record(templates: "Templates", node: Node) -> Record:
+    """`config.model`, and a result's `node`."""
+    return Record(
+        templates.node_dict(node),
+        resource_type=node.kind,
+        config=Record(node.config),
+        identifier=node.alias,
+        depends_on_nodes=list(node.depends_on),
+        is_relational=node.kind in REFABLE,
+        is_ephemeral=node.is_ephemeral,
+    )
+
+
+def project_record(templates: "Templates") -> Record:
+    """`adapter.config` and `ref.config`. Of the profile it holds only what `target` does."""
+    project = templates.project
+    return Record(
+        _package_record(project.packages[project.name]),
+        dependencies={name: _package_record(package) for name, package in project.packages.items()},
+        args=Record(invocation_args(templates)),
+        cli_vars=dict(project.settings.vars),
+        flags=dict(project.flags),
+        quoting=project.quoting._asdict(),
+        credentials=templates.target,
+        profile_name=project.target.profile_name,
+        target_name=project.target.name,
+        threads=project.target.threads,
+    )
+
+
+def _package_record(package: Package) -> Record:
+    named = {"project_name": package.name, "project_root": str(package.root), "vars": Record(package.vars)}
+    return Record({"version": None} | package.config | named)
+
+
+def invocation_args(templates: "Templates") -> dict[str, Any]:
+    settings = templates.project.settings
+    return {"which": settings.command, "vars": dict(settings.vars), "select": [], "exclude": [], **settings.arguments}
