@@ -6,4 +6,4 @@ from transform_assets import load_definitions
 
 HERE = Path(__file__).parent
 
-defs = load_definitions(HERE / "shop", HERE / "finance", declare_sources=True)
+defs = load_definitions(HERE / "shop", HERE / "finance", HERE / "events", declare_sources=True)

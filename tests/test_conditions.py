@@ -8,6 +8,8 @@ from dagster_runs import definitions, key
 
 from transform_assets.graph.errors import ProjectError
 
+pytestmark = pytest.mark.filterwarnings("ignore::dagster.BetaWarning")  # from Dagster's own test helper
+
 
 def table(*parents, **config):
     reads = "".join(f"-- {{{{ ref('{parent}') }}}}\n" for parent in parents)

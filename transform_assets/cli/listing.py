@@ -31,13 +31,10 @@ _JSON_KEYS = (
 def parse(call: Invocation) -> None:
     """Check the project, and write manifest.json."""
     graph = call.load()
-    warn = partial(call.console.message, "warning")
-    if read_automation(
-        graph, lambda text: None
-    ).entries:  # only Dagster, which is slow to import, can judge them wholly
+    if read_automation(graph, lambda text: None).entries:  # Dagster judges the rest, and is slow to import
         from transform_assets.orchestration.definitions import check_definitions
 
-        check_definitions(graph, warn)
+        check_definitions(graph, partial(call.console.message, "warning"))
     _write_manifests(call, graph)
     call.console.message("info", f"Found {counted_kinds(graph.nodes.values())}.")
 

@@ -35,6 +35,7 @@ from transform_assets.orchestration.specs import described, plain_spec, source_m
 from transform_assets.orchestration.versions import CodeVersions
 
 AdjustSpec = Callable[[AssetSpec, Node], AssetSpec]
+_LOG = logging.getLogger("transform_assets")
 
 
 def load_definitions(
@@ -76,7 +77,7 @@ def build_definitions(
     executor: ExecutorDefinition | None = thread_executor,
     adjust_spec: AdjustSpec | None = None,
     declare_sources: bool = True,
-    warn: Callable[[str], object] = logging.getLogger("transform_assets").warning,
+    warn: Callable[[str], object] = _LOG.warning,
 ) -> Definitions:
     layout = Layout(graph)
     deployment.shape = shape_of(layout)

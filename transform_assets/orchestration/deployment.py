@@ -10,7 +10,8 @@ from dagster import Field
 
 from transform_assets import loading
 from transform_assets.graph.errors import ProjectError
-from transform_assets.graph.partitions import partitioning_of
+from transform_assets.graph.nodes import Node
+from transform_assets.graph.partitions import Partitioning, partitioning_of
 from transform_assets.graph.settings import Settings
 from transform_assets.orchestration.layout import Layout
 from transform_assets.orchestration.versions import digest
@@ -70,13 +71,19 @@ def shape_of(layout: Layout) -> str:
     """Changes with the assets, checks, edges and partitions, and not with the SQL behind them."""
     nodes = layout.graph.nodes
     assets = {
-        key: (asset, sorted(layout.parents(key)), layout.builds(key) and partitioning_of(nodes[key]))
+        key: (asset, sorted(layout.parents(key)), layout.builds(key) and _cut(nodes[key]))
         for key, asset in layout.keys.items()
     }
     checks = {
         key: (check, sorted(layout.parents(key)), nodes[key].config.warns_only) for key, check in layout.checks.items()
     }
     return digest(assets, checks)[:12]
+
+
+def _cut(node: Node) -> Partitioning | None:
+    """Without `begin`, which many projects compute from today's date."""
+    partitioning = partitioning_of(node)
+    return partitioning and replace(partitioning, begin=None)
 
 
 def launchpad_config(settings: Settings, mask: Callable[[str], str]) -> dict[str, Any]:
