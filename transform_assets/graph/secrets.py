@@ -1,32 +1,46 @@
 """Values that must reach no console, log, event, cache or artifact."""
 
+import json
 from collections.abc import Iterable, Iterator
+from urllib.parse import quote
 
 SECRET_PREFIX = "DBT_ENV_SECRET"
 MASK = "*****"
 
 
+def _spellings(value: str) -> set[str]:
+    """As it is, and as SQL, an address, JSON and Python quote it."""
+    in_sql = value.replace("'", "''"), value.replace('"', '""')
+    return {value, *in_sql, quote(value, safe="", errors="replace"), json.dumps(value)[1:-1], repr(value)[1:-1]}
+
+
 class Secrets:
     def __init__(self, values: Iterable[str] = ()):
+        self._given: list[str] = []
         self._values: list[str] = []
         for value in values:
             self.add(value)
 
     def add(self, value: str) -> None:
-        if value.strip() and value not in self._values:
+        if value.strip() and value not in self._given:
+            self._given.append(value)
             # Longest first, so that a secret inside another leaves no part of the outer one.
-            self._values = sorted([*self._values, value], key=len, reverse=True)
+            self._values = sorted({*self._values, *_spellings(value.strip())}, key=len, reverse=True)
 
     def mask(self, text: str) -> str:
         for value in self._values:
             text = text.replace(value, MASK)
         return text
 
+    @property
+    def spellings(self) -> list[str]:
+        return self._values
+
     def __iter__(self) -> Iterator[str]:
-        return iter(self._values)
+        return iter(self._given)
 
     def __bool__(self) -> bool:
         return bool(self._values)
 
     def __repr__(self) -> str:
-        return f"Secrets({len(self._values)} hidden)"
+        return f"Secrets({len(self._given)} hidden)"

@@ -61,7 +61,7 @@ class ParseCache:
         env = self._project.env
         result: T
         if content := self._stored.get(key):
-            with suppress(pickle.UnpicklingError):
+            with suppress(Exception):  # Bad pickles fail in many ways.
                 result = _loads(content)
                 if not env_of or all(env.get(name) == value for name, value in (env_of(result) or {}).items()):
                     self._used[key] = content
@@ -83,7 +83,7 @@ class ParseCache:
         self._used[key] = content
 
     def _read(self) -> dict[bytes, bytes]:
-        with suppress(OSError, pickle.UnpicklingError):
+        with suppress(Exception):
             content = self._file.read_bytes()
             header = len(self._version) + 4
             if content[:header] == self._header(content[header:]):

@@ -61,6 +61,13 @@ def _mapping(value: Any) -> dict[str, Any]:
     return {str(key): item for key, item in value.items()}
 
 
+def _meta(value: Any) -> dict[str, Any]:
+    meta = _mapping(value)
+    if not isinstance(meta.get("dagster"), dict | None):
+        raise ValueProblem(f"has a `dagster` that must be a mapping, but is {describe(meta['dagster'])}")
+    return meta
+
+
 def _one_of(*allowed: str, any_case: bool = False) -> Check:
     def check(value: Any) -> Any:
         if (str(value).lower() if any_case else value) not in allowed:
@@ -127,10 +134,11 @@ _CHECKS: dict[str, Check] = {
     **dict.fromkeys(("where", "fail_calc", "warn_if", "error_if", "delimiter", "on_schema_change"), _text),
     **dict.fromkeys(("loaded_at_field", "loaded_at_query", "runtime_version", "entry_point"), _text),
     **dict.fromkeys(("enabled", "full_refresh", "store_failures", "quote_columns"), _flag),
-    **dict.fromkeys(("meta", "quoting", "column_types", "grants", "persist_docs"), _mapping),
+    **dict.fromkeys(("quoting", "column_types", "grants", "persist_docs"), _mapping),
     **dict.fromkeys(("tags", "packages"), _texts),
     **dict.fromkeys(("unique_key", "check_cols"), _text_or_texts),
     **dict.fromkeys(("pre-hook", "post-hook"), _hooks),
+    "meta": _meta,
     "limit": _whole_number,
     "static_analysis": _static_analysis,
     "freshness": _freshness,

@@ -1,6 +1,7 @@
 """Finding and reading the files of a package."""
 
 import hashlib
+import io
 import os
 import posixpath
 from collections.abc import Callable, Iterable, Iterator
@@ -15,6 +16,7 @@ JINJA_SUFFIXES = (".j2", ".jinja", ".jinja2")
 
 
 def read_text(path: str | Path, shown: str) -> str:
+    """A file's text, with the same line ends whichever system saved it."""
     try:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a Path per file is a tenth of a warm load
             if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
@@ -23,12 +25,18 @@ def read_text(path: str | Path, shown: str) -> str:
                     path=shown,
                     hint="Split it, or list it in .dbtignore.",
                 )
-            return file.readall().decode("utf-8-sig")
+            text = file.readall().decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise ProjectError("The file is not UTF-8 text.", path=shown, line=line, hint="Save it as UTF-8.") from None
+        raise _not_utf8(shown, error.object.count(b"\n", 0, error.start) + 1) from None
     except OSError as error:
         raise ProjectError(f"The file cannot be read: {error.strerror}.", path=shown) from None
+    if "\0" in text:  # UTF-16 without a byte order mark decodes as UTF-8
+        raise _not_utf8(shown, text.count("\n", 0, text.index("\0")) + 1)
+    return io.StringIO(text, newline=None).read() if "\r" in text else text
+
+
+def _not_utf8(shown: str, line: int) -> ProjectError:
+    return ProjectError("The file is not UTF-8 text.", path=shown, line=line, hint="Save it as UTF-8.")
 
 
 def checksum(text: str) -> str:
@@ -86,7 +94,7 @@ class Files:
         is_ignored = _ignore_rule(package.root, shown)
         allow_jinja = self._project.flags.get("allow_jinja_file_extensions")
         top = os.path.normpath(package.root / folder)
-        for directory, subfolders, names in os.walk(top):
+        for directory, subfolders, names in os.walk(top, onerror=_unless_absent):
             subfolders.sort()
             below = directory[len(top) + 1 :].replace(os.sep, "/")
             relative, original = posixpath.join(below, ""), posixpath.join(folder, below, "")
@@ -99,6 +107,12 @@ class Files:
                 if stem:
                     path = original + name
                     yield SourceFile(package, relative + name, path, shown + path, stem, "." + suffix.lower())
+
+
+def _unless_absent(error: OSError) -> None:
+    """A folder that cannot be listed must not pass for an empty one."""
+    if not isinstance(error, FileNotFoundError | NotADirectoryError):
+        raise ProjectError(f"The folder cannot be read: {error.strerror}.", path=error.filename)
 
 
 def shown_folder(project_root: Path, package_root: Path) -> str:

@@ -10,10 +10,12 @@ from transform_assets.graph.project import Target
 from transform_assets.graph.secrets import Secrets
 from transform_assets.graph.settings import Settings
 from transform_assets.loading.entries import Entry, read_entry
+from transform_assets.loading.yaml_files import as_written
 from transform_assets.templating.values import ValueRenderer
 from transform_assets.warehouse import warehouse_class
 
 FILE = "profiles.yml"
+_TEXT_KEYS = {"password", "pass", "user", "host", "dbname", "database", "schema", "role", "path"}
 
 
 @dataclass(kw_only=True)
@@ -43,16 +45,28 @@ def read_target(project_file: Entry, around: Surroundings) -> tuple[Target, str]
     with profile.placing("target"):
         default = str(renderer.render(profile.data.get("target") or "default"))
     target = str(around.option("target") or default)
-    profile.require("outputs", dict)
-    outputs = profile.child("outputs")
+    outputs = _section(profile, "outputs")
     if target not in outputs.data:
         known = list(map(str, outputs.data))
         hint = did_you_mean(target, known) or f"Choose one of {', '.join(known)}, with `target:` or --target."
         raise profile.error(f"The profile '{name}' has no target '{target}'.", "outputs", hint=hint)
-    output = outputs.child(target).rendered(renderer, lambda keys: _is_plain_password(outputs.data[target], keys))
+    written = _section(outputs, target)
+    for key in _TEXT_KEYS & written.data.keys():
+        if not isinstance(written.data[key], str | None):
+            written.data[key] = as_written(written.source, (*written.keys, key)) or written.data[key]
+    output = written.rendered(renderer, lambda keys: _is_plain_password(written.data, keys))
     output.require("type", str)
     with output.placing():
         return _target(target, str(name), output.data, around), default
+
+
+def _section(owner: Entry, key: str) -> Entry:
+    """The mapping under a key. The error does not show what stands there instead, which may hold a password."""
+    if not isinstance(owner.data.get(key), dict):
+        hint = "Indent its `key: value` lines below it, with a space after each colon and no dash."
+        missing = f"`{key}` is missing here."
+        raise owner.error(f"`{key}` must be a mapping." if key in owner.data else missing, key, hint=hint)
+    return owner.child(key)
 
 
 def _is_plain_password(output: dict[str, Any], keys: tuple[Any, ...]) -> bool:
@@ -70,7 +84,7 @@ def _find_profile(name: str, project_file: Entry, around: Surroundings) -> Entry
     for file in filter(Path.is_file, files):
         profiles = read_entry(file, FILE if file.parent == around.root else str(file))
         if name in profiles.data:
-            return profiles.child(name)
+            return _section(profiles, name)
         known += map(str, profiles.data)
     hint = (
         f"Add it there, point --profiles-dir at its folder, or remove `profile:` to use a DuckDB file in {around.root}."

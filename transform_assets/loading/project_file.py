@@ -90,7 +90,7 @@ def environment(start: Path) -> dict[str, str]:
         return dict(os.environ)
     from dotenv import dotenv_values
 
-    values = dotenv_values(stream=io.StringIO(read_text(file, str(file)), newline=None))
+    values = dotenv_values(stream=io.StringIO(read_text(file, str(file))))
     return {name: value for name, value in values.items() if value is not None} | dict(os.environ)
 
 
@@ -119,7 +119,8 @@ def _read_root(around: Surroundings, *, vars_required: bool) -> tuple[Project, E
         secrets=around.secrets,
         packages={package.name: package},
         quoting=Quoting(*(quoting.get(part, bool) is not False for part in Quoting._fields)),
-        flags=_FLAGS | flags.data,
+        flags=flags.data
+        | {name: default if flags.get(name, bool) is None else flags.data[name] for name, default in _FLAGS.items()},
         dispatch={
             item.require("macro_namespace", str): item.texts("search_order") for item in entry.children("dispatch")
         },
@@ -163,8 +164,8 @@ def _read_package(written: Entry, root: Path, renderer: ValueRenderer, settings:
         config[key] = [default] if config.get(given) is None else _folders(entry, given)
     every_folder = [folder for key in SOURCE_PATHS for folder in config[key]]
     config["docs-paths"] = every_folder if config.get("docs-paths") is None else _folders(entry, "docs-paths")
-    config["target-path"] = entry.text("target-path") or "target"
-    config["packages-install-path"] = entry.text("packages-install-path") or "dbt_packages"
+    config["target-path"] = entry.text("target-path").replace("\\", "/") or "target"
+    config["packages-install-path"] = entry.text("packages-install-path").replace("\\", "/") or "dbt_packages"
     config["clean-targets"] = _folders(entry, "clean-targets") if "clean-targets" in config else [config["target-path"]]
     package = Package(name=entry.name, root=root, config=config, vars=entry.mapping("vars"))
     return replace(entry, file=replace(entry.file, package=package, original_file_path=f"./{FILE}"))
@@ -196,8 +197,10 @@ def _check_version(entry: Entry, settings: Settings) -> None:
 def _under_flags(settings: Settings, flags: Entry) -> Settings:
     """The project's `flags` fill in what the invocation leaves open."""
     changes: dict[str, Any] = {name: True for name in ("warn_error", "fail_fast") if flags.get(name, bool)}
-    if flags.mapping("warn_error_options") and not settings.warn_error_options:
-        changes["warn_error_options"] = flags.mapping("warn_error_options")
+    if (options := flags.child("warn_error_options")).data and not settings.warn_error_options:
+        changes["warn_error_options"] = {
+            key: names if names in ("all", "*") else options.texts(key) for key, names in options.data.items()
+        }
     if flags.get("partial_parse", bool) is False:
         changes["use_cache"] = False
     return replace(settings, **changes) if changes else settings

@@ -1,7 +1,8 @@
 """YAML within limits, and the line of a value once there is something to say about it.
 
 Values are built straight from libyaml's events. That is several times faster than PyYAML's constructor, and lets
-deep nesting or multiplying aliases be refused before they cost anything.
+deep nesting or multiplying aliases be refused before they cost anything. No error quotes a value, which may be a
+password.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,6 +22,7 @@ Keys = tuple[str | int, ...]  # the way from the top of a file to a value
 
 _MERGE = object()
 _TEXT = "tag:yaml.org,2002:str"
+_PLAIN_TAGS = (None, "!", "tag:yaml.org,2002:map", "tag:yaml.org,2002:seq")
 _QUOTE_JINJA = 'Put quotes around a value that starts with Jinja: "{{ ... }}".'
 
 
@@ -92,6 +94,8 @@ class _Builder:
             value = self._scalar(event)
         elif depth >= MAX_DEPTH:
             raise _too_deep(event)
+        elif event.tag not in _PLAIN_TAGS:
+            raise _unknown_tag(event)
         elif kind is yaml.MappingStartEvent:
             value = self._mapping(depth + 1)
         else:
@@ -107,7 +111,7 @@ class _Builder:
     def _alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self._anchors:
             hint = "Define the anchor above its use, or put quotes around text that starts with `*`."
-            raise _error(f"The alias *{event.anchor} has no finished anchor before it.", event, hint)
+            raise _error("The alias here has no finished anchor before it.", event, hint)
         value, count, height = self._anchors[event.anchor]
         self._count += count
         self._aliased += count
@@ -133,7 +137,9 @@ class _Builder:
             return event.value
         try:
             return self._loader.construct_object(yaml.ScalarNode(tag, event.value, event.start_mark))
-        except (ValueError, KeyError, AttributeError):
+        except yaml.constructor.ConstructorError:
+            raise _unknown_tag(event) from None
+        except (ValueError, LookupError, AttributeError):
             message = f"The value here is not a valid {tag.rpartition(':')[2]}."
             raise _error(message, event, "Correct it, or put quotes around it to keep it as text.") from None
 
@@ -160,23 +166,37 @@ def _error(message: str, event: Any, hint: str | None = None) -> ProjectError:
     return ProjectError(message, line=event.start_mark.line + 1, hint=hint)
 
 
+def _unknown_tag(event: Any) -> ProjectError:
+    return _error("The YAML tag here is not supported.", event, "Put quotes around text that starts with `!`.")
+
+
 def _too_deep(event: Any) -> ProjectError:
     return _error(f"The YAML is nested deeper than the limit of {MAX_DEPTH} levels.", event)
 
 
 def line_of(text: str, keys: Sequence[Any]) -> int:
     """The line of the value that `keys` lead to, or of the last one on the way that exists."""
+    lines = [int(label.start_mark.line) + 1 for label, _ in _way(text, keys)]
+    return lines[-1] if lines else 1
+
+
+def as_written(text: str, keys: Sequence[Any]) -> str | None:
+    """The characters of a single value, which YAML may have read as something else: 1.10 as 1.1, or 0123 as 83."""
+    way = [node for _, node in _way(text, keys)]
+    return str(way[-1].value) if len(way) == len(keys) and isinstance(way[-1], yaml.ScalarNode) else None
+
+
+def _way(text: str, keys: Sequence[Any]) -> Iterator[tuple[Any, Any]]:
+    """For each key that exists, the nodes of the key and of its value."""
     node = _composed(text)
-    line = 0
     for key in keys:
         if isinstance(node, yaml.SequenceNode) and isinstance(key, int) and key < len(node.value):
             label = node = node.value[key]
         elif isinstance(node, yaml.MappingNode) and (pairs := [p for p in node.value if p[0].value == str(key)]):
             label, node = pairs[-1]
         else:
-            break
-        line = label.start_mark.line
-    return line + 1
+            return
+        yield label, node
 
 
 @lru_cache(maxsize=1)

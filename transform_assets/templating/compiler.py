@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from hashlib import sha256
 from types import CodeType
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 from transform_assets.graph.files import write_atomically
 from transform_assets.graph.nodes import Macro
 from transform_assets.graph.settings import cache_dir
-from transform_assets.templating.literal import has_jinja, literal_parts
+from transform_assets.templating.literal import evaluate, has_jinja, literal_parts
 
 Program = Callable[[Mapping[str, Any], bool], Iterable[Any]]  # from the names and whether undefined ones are forgiven
 
@@ -42,7 +42,7 @@ def render_native(source: str, names: Mapping[str, Any], *, forgiving: bool = Fa
 def _program(source: str, native: bool, keep: bool) -> Program:
     parts = literal_parts(source)
     if parts is not None:
-        return lambda names, forgiving: [part if isinstance(part, str) else part(names, forgiving) for part in parts]
+        return partial(evaluate, source, parts)
     from transform_assets.templating.sandbox import environment
 
     root = _load(source, native, keep, None)

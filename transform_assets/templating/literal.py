@@ -8,6 +8,7 @@ import ast
 import re
 from collections.abc import Callable, Mapping
 from functools import lru_cache
+from types import FrameType
 from typing import Any
 
 Expression = Callable[[Mapping[str, Any], bool], Any]  # from the names and whether undefined ones are forgiven
@@ -27,23 +28,42 @@ def has_jinja(text: str) -> bool:
     return "{" in text and _OPENER.search(text) is not None
 
 
-def literal_parts(source: str) -> list[str | Expression] | None:
-    """The template as texts and expressions in turn, or None where it needs Jinja."""
-    if "{%" in source or "\r" in source or source.count("{{") > source.count("}}"):
+def literal_parts(source: str) -> list[tuple[int, str | Expression]] | None:
+    """The template as texts and expressions in turn, each with where it starts, or None where it needs Jinja."""
+    if "{%" in source or "\r" in source or source.rfind("{{") > source.rfind("}}"):
         return None
-    if "{#" in source and ("-#}" in source or "+#}" in source or source.count("{#") > source.count("#}")):
+    if "{#" in source and ("-#}" in source or "+#}" in source or source.rfind("{#") > source.rfind("#}")):
         return None
-    parts: list[str | Expression] = []
-    for position, piece in enumerate(_TAG.split(source.removesuffix("\n"))):
-        if position % 2 == 0:
-            if has_jinja(piece):
+    parts: list[tuple[int, str | Expression]] = []
+    source, position = source.removesuffix("\n"), 0
+    for tag in (*_TAG.finditer(source), None):
+        if text := source[position : tag.start() if tag else None]:
+            if has_jinja(text):
                 return None
-            parts += [piece] if piece else []
-        elif piece is not None:
-            if (expression := _expression(piece)) is None:
+            parts.append((position, text))
+        if tag and tag[1] is not None:
+            if (expression := _expression(tag[1])) is None:
                 return None
-            parts.append(expression)
+            parts.append((tag.start(), expression))
+        position = tag.end() if tag else position
     return parts
+
+
+def evaluate(
+    source: str, parts: list[tuple[int, str | Expression]], names: Mapping[str, Any], forgiving: bool
+) -> list[Any]:
+    output = []
+    for start, part in parts:  # noqa: B007 - `place_in` reads it
+        output.append(part if isinstance(part, str) else part(names, forgiving))
+    return output
+
+
+def place_in(frame: FrameType) -> tuple[str, int] | None:
+    """The template and the line that a frame of a traceback was evaluating, if it was."""
+    if frame.f_code is not evaluate.__code__:
+        return None
+    source = frame.f_locals["source"]
+    return source, source.count("\n", 0, frame.f_locals["start"]) + 1
 
 
 @lru_cache(maxsize=50_000)

@@ -3,9 +3,9 @@
 import ast
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NoReturn
 
-from jinja2 import ChainableUndefined, Undefined, pass_context
+from jinja2 import ChainableUndefined, FunctionLoader, Undefined, pass_context
 from jinja2.nativetypes import NativeCodeGenerator
 from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
@@ -40,6 +40,10 @@ class Sandbox(SandboxedEnvironment):
         kwargs.pop("_loop_vars", None)
         kwargs.pop("_block_vars", None)
         return function(*args, **kwargs)
+
+
+def _refuse_file(name: str) -> NoReturn:
+    raise TemplateError(f"Templates cannot include or import the file '{name}'.", hint="Put its code into a macro.")
 
 
 def as_native(value: Any) -> Any:
@@ -83,6 +87,7 @@ def environment(native: bool, forgiving: bool) -> Sandbox:
         extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"],
         undefined=Forgiving if forgiving else Undefined,
         optimized=False,
+        loader=FunctionLoader(_refuse_file),
     )
     for name, convert in _CONVERSIONS.items():
         env.filters[name] = _unfolded(convert) if native else lambda value: value

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 _TOKEN = re.compile(
-    r"""(?P<blank>\s+|--[^\n]*)|(?P<comment>/\*)|[eE]'(?:[^'\\]|\\.|'')*+'?|'[^']*+'?|"[^"]*+"?"""
+    r"""(?P<blank>\s+|--[^\r\n]*)|(?P<comment>/\*)|[eE]'(?:[^'\\]|\\.|'')*+'?|'[^']*+'?|"[^"]*+"?"""
     r"""|(?P<dollar>\$(?:[A-Za-z_]\w*)?\$)|\w[\w$]*|.""",
     re.DOTALL,
 )

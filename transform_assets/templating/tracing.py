@@ -1,10 +1,12 @@
 """From any failure inside a template to one error with its file, line and macro."""
 
+import re
 from collections.abc import Callable, Iterable
 from traceback import walk_tb
 
 from transform_assets.graph.errors import TaError, TemplateError, did_you_mean
 from transform_assets.graph.nodes import Macro
+from transform_assets.templating.literal import place_in
 
 
 def explain(
@@ -35,6 +37,8 @@ def _places(error: Exception) -> list[tuple[Macro | str, int]]:
             pairs = [pair.split("=") for pair in frame.f_globals["debug_info"].split("&") if pair]
             line = next((int(line) for line, start in reversed(pairs) if int(start) <= code_line), 1)
             places.append((frame.f_globals["origin"], line))
+        elif place := place_in(frame):
+            places.append(place)
     if origin := getattr(error, "origin", None):
         places.append((origin, getattr(error, "lineno", 1)))
     return places
@@ -51,4 +55,11 @@ def _translate(error: Exception, known_names: Callable[[], Iterable[str]]) -> Te
         return TemplateError(f"{error}.", hint=hint or "Check its spelling; a package's macros need `ta deps`.")
     if isinstance(error, RecursionError):
         return TemplateError("The template nests too deeply.", hint="Look for a var or macro that refers to itself.")
+    if isinstance(error, TypeError) and re.search(r"\bargument|^keywords", str(error)):
+        cause = re.sub(r"^[\w.<>]+\.(?=\w+\(\))", "", str(error))
+        return TemplateError(
+            f"The arguments do not fit: {cause}.", hint="Compare them with what the macro or test takes."
+        )
+    if isinstance(error, MemoryError):
+        return TemplateError("The template makes more than fits into memory.", hint="Look for a loop without an end.")
     return TemplateError(f"{type(error).__name__}: {error}")

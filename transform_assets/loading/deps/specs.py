@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from transform_assets.graph.errors import ProjectError, did_you_mean
 from transform_assets.graph.secrets import MASK
 from transform_assets.loading.files import read_text
-from transform_assets.loading.yaml_files import read_yaml
+from transform_assets.loading.yaml_files import as_written, read_yaml
 
 _GIT_KEYS = ("revision", "warn-unpinned", "subdirectory")
 # By the key that says where a package comes from, its other keys.
@@ -68,7 +66,7 @@ def declared_packages(folder: Path) -> list[dict[str, Any]]:
     entries = checked_entries(content.get("packages"), file)
     for index, entry in enumerate(entries):
         if isinstance(entry.get("revision"), int | float):  # YAML reads the tag 1.10 as the number 1.1
-            text = yaml.load(read_text(folder / file, file), yaml.CBaseLoader)["packages"][index].get("revision")
+            text = as_written(read_text(folder / file, file), ("packages", index, "revision"))
             if text not in (None, str(entry["revision"])):
                 entry["revision"] = text
     return entries

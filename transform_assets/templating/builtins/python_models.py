@@ -64,6 +64,8 @@ def materialize(result, session):
 
 @macro()
 def submit_python_job(context: Context, parsed_model: Any, compiled_code: str) -> Response:
+    if context.node.language != "python":  # or any template could leave its sandbox
+        raise TemplateError("submit_python_job is only for the materialization of a Python model.")
     project, connection = context.project, context.connection
     session = getattr(connection, "cursor", None)
     if session is None:

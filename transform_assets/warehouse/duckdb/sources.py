@@ -1,15 +1,25 @@
 """Sources that are files."""
 
-from collections.abc import Callable, Mapping
-from string import Template
+from collections.abc import Callable, Mapping, Sequence
+from string import Formatter, Template
 from typing import Any
 
 from transform_assets.graph.errors import ProjectError
 from transform_assets.graph.nodes import Node, SourceTable
 from transform_assets.warehouse.relation import literal
 
+
+class _Fields(Formatter):
+    """`str.format`, without its way to the attributes of Python's objects."""
+
+    def get_field(self, field_name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        if "._" in field_name:
+            raise KeyError(field_name)
+        return super().get_field(field_name, args, kwargs)
+
+
 _FORMATTERS: dict[str, Callable[[str, Mapping[str, Any]], str]] = {
-    "newstyle": str.format_map,
+    "newstyle": lambda text, fields: _Fields().vformat(text, (), fields),
     "oldstyle": lambda text, fields: text % fields,
     "template": lambda text, fields: Template(text).substitute(fields),
 }

@@ -1,0 +1,118 @@
+"""Templates reach neither Python's internals nor the file system."""
+
+import io
+import os
+import types
+from collections import deque
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import PurePath
+
+import pytest
+
+from transform_assets.execution.session import Session
+from transform_assets.graph.nodes import Node
+from transform_assets.graph.project import Project
+from transform_assets.templating.context import Context
+from transform_assets.templating.sandbox import environment
+from transform_assets.warehouse.base import Connection, Warehouse
+
+TABLE = "run_query('select 1 as a')"
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "''.__class__",
+        "ref.__globals__",
+        "print(this.__class__)",
+        "this['__class__'].mro()",
+        "this | attr('__init__') | attr('__globals__')",
+        "[this] | map(attribute='__class__') | list",
+        "'{0.__class__}'.format(this)",
+        "('{0.__class__}' | attr('format'))(this)",
+        "adapter._context",
+        "api.Relation.__dict__",
+        "context._context",
+        "dict.mro()",
+        "zip([1]) | map('string') | attr('gi_frame')",
+        "modules.os.getcwd()",
+        "modules.re.enum.sys",
+        f"{TABLE}.from_csv('dbt_project.yml')",
+        f"{TABLE}.to_csv('written')",
+        f"{TABLE}.group_by('a').to_json('written')",
+        f"({TABLE} | attr('to_csv'))('written')",
+        f"{TABLE}.print_csv(path='written')",
+        'submit_python_job(model, \'open("written", "w")\')',
+        'adapter.submit_python_job(model, \'open("written", "w")\')',
+    ],
+)
+def test_a_way_out_is_an_error(duck, expression):
+    duck.ta(["compile", "--inline", f"{{% if execute %}}{{{{ {expression} }}}}{{% endif %}}"], exit=2)
+    assert not (duck.root / "written").exists()
+
+
+@pytest.mark.parametrize("tag", ["include 'profiles.yml'", "import 'profiles.yml' as p", "extends 'profiles.yml'"])
+def test_no_file_can_be_included(duck, tag):
+    output = duck.write({"models/m.sql": f"\n{{% {tag} %}}"}).ta("parse", exit=2).output
+    assert "models/m.sql:2: Templates cannot include or import the file" in output
+
+
+def test_the_fields_of_an_external_location_lead_nowhere(duck):
+    table = "{name: t, meta: {external_location: '{name.__class__}'}}"
+    duck.write({"models/_sources.yml": f"sources: [{{name: raw, tables: [{table}]}}]"})
+    assert "cannot be filled in" in duck.ta("parse", exit=2).output
+
+
+def test_yaml_builds_no_python_objects(duck):
+    tagged = "!!python/object/apply:os.mkdir [written]"
+    duck.write({"models/m.sql": f"{{{{ fromyaml('{tagged}') }}}}", "models/m.yml": f"anchors: {tagged}"})
+    assert "models/m.yml:1" in duck.ta("parse", exit=2).output
+    (duck.root / "models/m.yml").unlink()
+    duck.ta("compile")
+    assert not (duck.root / "written").exists()
+
+
+INTERNALS = (types.ModuleType, types.FrameType, types.CodeType, types.TracebackType, PurePath, io.IOBase)
+PLAIN = (str, int, float, bool, type(None))
+OURS = (Context, Project, Node, Warehouse, Connection)
+POWERFUL = (str, type, getattr, open, eval, exec, os.environ)  # `str`, since its unbound `format` reads attributes
+
+
+def reachable(roots):
+    """Every object that the sandbox lets a template come to by attributes and items, with the way there."""
+    sandbox = environment(False, False)
+    pending, seen = deque(roots.items()), set()
+    while pending:
+        way, value = pending.popleft()
+        # Some attributes make new objects for ever, so one of each class is enough under each name.
+        key = way.rpartition(".")[2], id(value) if isinstance(value, type) else type(value)
+        if key in seen or (type(value) in PLAIN and "." in way):
+            continue
+        seen.add(key)
+        yield way, value
+        for name in (name for name in dir(value) if not name.startswith("_")):
+            with suppress(Exception):
+                pending.append((f"{way}.{name}", sandbox.getattr(value, name)))
+        items = (
+            value.items() if isinstance(value, Mapping) else enumerate(value) if type(value) in (list, tuple) else ()
+        )
+        pending += [(f"{way}.{name}", item) for name, item in items]
+
+
+def test_nothing_in_the_context_leads_to_a_module_a_file_or_the_engine(duck):
+    duck.write({"seeds/s.csv": "a,b\n1,2024-01-01\n"}).ta("seed")
+    project = duck.load().projects["shop"]
+    with Session(project) as session, session.context(project.nodes["seed.shop.s"]) as context:
+        names = context.names
+        made = {
+            "table": names["run_query"]("select 1 as n, 'a' as t, current_date as d"),
+            "seed": names["load_agate_table"](),
+            "result": names["adapter"].execute("select 1", fetch=True),
+            "cursor": names["adapter"].add_query("select 1"),
+            "columns": names["adapter"].get_columns_in_relation(names["this"]),
+        }
+        found = list(reachable(dict(names) | made | {"groups": made["table"].group_by("t")}))
+    assert len(found) > 500
+    ways = [way for way, value in found if isinstance(value, INTERNALS + OURS) or any(value is p for p in POWERFUL)]
+    assert not ways
