@@ -16,14 +16,12 @@ def _spellings(value: str) -> set[str]:
 
 class Secrets:
     def __init__(self, values: Iterable[str] = ()):
-        self._given: list[str] = []
         self._values: list[str] = []
         for value in values:
             self.add(value)
 
     def add(self, value: str) -> None:
-        if value.strip() and value not in self._given:
-            self._given.append(value)
+        if value.strip() and value not in self._values:
             # Longest first, so that a secret inside another leaves no part of the outer one.
             self._values = sorted({*self._values, *_spellings(value.strip())}, key=len, reverse=True)
 
@@ -32,15 +30,11 @@ class Secrets:
             text = text.replace(value, MASK)
         return text
 
-    @property
-    def spellings(self) -> list[str]:
-        return self._values
-
     def __iter__(self) -> Iterator[str]:
-        return iter(self._given)
+        return iter(self._values)
 
     def __bool__(self) -> bool:
         return bool(self._values)
 
     def __repr__(self) -> str:
-        return f"Secrets({len(self._given)} hidden)"
+        return f"Secrets({len(self._values)} hidden)"

@@ -107,8 +107,11 @@ def _target(name: str, profile: str, output: dict[str, Any], around: Surrounding
     if not str(threads).isdecimal() or int(threads) < 1:
         raise ProjectError(f"`threads` must be a whole number from 1 up, but is '{threads}'.")
     options = warehouse.read_profile(output | {"threads": int(threads)}, around.working_dir)
+    # A password such as `postgres` is on show anyway, and masking it would spoil all SQL that has the word.
+    on_show = [output["type"], *(options.get(key) for key in ("user", "database", "schema"))]
     for secret in warehouse.secret_options(options):
-        around.secrets.add(str(secret))
+        if secret not in on_show:
+            around.secrets.add(str(secret))
     return Target(
         name=name,
         profile_name=profile,

@@ -5,7 +5,7 @@ deep nesting or multiplying aliases be refused before they cost anything. No err
 password.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
