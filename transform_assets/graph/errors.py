@@ -3,6 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import Self
 
+# The search for a near miss reads all names, so doing it for thousands of unknown ones would take minutes.
+MAX_NEAR_MISSES = 50
+
 
 class TaError(Exception):
     """A failure that is reported as a message, never as a traceback."""

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from transform_assets.graph.errors import ProjectError, did_you_mean
+from transform_assets.graph.errors import MAX_NEAR_MISSES, ProjectError, did_you_mean
 from transform_assets.graph.nodes import REFABLE, Kind, Node, Ref
 
 Key = tuple[str, str]  # the call that names a node, and the name
@@ -18,6 +18,7 @@ def _key(node: Node) -> Key:
 class Lookup:
     def __init__(self, root: str, nodes: Iterable[Node], disabled: Iterable[Node], *, own_package_first: bool = False):
         self._root = root
+        self._misses = 0
         self._own_package_first = own_package_first
         self._enabled: dict[Key, list[Node]] = defaultdict(list)
         self._disabled: dict[Key, list[Node]] = defaultdict(list)
@@ -56,7 +57,9 @@ class Lookup:
         if namesakes := self._enabled.get((call, ref.name)):
             hint: str | None = f"That name exists as {', '.join(node.unique_id for node in namesakes)}."
         else:
-            hint = did_you_mean(ref.name, (name for kind, name in self._enabled if kind == call))
+            self._misses += 1
+            names = self._enabled if self._misses <= MAX_NEAR_MISSES else ()
+            hint = did_you_mean(ref.name, (name for kind, name in names if kind == call))
         raise ProjectError(f"{written} was not found.", hint=hint)
 
 

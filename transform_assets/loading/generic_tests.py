@@ -120,6 +120,7 @@ def _add(parser: Parser, subject: Subject, written: str, entry: Entry, column: s
 
     file = entry.file
     metadata = {"kwargs": _as_text(kwargs), "name": test_name, "namespace": str(namespace)}
+    own_tags = Entry(file, entry.source, entry.keys, config, config).texts("tags") if config else ()
     attached = subject.node
     draft = parser.add(
         Kind.TEST,
@@ -140,8 +141,7 @@ def _add(parser: Parser, subject: Subject, written: str, entry: Entry, column: s
         ),
     )
     draft.entry = entry
-    if tags or "tags" in config:
-        draft.node.tags = sorted({*tags, *Entry(file, entry.source, entry.keys, config, config).texts("tags")})
+    draft.node.tags = sorted({*tags, *own_tags})
     _parse(parser, draft, subject, Layer(config, config, entry.blame) if config else None)
     if attached:
         draft.node.group = attached.group

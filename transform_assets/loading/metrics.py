@@ -191,6 +191,8 @@ def read_saved_queries(parser: Parser) -> None:
 
 
 def _export(parser: Parser, query: Node, entry: Entry) -> Shape:
+    for key in ("database", "schema", "alias"):
+        entry.child("config").get(key, str)
     config = Config(query.config | entry.mapping("config"))
     target = replace(query, name=entry.name, alias=entry.name, config=config)
     Namer(parser).name(target)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from transform_assets.graph.errors import did_you_mean
+from transform_assets.graph.errors import MAX_NEAR_MISSES, did_you_mean
 from transform_assets.graph.nodes import REFABLE, Kind, Version
 from transform_assets.loading.code_files import python_default
 from transform_assets.loading.columns import COLUMN_KEYS, model_constraints, read_columns
@@ -78,7 +78,7 @@ def _find(parser: Parser, entry: Entry, name: str, kind: Kind) -> list[Draft]:
 
 
 def _warn_no_node(parser: Parser, entry: Entry, name: str, section: str) -> None:
-    hint = did_you_mean(name, parser.by_name)
+    hint = did_you_mean(name, parser.by_name) if len(parser.project.warnings) < MAX_NEAR_MISSES else None
     parser.warn(
         "NoNodeForYamlKey", f"`{section}` describes '{name}', but no file defines it. {hint or ''}".strip(), entry
     )

@@ -49,7 +49,9 @@ def _on_its_own(model: Entry, name: str) -> Shape:
         for key, found in elements.items():
             if written := column.data.get(key):
                 given: Shape = {"type": written} if isinstance(written, str) else column.mapping(key)
-                meta = column.child("config").mapping("meta") | (given.get("config") or {}).get("meta", {})
+                meta = column.child("config").mapping("meta") | replace(column, data=given).child("config").mapping(
+                    "meta"
+                )
                 element = {"name": column.name, "description": column.text("description")} | given
                 element |= {"config": {"meta": meta}, "granularity": column.data.get("granularity")}
                 found.append(element | {"expr": None if element["name"] == column.name else column.name})

@@ -69,7 +69,7 @@ def read(output: Mapping[str, Any]) -> dict[str, Any]:
 def _entries(options: Mapping[str, Any], key: str, required: str) -> list[dict[str, Any]]:
     entries: list[Any] = options.get(key, [])
     for entry in entries:
-        require(entry if isinstance(entry, dict) else {}, [required], f"{key}.")
+        require(typed(entry, {}) if isinstance(entry, dict) else {}, [required], f"{key}.")
     return entries
 
 

@@ -32,7 +32,7 @@ def external_location(node: Node, source: SourceTable) -> str | None:
         raise _error(node, f"uses the plugin '{settings['plugin']}'", "Plugins are not supported: give it a location.")
     if "external_location" not in settings:
         return None
-    formatter = settings.get("formatter", "newstyle")
+    formatter = str(settings.get("formatter", "newstyle"))
     if formatter not in _FORMATTERS:
         raise _error(node, f"has the unknown formatter '{formatter}'", f"Choose one of {', '.join(_FORMATTERS)}.")
     fields: dict[str, Any] = {"name": node.name, "identifier": node.alias, "tags": node.tags}
