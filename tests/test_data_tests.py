@@ -1,3 +1,6 @@
+import json
+import random
+
 import pytest
 
 ROWS = "select * from (values (1, 'a', 1), (1, 'it''s', 2), (2, null, 9), (null, 'c', null)) as v(id, kind, parent)"
@@ -112,3 +115,31 @@ def test_failures_are_stored_and_replaced(project):
     project.write({"models/m.yml": on_column("id", "{not_null: {config: {store_failures_as: view}}}")})
     project.ta("test", exit=1)
     assert project.relations("analytics_dbt_test__audit") == {"not_null_m_id": "VIEW"}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_tests_that_share_scans_count_what_each_counts_alone(project, seed):
+    rng = random.Random(seed)
+    pools = [[1, 2, 3, 4, 5, 6], [1, 2, 3, 4, None, None], [1, 1, 2, 2, 3, 3], [1, 1, 2, 9, None, None]]
+    columns = {f"c{n}": rng.sample(rng.choice(pools), 4) for n in range(8)}
+    rows = ", ".join(str(row).replace("None", "null::int") for row in zip(*columns.values(), strict=True))
+    accepted = {"accepted_values": {"arguments": {"values": [1, 2, 3, 4], "quote": False}}}
+    chosen = {name: rng.sample(["unique", "not_null", accepted], rng.randint(1, 3)) for name in columns}
+    described = [{"name": name, "data_tests": tests} for name, tests in chosen.items()]
+    project.write(
+        {
+            "models/m.sql": f"select * from (values {rows}) as t({', '.join(columns)})",
+            "models/m.yml": json.dumps({"models": [{"name": "m", "columns": described}]}),
+        }
+    )
+    expected = {}
+    for name, values in columns.items():
+        known = [value for value in values if value is not None]
+        if "unique" in chosen[name]:
+            expected[f"unique_m_{name}"] = len({value for value in known if known.count(value) > 1})
+        if "not_null" in chosen[name]:
+            expected[f"not_null_m_{name}"] = values.count(None)
+        if accepted in chosen[name]:
+            expected[f"accepted_values_m_{name}__False__1__2__3__4"] = len(set(known) - {1, 2, 3, 4})
+    results = project.ta("build", exit=1).results
+    assert {each["unique_id"].split(".")[2]: each["failures"] for each in results} == {"m": None, **expected}

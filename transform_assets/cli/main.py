@@ -1,5 +1,6 @@
 """The entry point of `ta`: it finds the command, and reads dbt's ways of writing flags."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from importlib import import_module
 import click
 
 from transform_assets.cli import options
+from transform_assets.graph.collector import seldom_collected
 from transform_assets.graph.errors import did_you_mean
 from transform_assets.graph.project import DBT_VERSION
 from transform_assets.graph.secrets import SECRET_PREFIX, Secrets
@@ -103,11 +105,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     """The exit code is 0 for success, 1 if a node failed, and 2 if the project or the command is wrong."""
     words = list(sys.argv[1:] if argv is None else argv)
     try:
-        return program.main(words, None if argv is None else "ta", standalone_mode=False, obj=words) or 0
+        with seldom_collected():
+            return program.main(words, None if argv is None else "ta", standalone_mode=False, obj=words) or 0
     except click.ClickException as error:
         secrets = Secrets(value for name, value in os.environ.items() if name.startswith(SECRET_PREFIX))
         label = "Error: " if words else ""  # without any word, the message is the help
         click.echo(secrets.mask(label + error.format_message()), err=True)
     except click.Abort:
         click.echo("Interrupted.", err=True)
+    finally:
+        if argv is None:
+            gc.freeze()  # or the process spends a second on collecting before it ends
     return 2

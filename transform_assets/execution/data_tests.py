@@ -1,27 +1,16 @@
 """Running data tests, and judging what they count."""
 
-import threading
-import time
-from collections import defaultdict
-from collections.abc import Callable, Sequence
 from typing import Any
 
 from transform_assets.execution.materializations.replace import replace_relation
 from transform_assets.graph.errors import TemplateError
-from transform_assets.graph.nodes import Node
 from transform_assets.graph.results import NodeResult, Status
-from transform_assets.templating.builtins.data_tests import unaccepted
 from transform_assets.templating.context import Context
-from transform_assets.templating.generic_tests import rendered_arguments
-from transform_assets.templating.registry import Builtin, macro
+from transform_assets.templating.registry import macro
 from transform_assets.templating.results import raw_rows
 from transform_assets.warehouse.relation import Relation
 
-_DEFAULTS = {"fail_calc": "count(*)", "warn_if": "!= 0", "error_if": "!= 0"}
-_ROW_CONDITIONS: dict[str, Callable[..., str]] = {
-    "not_null": lambda column_name: f"{column_name} is null",
-    "accepted_values": lambda column_name, values, quote=True: unaccepted(f"({column_name})", values, quote),
-}
+DEFAULT_RULES = {"fail_calc": "count(*)", "warn_if": "!= 0", "error_if": "!= 0"}
 
 
 def stores_failures(context: Context) -> bool:
@@ -41,7 +30,7 @@ def materialize(context: Context) -> dict[str, list[Relation]]:
         with context.connection.transaction():
             replace_relation(context, stored[0], sql)
         sql = f"select * from {stored[0]}"
-    rules = [config.get(key) or default for key, default in _DEFAULTS.items()]
+    rules = [config.get(key) or default for key, default in DEFAULT_RULES.items()]
     context.execute(context.call("get_test_sql", sql, *rules, None), "main", fetch=True, begin=False)
     return {"relations": stored}
 
@@ -70,65 +59,3 @@ def judge(context: Context, result: NodeResult) -> None:
 
 def _is_true(value: Any) -> bool:
     return value.lower() in ("true", "t", "1") if isinstance(value, str) else bool(value)
-
-
-def pass_together(context_of: Callable[[Node], Context], tests: Sequence[Node]) -> dict[str, NodeResult]:
-    """The results of those tests that one shared scan of their relation proves to pass.
-
-    The others, and all of a scan that fails, then run alone, so that counts and errors are their own.
-    """
-    candidates = [test for test in tests if _looks_at_single_rows(test)]
-    scans: dict[str, list[tuple[Context, str]]] = defaultdict(list)
-    for test in candidates if len(candidates) > 1 else ():
-        with context_of(test) as context:
-            if row_test := _row_test(context):
-                scans[row_test[0]].append((context, row_test[1]))
-    passed: dict[str, NodeResult] = {}
-    for relation, members in scans.items():
-        if len(members) > 1:
-            passed |= _scan(relation, members)
-    return passed
-
-
-def _looks_at_single_rows(test: Node) -> bool:
-    return (
-        test.test is not None
-        and test.test.name in _ROW_CONDITIONS
-        and test.test.namespace is None
-        and all(test.config.get(key) == default for key, default in _DEFAULTS.items())
-        and not test.config.get("sql_header")
-    )
-
-
-def _row_test(context: Context) -> tuple[str, str] | None:
-    """The relation that a built-in test reads, and the condition on a failing row."""
-    test = context.node.test
-    try:
-        if (
-            test is None
-            or context.overridden(f"test_{test.name}", "get_test_sql", "get_limit_sql")
-            or not isinstance(context.templates.macros.materialization(context.config.materialized), Builtin)
-            or stores_failures(context)
-        ):
-            return None
-        arguments = rendered_arguments(context, test)
-        relation = str(arguments.pop("model"))
-        context.compile()
-        return relation, _ROW_CONDITIONS[test.name](**arguments)
-    except Exception:
-        return None
-
-
-def _scan(relation: str, members: list[tuple[Context, str]]) -> dict[str, NodeResult]:
-    thread, started = threading.current_thread().name, time.perf_counter()
-    results = [NodeResult(node=context.node, status=Status.PASS, failures=0, thread=thread) for context, _ in members]
-    checks = ", ".join(f"bool_or({condition})" for _, condition in members)
-    try:
-        with members[0][0] as first:
-            (found,) = first.execute(first.inlined(f"select {checks} from {relation}"), fetch=True, begin=False).rows
-    except Exception:
-        return {}
-    for result, (context, _) in zip(results, members, strict=True):
-        result.compiled_code = context.project.secrets.mask(context.sql or "")
-        result.seconds = (time.perf_counter() - started) / len(members)
-    return {result.node.unique_id: result for result, failing in zip(results, found, strict=True) if not failing}

@@ -8,6 +8,7 @@ from typing import Any, Self
 from transform_assets.artifacts.manifest import graph_dict, node_dict
 from transform_assets.artifacts.state import deferred_relations
 from transform_assets.execution import data_tests, freshness, materializations, operations, run_hooks, unit_tests
+from transform_assets.execution.shared_scans import pass_together
 from transform_assets.graph.errors import DatabaseError
 from transform_assets.graph.nodes import BUILDABLE, Kind, Node
 from transform_assets.graph.project import Project
@@ -91,8 +92,8 @@ class Session:
         return self._attempt(node, lambda context, result: self._build(context, result, part))
 
     def run_tests(self, tests: Sequence[Node]) -> list[NodeResult]:
-        """Run tests, in their order. Those that look at single rows of one relation share a scan."""
-        passed = data_tests.pass_together(self.context, tests)
+        """Run tests, in their order. Built-in ones on one relation share scans."""
+        passed = pass_together(self.context, tests)
         return [passed.get(test.unique_id) or self.run(test) for test in tests]
 
     def compile(self, node: Node) -> NodeResult:

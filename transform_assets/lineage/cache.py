@@ -1,35 +1,61 @@
 """Keeps the last trace of each model, so that an unchanged one costs neither a parse nor sqlglot's import."""
 
+import sqlite3
+import threading
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from hashlib import blake2b
 from importlib.util import find_spec
 from pathlib import Path
 
 import orjson
 
-from transform_assets.graph.files import write_atomically
 from transform_assets.graph.settings import cache_dir
 from transform_assets.lineage.model import Lineage, Origin, Query
+
+_lock = threading.Lock()
 
 
 def cached_trace(query: Query, slot: str) -> Lineage:
     """Trace a query. A slot holds one trace, so SQL that changes with every run does not fill the disk."""
-    file = cache_dir() / "lineage" / f"{_digest(slot)}.json"
-    digest = _digest(repr((_code_version(), query)))
-    with suppress(OSError, ValueError, TypeError, AttributeError):  # A missing or damaged entry is traced anew.
-        stored, columns, untraced, unlisted = orjson.loads(file.read_bytes())
-        if stored == digest:
+    key = _digest(slot), _digest(repr((_code_version(), query)))
+    for (stored,) in _execute("select trace from traces where slot = ? and digest = ?", *key):
+        with suppress(ValueError, TypeError, AttributeError):  # A damaged entry is traced anew.
+            columns, untraced, unlisted = orjson.loads(stored)
             origins = {name: tuple(Origin(*origin) for origin in found) for name, found in columns.items()}
             return Lineage(origins, dict(untraced), unlisted)
 
     from transform_assets.lineage.tracer import trace
 
     lineage = trace(query)
-    with suppress(OSError, orjson.JSONEncodeError):  # A read-only or full disk only costs time.
-        entry = [digest, lineage.columns, lineage.untraced, lineage.unlisted]
-        write_atomically(file, orjson.dumps(entry, default=list))
+    with suppress(orjson.JSONEncodeError):
+        entry = orjson.dumps([lineage.columns, lineage.untraced, lineage.unlisted], default=list)
+        _execute("replace into traces values (?, ?, ?)", *key, entry)
     return lineage
+
+
+def _execute(sql: str, *values: str | bytes) -> list[tuple[bytes]]:
+    """A read-only, full or damaged cache only costs time."""
+    file = cache_dir() / "lineage.db"
+    with _lock, suppress(OSError):
+        try:
+            with suppress(sqlite3.OperationalError):
+                return _database(file).execute(sql, values).fetchall()
+        except sqlite3.DatabaseError:
+            _database.cache_clear()
+            file.unlink()
+    return []
+
+
+@lru_cache(maxsize=1)
+def _database(file: Path) -> sqlite3.Connection:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    database = sqlite3.connect(file, timeout=0.2, isolation_level=None, check_same_thread=False)
+    database.executescript(
+        "pragma synchronous = off; pragma journal_mode = wal;"
+        "create table if not exists traces (slot primary key, digest, trace) without rowid"
+    )
+    return database
 
 
 def _digest(text: str) -> str:

@@ -1,10 +1,9 @@
 """From project folders to a graph."""
 
-import gc
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
+from transform_assets.graph.collector import seldom_collected
 from transform_assets.graph.errors import ProjectError, TaError
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.project import Project
@@ -70,7 +69,7 @@ PASSES = (
 def load(project_dirs: Sequence[Path], settings: Settings) -> Graph:
     """Load projects as one graph. Raises ProjectError with all that is wrong with them."""
     problems = Problems()
-    with _collector_paused():
+    with seldom_collected():
         projects = [_parse(folder, settings, problems) for folder in project_dirs]
         _check_names(projects)
         try:
@@ -135,18 +134,3 @@ def _sort_warnings(project: Project, problems: Problems) -> None:
             problems.errors.append(
                 ProjectError(warning.message, hint=f"The warning {warning.name} is set to be an error.")
             )
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Loading makes many objects and little garbage, and each collection would walk them all."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if not gc.get_freeze_count():  # Moves them to the oldest generation, sparing the walk that is now due.
-            gc.freeze()
-            gc.unfreeze()
-        if was_enabled:
-            gc.enable()

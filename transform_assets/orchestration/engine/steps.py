@@ -1,6 +1,7 @@
 """What a running step needs of Dagster beyond its public context."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
+from functools import cached_property
 from typing import Any
 
 from dagster import (
@@ -9,6 +10,7 @@ from dagster import (
     DagsterInstance,
     DagsterRun,
     ExecutorRequirement,
+    IAttachDifferentObjectToOpContext,
     JobDefinition,
     OpDefinition,
     OpExecutionContext,
@@ -17,7 +19,8 @@ from dagster import (
 from dagster._core.definitions.asset_checks.asset_check_evaluation import AssetCheckEvaluationTargetMaterializationData
 from dagster._core.definitions.data_version import CODE_VERSION_TAG as CODE_VERSION_TAG
 from dagster._core.definitions.dependency import NodeHandle
-from dagster._core.execution.context.system import StepExecutionContext
+from dagster._core.definitions.scoped_resources_builder import Resources, ScopedResourcesBuilder
+from dagster._core.execution.context.system import PlanExecutionContext, StepExecutionContext
 from dagster._core.storage.tags import (
     ASSET_PARTITION_RANGE_END_TAG,
     ASSET_PARTITION_RANGE_START_TAG,
@@ -84,6 +87,27 @@ def mark_partitions(context: OpExecutionContext, built: PartitionKeyRange | None
     elif built != requested_range(context):
         _retag(step, {ASSET_PARTITION_RANGE_START_TAG: built.start, ASSET_PARTITION_RANGE_END_TAG: built.end})
         step.fetch_external_input_asset_version_info()
+
+
+def keep_resource_objects(context: PlanExecutionContext) -> None:
+    """Dagster makes a new class for `context.resources` twice for each output, which costs as much as a query."""
+    data = context._execution_data
+    context._execution_data = data._replace(scoped_resources_builder=_KeepingBuilder(*data.scoped_resources_builder))
+
+
+class _KeepingBuilder(ScopedResourcesBuilder):
+    @cached_property
+    def _kept(self) -> dict[frozenset[str], Resources]:
+        return {}
+
+    def build(self, required_resource_keys: Set[str] | None) -> Resources:
+        keys = frozenset(required_resource_keys or ())
+        # A configurable resource may give each step an object of its own.
+        if any(isinstance(self.resource_instance_dict.get(key), IAttachDifferentObjectToOpContext) for key in keys):
+            return super().build(keys)
+        if keys not in self._kept:
+            self._kept[keys] = super().build(keys)
+        return self._kept[keys]
 
 
 def _retag(step: StepExecutionContext, tags: dict[str, str]) -> None:

@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol
 
-from dagster import DagsterEvent, DagsterExecutionInterruptedError, DagsterRunStatus, Executor
+from dagster import DagsterEvent, DagsterExecutionInterruptedError, DagsterRunStatus, Executor, RunsFilter
 from dagster._core.events import EngineEventData
 from dagster._core.execution.api import ExecuteRunWithPlanIterable
 from dagster._core.execution.compute_logs import create_compute_log_file_key
@@ -28,7 +28,8 @@ from dagster._core.execution.plan.step import ExecutionStep
 from dagster._core.execution.retries import RetryMode
 from dagster._core.storage.tags import GLOBAL_CONCURRENCY_TAG, PRIORITY_TAG
 
-from transform_assets.orchestration.engine.steps import give_default_range
+from transform_assets.graph.collector import seldom_collected
+from transform_assets.orchestration.engine.steps import give_default_range, keep_resource_objects
 
 _POLL_SECONDS = 0.1
 _STATUS_SECONDS = 2.0  # between two looks at whether the UI has cancelled the run
@@ -89,7 +90,9 @@ class ThreadExecutor(Executor):
         threads = self._threads or max((each.threads for each in set(rules.values())), default=os.cpu_count() or 1)
         message = f"Executing steps on {threads} threads (pid: {os.getpid()})"
         yield DagsterEvent.engine_event(job_context, message, EngineEventData())
+        keep_resource_objects(job_context)
         with ExitStack() as stack:
+            stack.enter_context(seldom_collected())
             if others := [key for key in execution_plan.step_keys_to_execute if key not in rules]:
                 logs = job_context.instance.compute_log_manager
                 log_key = logs.build_log_key_for_run(job_context.run_id, create_compute_log_file_key())
@@ -180,8 +183,9 @@ class _Dispatcher:
         if time.monotonic() < self._next_look:
             return False
         self._next_look = time.monotonic() + _STATUS_SECONDS
-        run = self._context.instance.get_run_by_id(self._context.run_id)
-        return run is not None and run.status in (DagsterRunStatus.CANCELING, DagsterRunStatus.CANCELED)
+        # Counted, since reading the run would parse its whole selection.
+        stopped = RunsFilter([self._context.run_id], statuses=[DagsterRunStatus.CANCELING, DagsterRunStatus.CANCELED])
+        return self._context.instance.get_runs_count(stopped) > 0
 
     def _ask_plan(self) -> None:
         steps = list(self._active.get_steps_to_execute())

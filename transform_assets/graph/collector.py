@@ -1,0 +1,23 @@
+"""Python's cycle collector, kept out of the way of work that makes many lasting objects and little garbage."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_SELDOM = (400_000, 50, 50)
+
+
+@contextmanager
+def seldom_collected() -> Iterator[None]:
+    usual = gc.get_threshold()
+    if usual == _SELDOM:
+        yield
+        return
+    gc.set_threshold(*_SELDOM)
+    try:
+        yield
+    finally:
+        if not gc.get_freeze_count():  # Moves all to the oldest generation, sparing the walk that is now due.
+            gc.freeze()
+            gc.unfreeze()
+        gc.set_threshold(*usual)
