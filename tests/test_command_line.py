@@ -255,3 +255,9 @@ def test_listing_imports_nothing_slow(duck):
     printed = subprocess.check_output([sys.executable, "-c", code], cwd=duck.write(CHAIN).root, text=True).split()
     assert "shop.a" in printed
     assert not {"dagster", "duckdb", "psycopg", "sqlglot", "agate", "rich", "pydantic", "requests"} & set(printed)
+
+
+def test_files_that_are_not_read_are_named(duck):
+    duck.write({"catalogs.yml": "catalogs: []", "osi/sales.json": "{}"})
+    output = duck.ta("parse").output
+    assert "catalogs.yml is not read" in output and "OSI documents are not supported" in output

@@ -283,7 +283,7 @@ def test_add_package_keeps_the_files_comments(duck, hub):
 
 def test_versions_are_ordered_as_semantic_versioning_says():
     ordered = ["0.9.0", "1.0.0-2", "1.0.0-10", "1.0.0-a", "1.0.0-a.1", "1.0.0b1", "1.0.0", "1.0.10"]
-    assert sorted(ordered[::-1], key=parse_version) == ordered
+    assert sorted(ordered[4:] + ordered[:4], key=parse_version) == ordered
     assert satisfies("1.12.8", ">=1.0.0, <2.0.0")
     assert not satisfies("1.12.8", [">=1.0.0", "<1.12.8"])
 

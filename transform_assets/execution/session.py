@@ -9,6 +9,7 @@ from transform_assets.artifacts.manifest import graph_dict, node_dict
 from transform_assets.artifacts.state import deferred_relations
 from transform_assets.execution import data_tests, freshness, materializations, operations, run_hooks, unit_tests
 from transform_assets.execution.shared_scans import pass_together
+from transform_assets.execution.version_pointers import point_at
 from transform_assets.graph.errors import DatabaseError
 from transform_assets.graph.nodes import BUILDABLE, Kind, Node
 from transform_assets.graph.project import Project
@@ -178,6 +179,8 @@ class Session:
         if not (cloning or compiles_itself or node.kind is Kind.SEED):
             context.compile()
         context.invoke(materialization, (), {})
+        if node.version is not None and not cloning:
+            point_at(context)
         if main := context.results.get("main"):
             result.message = result.message or str(main.response)
             if isinstance(main.response, Response):

@@ -7,6 +7,7 @@ from transform_assets.graph.nodes import REFABLE, Kind, Node
 from transform_assets.graph.partitions import partitioning_of
 from transform_assets.loading.parser import Draft, Parser
 from transform_assets.loading.primary_keys import declared_keys
+from transform_assets.templating.parsing import pointer_alias
 
 _SCHEMA_CHANGES = ("append_new_columns", "fail")
 _RENAME = "Rename one of them, or disable it."
@@ -33,6 +34,9 @@ def _check_model(draft: Draft) -> None:
     if len(declared_keys(node)) > 1:
         hint = "Declare it once, as a constraint of the model with all its `columns`."
         raise draft.blame("constraints", f"'{node.name}' has more than one primary key.", hint)
+    if config.get("submission_method", "local") != "local":
+        message = f"The submission_method '{config['submission_method']}' is not supported."
+        raise draft.blame("submission_method", message, "Remove it: Python models run in this process.")
     if config.contract_enforced:
         _check_contract(draft)
     if config.is_microbatch and not (isinstance(config["lookback"], int) and config["lookback"] >= 0):
@@ -110,7 +114,11 @@ def register_nodes(parser: Parser) -> None:
                     is_allowed = node.version is None and other.node.version is None
                     if not is_allowed or project.flags["require_unique_project_resource_names"]:
                         raise draft.blame("", message, _RENAME)
-            for name, key in _relations(parser, node):
+            written = _relations(parser, node)
+            if len(written) > len({key for _, key in written}):
+                message = f"The latest version of '{node.name}' is built as {written[0][0]}, like its pointer."
+                raise draft.blame("alias", message, "Remove the alias, or turn `latest_version_pointer` off.")
+            for name, key in written:
                 if (other := relations.setdefault(key, draft)) is not draft:
                     twin = f"'{other.node.name}' {_place(other)}"
                     message = f"The {node.kind} '{node.name}' would be built as {name}, like {twin}."
@@ -126,13 +134,7 @@ def _relations(parser: Parser, node: Node) -> list[tuple[str, str]]:
     """What a node writes to: each relation's name, and that name as the warehouse compares it."""
     if node.relation_name is None or node.kind in (Kind.SOURCE, Kind.FUNCTION):
         return []
-    aliases = [node.alias]
-    if node.version is not None and node.version == node.latest_version:
-        pointer = node.config["latest_version_pointer"]
-        default = parser.project.flags.get("latest_version_pointer_enabled_by_default")
-        aliases += (
-            [pointer["alias"] or node.name] if (default if pointer["enabled"] is None else pointer["enabled"]) else []
-        )
+    aliases = filter(None, (node.alias, pointer_alias(parser.templates, node)))
     folds = parser.templates.warehouse_class.dialect.ignores_case or not all(node.quoting)
     names = [f"{node.database}.{node.schema}.{alias}" for alias in aliases]
     return [(name, name.lower() if folds else name) for name in names]

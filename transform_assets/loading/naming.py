@@ -21,6 +21,8 @@ def name_relations(parser: Parser) -> None:
                 _name_source(parser, draft)
         else:
             namer.name(node)
+            if not node.schema and parser.project.flags.get("require_valid_schema_from_generate_schema_name"):
+                raise draft.blame("schema", f"generate_schema_name gives no schema for '{node.name}'.")
             if _is_stored(parser, node):
                 node.relation_name = parser.templates.warehouse_class.relation_of(node).render()
 
@@ -46,7 +48,7 @@ class Namer:
         node.schema = self._generate("schema", config.get("schema"), node)
         is_overridden = self._templates.macros.overridden("generate_alias_name", node.package)
         if is_overridden or config.get("alias") or node.version is not None:
-            node.alias = generate_name(self._templates, "alias", config.get("alias"), node)
+            node.alias = generate_name(self._templates, "generate_alias_name", config.get("alias"), node)
         if node.kind is Kind.SNAPSHOT:
             node.database = config["target_database"] or node.database
             node.schema = config["target_schema"] or node.schema
@@ -54,7 +56,7 @@ class Namer:
     def _generate(self, part: str, custom: str | None, node: Node) -> str:
         key = part, node.package, custom
         if key not in self._known or self._reads_node(part, node.package):
-            self._known[key] = generate_name(self._templates, part, custom, node)
+            self._known[key] = generate_name(self._templates, f"generate_{part}_name", custom, node)
         return self._known[key]
 
     def _macro_reads_node(self, part: str, package: str) -> bool:

@@ -12,6 +12,7 @@ from transform_assets.loading.entries import Entry
 from transform_assets.loading.files import SourceFile
 from transform_assets.loading.parser import Parser
 from transform_assets.loading.project_file import HOOK_KEYS, RUN_HOOKS, SOURCE_PATHS
+from transform_assets.loading.unread import warn_of_unread
 from transform_assets.loading.yaml_files import parse_yaml, top_mapping
 
 _SECTIONS = (
@@ -39,6 +40,7 @@ _JINJA_OR_DATE = re.compile(r"\{[{%#]|\d{4}-\d\d?-\d")
 
 def read_properties(parser: Parser) -> None:
     warn_of_typos(parser, parser.project_files[parser.project.name], _PROJECT_KEYS)
+    warn_of_unread(parser)
     errors = len(parser.problems.errors)
     for file in parser.files.find(SOURCE_PATHS, ".yml", ".yaml"):
         with parser.problems:

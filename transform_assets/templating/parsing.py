@@ -46,10 +46,9 @@ def _note_unread(templates: Templates, node: Node, sources: list[str], parsed: P
             parsed.env_read.setdefault(name, templates.project.env.get(name))
 
 
-def generate_name(templates: Templates, part: str, custom: str | None, node: Node) -> str:
-    """A node's `database`, `schema` or `alias`, from the generate_*_name macro of its package, the project or dbt."""
+def generate_name(templates: Templates, name: str, custom: str | None, node: Node) -> str:
+    """What the naming macro of this name gives: that of the node's package, the project or dbt."""
     context = Context(templates, node)
-    name = f"generate_{part}_name"
     try:
         described = (
             templates.node_dict(node) if context.overridden(name) else {"name": node.name, "version": node.version}
@@ -57,3 +56,14 @@ def generate_name(templates: Templates, part: str, custom: str | None, node: Nod
         return str(context.call(name, custom, described) or "").strip()
     except Exception as error:
         raise context.explain(error) from None
+
+
+def pointer_alias(templates: Templates, node: Node) -> str | None:
+    """The name of the view on a model's latest version, if it has one."""
+    if node.version is None or str(node.version) != str(node.latest_version) or node.is_ephemeral:
+        return None
+    pointer = node.config["latest_version_pointer"]
+    default = templates.project.flags.get("latest_version_pointer_enabled_by_default")
+    if not (default if pointer["enabled"] is None else pointer["enabled"]):
+        return None
+    return generate_name(templates, "generate_latest_version_pointer_alias", pointer["alias"], node)
