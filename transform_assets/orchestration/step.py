@@ -23,6 +23,7 @@ from transform_assets.orchestration import events
 from transform_assets.orchestration.deployment import RESOURCE_KEY, Deployment
 from transform_assets.orchestration.engine.steps import (
     CODE_VERSION_TAG,
+    describe_materialization,
     latest_materialization,
     mark_partitions,
     requested_range,
@@ -140,7 +141,8 @@ class _Attempt:
                     yield AssetMaterialization(spec.key, partition=key, metadata=metadata, tags=tags)
                 mark_partitions(self._context, None)
         if succeeded:
-            yield Output(None, RESULT, metadata=metadata, tags=tags)
+            describe_materialization(self._context, metadata)
+            yield Output(None, RESULT, tags=tags)
 
     def _test(self, tests: list[Node]) -> list[NodeResult]:
         if not tests or self._run.is_cancelled:

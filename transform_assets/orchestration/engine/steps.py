@@ -1,6 +1,6 @@
 """What a running step needs of Dagster beyond its public context."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Mapping, Set
 from functools import cached_property
 from typing import Any
 
@@ -64,6 +64,11 @@ def latest_materialization(
                 storage_id=latest.storage_id, run_id=latest.run_id, timestamp=latest.timestamp
             )
     return None
+
+
+def describe_materialization(context: OpExecutionContext, metadata: Mapping[str, Any]) -> None:
+    """Metadata on the output itself would be stored twice."""
+    context.get_step_execution_context().add_asset_metadata(metadata)
 
 
 def requested_range(context: OpExecutionContext) -> PartitionKeyRange | None:

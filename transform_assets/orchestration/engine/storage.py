@@ -152,9 +152,8 @@ class GroupedEventLog(ConsolidatedSqliteEventLogStorage):
         return sqlalchemy.create_engine(self._conn_string, creator=self._open, max_overflow=-1)
 
     def _open(self, **options: Any) -> sqlite3.Connection:
-        database: sqlite3.Connection = sqlite3.connect(
-            self.get_db_path(), timeout=_BUSY_SECONDS, check_same_thread=False, **options
-        )
+        file = self.get_db_path()  # type: ignore[no-untyped-call]
+        database: sqlite3.Connection = sqlite3.connect(file, timeout=_BUSY_SECONDS, check_same_thread=False, **options)
         # With a write-ahead log, this spares a wait for the disk at each commit and cannot damage the file.
         database.execute("pragma synchronous = normal")
         return database
@@ -194,7 +193,7 @@ class GroupedEventLog(ConsolidatedSqliteEventLogStorage):
         while not self._disposed.wait(_FLUSH_SECONDS):
             try:
                 self.flush()
-                self.on_modified()
+                self.on_modified()  # type: ignore[no-untyped-call]
             except (sqlite3.Error, sqlalchemy.exc.DBAPIError, KeyError, RuntimeError):
                 # A full disk, or a watcher that left meanwhile. Nothing is lost, and the run's own flush reports it.
                 continue

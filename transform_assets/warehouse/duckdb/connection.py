@@ -120,9 +120,14 @@ class DuckDBConnection(Connection):
         return [CatalogColumn(*row) for row in self.run(sql, fetch=True).rows]
 
     def columns(self, relation: Relation) -> list[Column]:
-        if relation.external or self.find(relation):  # asking about one that is missing would end the transaction
-            return self.describe(f"select * from {relation.render()}")
-        return []
+        if not (relation.external or self.find(relation)):  # asking about a missing one would end the transaction
+            return []
+        sql = f"select * from {relation.render()}"
+        if relation.external:
+            return self.describe(sql)
+        with translated_errors(sql):
+            bound = self.cursor.sql(sql)  # never run, and so several times as quick as `describe`
+        return [DuckDBColumn(name, str(dtype)) for name, dtype in zip(bound.columns, bound.types, strict=True)]
 
     def describe(self, sql: str) -> list[Column]:
         return [DuckDBColumn(name, dtype) for name, dtype, *_ in self.run(f"describe (\n{sql}\n)", fetch=True).rows]
