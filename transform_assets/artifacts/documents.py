@@ -24,6 +24,7 @@ _NAMES = """
     which
 """
 _IDENTIFYING = frozenset(_NAMES.split())
+_RELATION_PARTS = frozenset({"database", "schema", "relation_name"})
 _FREE_FORM = frozenset({"meta", "source_meta", "vars", "kwargs", "env", "rows", "external"})
 
 
@@ -59,7 +60,8 @@ def _plain(value: Any) -> Any:
 def encode_masked(value: Any, project: Project) -> bytes:
     content = encode(value)
     if project.secrets and any(encode(secret)[1:-1] in content for secret in project.secrets):
-        return encode(masked(orjson.loads(content), project.secrets.mask))
+        keep = _IDENTIFYING - _RELATION_PARTS if project.target.has_secret_names else _IDENTIFYING
+        return encode(masked(orjson.loads(content), project.secrets.mask, keep))
     return content
 
 

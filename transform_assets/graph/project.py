@@ -30,6 +30,7 @@ class Target:
     database: str
     schema: str
     options: dict[str, Any] = field(repr=False)  # every key of the output, rendered; holds secrets
+    has_secret_names: bool = False  # its database or schema is read from a secret variable
 
 
 @dataclass(kw_only=True)

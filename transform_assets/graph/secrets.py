@@ -30,6 +30,9 @@ class Secrets:
             text = text.replace(value, MASK)
         return text
 
+    def occur_in(self, text: str) -> bool:
+        return any(value in text for value in self._values)
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._values)
 

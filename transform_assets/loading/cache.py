@@ -76,11 +76,9 @@ class ParseCache:
             content = pickle.dumps(result, pickle.HIGHEST_PROTOCOL)
         except Exception:  # A template can put any object, even a macro, into a config.
             return
-        if secrets := self._project.secrets:
-            text = content.decode(errors="replace")
-            if secrets.mask(text) != text:
-                return
-        self._used[key] = content
+        secrets = self._project.secrets
+        if not (secrets and secrets.occur_in(content.decode(errors="replace"))):
+            self._used[key] = content
 
     def _read(self) -> dict[bytes, bytes]:
         with suppress(Exception):

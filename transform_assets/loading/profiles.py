@@ -7,7 +7,7 @@ from typing import Any
 
 from transform_assets.graph.errors import ProjectError, did_you_mean
 from transform_assets.graph.project import Target
-from transform_assets.graph.secrets import Secrets
+from transform_assets.graph.secrets import SECRET_PREFIX, Secrets
 from transform_assets.graph.settings import Settings
 from transform_assets.loading.entries import Entry, read_entry
 from transform_assets.loading.yaml_files import as_written
@@ -15,7 +15,8 @@ from transform_assets.templating.values import ValueRenderer
 from transform_assets.warehouse import warehouse_class
 
 FILE = "profiles.yml"
-_TEXT_KEYS = {"password", "pass", "user", "host", "dbname", "database", "schema", "role", "path"}
+_NAME_KEYS = {"dbname", "database", "schema"}
+_TEXT_KEYS = _NAME_KEYS | {"password", "pass", "user", "host", "role", "path"}
 
 
 @dataclass(kw_only=True)
@@ -57,7 +58,9 @@ def read_target(project_file: Entry, around: Surroundings) -> tuple[Target, str]
     output = written.rendered(renderer, lambda keys: _is_plain_password(written.data, keys))
     output.require("type", str)
     with output.placing():
-        return _target(target, str(name), output.data, around), default
+        chosen = _target(target, str(name), output.data, around)
+    chosen.has_secret_names = any(SECRET_PREFIX in str(written.data.get(key)) for key in _NAME_KEYS)
+    return chosen, default
 
 
 def _section(owner: Entry, key: str) -> Entry:

@@ -54,13 +54,13 @@ def _program(source: str, native: bool, keep: bool) -> Program:
     return run
 
 
-def instantiate(macro: Macro, names: Mapping[str, Any]) -> Callable[..., Any]:
+def instantiate(macro: Macro, names: Mapping[str, Any], *, keep: bool) -> Callable[..., Any]:
     """The macro as a function whose free names resolve in `names`."""
     from transform_assets.templating.sandbox import environment
 
     env = environment(False, False)
     scope = env.context_class(env, names, None, {})  # type: ignore[arg-type]
-    for _ in _macro_root(macro)(scope):
+    for _ in _macro_root(macro, keep)(scope):
         pass
     function: Callable[..., Any] = scope.vars[_DEFINED]
     function.name = macro.name  # type: ignore[attr-defined]
@@ -68,14 +68,14 @@ def instantiate(macro: Macro, names: Mapping[str, Any]) -> Callable[..., Any]:
 
 
 @lru_cache(maxsize=50_000)
-def _macro_root(macro: Macro) -> Callable[..., Iterable[Any]]:
+def _macro_root(macro: Macro, keep: bool) -> Callable[..., Iterable[Any]]:
     def header(match: re.Match[str]) -> str:
         opener, kind, _, rest, closer = match.groups()
         if kind == "materialization":
             rest = "()" + "\n" * rest.count("\n")
         return f"{opener}macro {_DEFINED}{rest if '(' in rest else '()' + rest}{closer}"
 
-    return _load(_FOOTER.sub("endmacro", _HEADER.sub(header, macro.sql, count=1)), False, True, macro)
+    return _load(_FOOTER.sub("endmacro", _HEADER.sub(header, macro.sql, count=1)), False, keep, macro)
 
 
 def _load(source: str, native: bool, keep: bool, macro: Macro | None) -> Callable[..., Iterable[Any]]:

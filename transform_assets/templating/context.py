@@ -188,7 +188,8 @@ class Context:
         return (lambda sql: f"{sql}\n{comment}") if setting.get("append") else (lambda sql: f"{comment}\n{sql}")
 
     def render(self, text: str) -> str:
-        return compiler.render(text, self.names, forgiving=self.run is None, keep=text is self.node.raw_code)
+        keep = text is self.node.raw_code and not self.project.secrets.occur_in(text)
+        return compiler.render(text, self.names, forgiving=self.run is None, keep=keep)
 
     def render_code(self) -> str:
         return render_test(self, self.node.test) if self.node.test else self.render(self.node.raw_code)
@@ -251,7 +252,8 @@ class Context:
             if not isinstance(macro, Macro):
                 return macro.function(self, *args, **kwargs)
             if macro not in self._instances:
-                self._instances[macro] = compiler.instantiate(macro, self.names)
+                keep = not self.project.secrets.occur_in(macro.sql)
+                self._instances[macro] = compiler.instantiate(macro, self.names, keep=keep)
             return self._instances[macro](*args, **kwargs)
         except standard.Return as returned:
             return returned.value

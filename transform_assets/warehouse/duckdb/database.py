@@ -27,7 +27,9 @@ def translated_errors(sql: str | None = None) -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:
-        raise DatabaseError(str(error).strip(), sql=sql) from error
+        # The statements that open a database hold credentials, and DuckDB's excerpt of one may cut them past masking.
+        message = str(error) if sql else str(error).partition("\nLINE ")[0]
+        raise DatabaseError(message.strip(), sql=sql) from error
 
 
 class Shared:
