@@ -1,8 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
+OLDEST := $(VENV)-oldest
+CORE_TESTS := deployment automation conditions definitions dagster_partitions run_history warehouses
 
-.PHONY: demo dev test lint
+.PHONY: demo dev test test-oldest lint
 
 demo: $(VENV)/installed  ## Build the example project
 	cd projects/shop && $(BIN)/ta build
@@ -12,6 +14,9 @@ dev: $(VENV)/installed  ## Open the example in the Dagster UI
 
 test: $(VENV)/installed-dev
 	$(BIN)/pytest -n auto
+
+test-oldest: $(OLDEST)/installed  ## The oldest Dagster and DuckDB that are allowed, and runs on several processes
+	$(OLDEST)/bin/pytest -n auto -m '' $(CORE_TESTS:%=tests/test_%.py)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -29,4 +34,9 @@ $(VENV)/installed: pyproject.toml | $(BIN)/uv
 
 $(VENV)/installed-dev: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[dev]'
+	touch $@
+
+$(OLDEST)/installed: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(OLDEST)
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(OLDEST)/bin/python --editable '.[postgres]' --group oldest
 	touch $@

@@ -24,9 +24,9 @@ def watermark(context: Context) -> str | None:
         return _of_files(context)
     result = NodeResult(node=context.node)
     freshness.measure(context, result)
-    newest = result.freshness and result.freshness.max_loaded_at
+    newest = result.freshness.max_loaded_at if result.freshness else None
     if newest is None or source.loaded_at_query:
-        return newest and newest.isoformat()
+        return newest.isoformat() if newest else None
     # A date, or the time of a load that is still under way, is shared by rows that arrive later.
     field, only = source.loaded_at_field, (source.freshness or {}).get("filter") or "true"
     latest = f"select max({field}) from {context.this} where {only}"

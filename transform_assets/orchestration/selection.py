@@ -49,7 +49,7 @@ def asset_selection(
             steps[step.deployment].append(definition)
     if not steps:
         raise ProjectError("These definitions hold no dbt project.", hint="Pass what load_definitions returned.")
-    selection = AssetSelection.assets()
+    selection: AssetSelection = AssetSelection.assets()
     for deployment, its_steps in steps.items():
         graph = loading.load(deployment.project_dirs, deployment.settings)
         nodes = select_nodes(graph, listed(select), listed(exclude), selector=selector)

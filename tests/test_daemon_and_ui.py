@@ -1,0 +1,107 @@
+"""The examples under Dagster's real web server and daemon, driven through a browser."""
+
+import re
+import shutil
+from datetime import UTC, datetime, timedelta
+
+import dagster as dg
+import duckdb
+import pytest
+from dagster_runs import key, recorded
+from dev_ui import browser_page, dev_server, wait_for
+from harness import REPOSITORY, run_ta
+
+PLACE = {"repositoryName": "__repository__", "repositoryLocationName": "transform_assets"}
+SCHEDULE, SENSOR = PLACE | {"scheduleName": "every_morning"}, PLACE | {"sensorName": "new_clicks"}
+START = """mutation($schedule: ScheduleSelector!, $sensor: SensorSelector!) {
+    startSchedule(scheduleSelector: $schedule) { __typename } startSensor(sensorSelector: $sensor) { __typename } }"""
+SKIPS = """query($sensor: SensorSelector!) { sensorOrError(sensorSelector: $sensor) {
+    ... on Sensor { sensorState { ticks(statuses: [SKIPPED]) { skipReason } } } } }"""
+
+
+@pytest.fixture
+def example(tmp_path):
+    def copy(name):
+        leftovers = shutil.ignore_patterns("target", "*.duckdb*", ".*")
+        return shutil.copytree(REPOSITORY / "projects" / name, tmp_path / name, ignore=leftovers)
+
+    return copy
+
+
+def history_of(folder):
+    return dg.DagsterInstance.from_config(str(folder / ".transform_assets/dev"))
+
+
+def rewrite(file, pattern, replacement):
+    text, count = re.subn(pattern, replacement, file.read_text())
+    assert count
+    file.write_text(text)
+
+
+def finished(instance, tag, count=1):
+    """The runs with this tag, oldest first, once so many have ended."""
+
+    def ended():
+        runs = [run for run in instance.get_runs(ascending=True) if tag in run.tags and run.is_finished]
+        return runs if len(runs) >= count else None
+
+    return [recorded(instance, run.run_id) for run in wait_for(ended)]
+
+
+def test_the_ui_shows_the_lineage_materializes_all_and_shows_the_checks_pass(example):
+    shop = example("shop")
+    with dev_server(shop) as server, browser_page(server) as page, history_of(shop) as instance:
+        page.goto("/asset-groups/?expanded=all")
+        page.get_by_role("button", name="Materialize all").click()
+        (run,) = finished(instance, "dagster/from_ui")
+        assert run.success and {"products", "stg_orders", "orders", "daily_revenue"} <= run.built
+        assert run.checks["revenue_adds_up"] and all(run.checks.values())
+
+        page.goto("/assets/orders?view=lineage&lineageScope=upstream&lineageDepth=3")
+        page.get_by_text("stg_orders", exact=True).first.wait_for()
+        count = sum(each.asset_key == key("orders") for each in run.evaluations)
+        page.get_by_text(f"{count} / {count} Passed").first.wait_for()
+
+
+def test_a_backfill_a_schedule_and_a_sensor_start_the_right_runs(example):
+    events = example("events")
+    days = [str(datetime.now(UTC).date() - timedelta(days=ago)) for ago in range(30, 0, -1)]
+    rewrite(events / "models/daily_visitors.sql", "begin=.*", f"begin='{days[0]}',")
+    rewrite(events / "transform_assets.yml", r"0 6 \* \* \*", "* * * * *")
+    rewrite(events / "transform_assets.yml", "interval: 30", "interval: 1")
+    run_ta("run-operation click", events)
+
+    def visitors():
+        with duckdb.connect(events / "events.duckdb") as warehouse:
+            return warehouse.execute("from daily_visitors where day <= ? order by all", [days[-1]]).fetchall()
+
+    with dev_server(events) as server, history_of(events) as instance:
+        with browser_page(server) as page:
+            page.goto("/assets/daily_visitors?view=partitions")
+            page.get_by_role("button", name="Materialize…").click()
+            dialog = page.get_by_role("dialog")
+            dialog.get_by_role("button", name="All", exact=True).click()
+            dialog.get_by_role("button", name="Launch backfill").click()
+            (backfill,) = finished(instance, "dagster/backfill")
+            assert backfill.success and instance.get_materialized_partitions(key("daily_visitors")) >= set(days)
+            page.reload()
+            page.get_by_text(re.compile(r"Materialized \(3[01]\)")).wait_for()  # 31 if midnight has passed
+        backfilled = visitors()
+
+        server.query(START, schedule=SCHEDULE, sensor=SENSOR)
+        (first,) = finished(instance, "dagster/sensor_name")
+        assert first.success and first.built == {"hourly_clicks"} and "freshness" in first.checks
+        wait_for(lambda: "No source has new data." in str(server.query(SKIPS, sensor=SENSOR)))
+        assert len(finished(instance, "dagster/sensor_name")) == 1
+        run_ta("run-operation click", events)
+        assert finished(instance, "dagster/sensor_name", 2)[1].success
+
+        scheduled = finished(instance, "dagster/schedule_name")[0]
+        tick = datetime.fromisoformat(scheduled.run.tags[".dagster/scheduled_execution_time"]).astimezone(UTC)
+        assert scheduled.run.tags["dagster/partition"] == str(tick.date() - timedelta(days=1))
+        assert scheduled.success and scheduled.built == {"daily_visitors", "top_pages"}
+        assert sum("dagster/backfill" in run.tags for run in instance.get_runs()) == 1
+        wait_for(lambda: all(run.is_finished for run in instance.get_runs()))
+
+    run_ta("run --select daily_visitors --full-refresh", events)
+    assert backfilled == visitors() and len({row[0] for row in backfilled}) == 30
