@@ -19,6 +19,7 @@ from dagster import (
 )
 
 from transform_assets import loading
+from transform_assets.graph.collector import seldom_collected
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import Kind, Node
 from transform_assets.graph.selection import select as select_nodes
@@ -86,7 +87,7 @@ def build_definitions(
         if select or exclude
         else graph.nodes
     )
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), seldom_collected():
         warnings.simplefilter("ignore", BetaWarning)
         warnings.simplefilter("ignore", PreviewWarning)
         specs = with_conditions(layout, _specs(layout, adjust_spec))

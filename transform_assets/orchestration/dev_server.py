@@ -113,14 +113,16 @@ def _dagster_dev(host: str, port: int, environment: dict[str, str], log: Path) -
         workspace = Path(folder) / "workspace.yaml"
         workspace.write_text(yaml.safe_dump({"load_from": [{"python_module": module}]}))
         command = [sys.executable, "-P", "-m", "dagster", "dev", "-w", str(workspace), "-h", host, "-p", str(port)]
+        # A shell's background job starts deaf to SIGINT. Dagster's processes would inherit that, and never stop.
+        before = {each: signal.signal(each, signal.default_int_handler) for each in (signal.SIGINT, signal.SIGTERM)}
         server = subprocess.Popen(
             command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT
         )
-        before = signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
             yield server
         finally:
-            signal.signal(signal.SIGTERM, before)
+            for each, handler in before.items():
+                signal.signal(each, handler)
             server.terminate()
             try:
                 server.wait(_STOP_SECONDS)
