@@ -37,6 +37,12 @@ def test_hooks_run_in_order_and_the_last_sees_the_results(logged):
     assert log(logged) == ["start", "project", "own", "m", "late", "msuccessanalytics"]
 
 
+def test_a_setting_that_a_results_node_lacks_is_none(duck):
+    seen = "{{ print([results[0].node.config.full_refresh, results[0].node.resource_type.value]) if execute }}"
+    duck.write({"dbt_project.yml": HEAD + f'on-run-end: "{seen}"', "tests/t.sql": "select 1 where false"})
+    assert "[None, 'test']" in duck.ta("test").output
+
+
 def test_a_failing_post_hook_undoes_the_model(logged):
     logged.write({"models/m.sql": "{{ config(materialized='table') }} select 1 as x"}).ta("run")
     hooks = """pre_hook="{{ note('undone') }}", post_hook='select nothing'"""

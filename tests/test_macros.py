@@ -90,6 +90,7 @@ def test_query_results_are_agate_tables(project):
         ("modules.datetime.date(2024, 1, 31) + modules.datetime.timedelta(days=1)", "2024-02-01"),
         ("flags.WHICH ~ target.name ~ project_name ~ execute", "run-operationdevshopTrue"),
         ("source('raw', 't') is mapping ~ source('raw', 't').get('metadata').type", "TrueRelation"),
+        ("source('raw', 't').incorporate(path={'identifier': 'u', 'table': 'v'}).name", "u"),
         ("graph.sources.values() | map(attribute='name') | list", "['t']"),
         ("context['dbt']['type_int']() ~ ('probe' in context) ~ context.get('nothing')", "integerTrueNone"),
         ("render('{{ 1 + 1 }}') ~ dates_in_range('20240131', '20240201')", "2['20240131', '20240201']"),

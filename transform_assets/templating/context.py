@@ -289,7 +289,9 @@ class Context:
     def explain(self, error: Exception) -> TaError:
         """Any failure in this context as one error, with the node's file and line."""
         node, path_of = self.node, self.project.display_path
-        return explain(error, path_of(node), node.raw_code, node.line, path_of=path_of, known_names=self.names.keys)
+        known = self.names.keys
+        explained = explain(error, path_of(node), node.raw_code, node.line, path_of=path_of, known_names=known)
+        return explained.with_traceback(None)  # so that an outer context does not name the macro again
 
 
 def _by_position(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:

@@ -16,16 +16,18 @@ class Record(dict[str, Any]):
     def to_dict(self, omit_none: bool = False) -> dict[str, Any]:
         return {key: _as_data(value) for key, value in self.items() if value is not None or not omit_none}
 
-    def __missing__(self, key: str) -> Any:
-        if (hyphenated := str(key).replace("_", "-")) not in self:
-            raise KeyError(key)
-        return self[hyphenated]
-
     def __getattr__(self, name: str) -> Any:
-        try:
-            return self[name]
-        except KeyError:
-            raise AttributeError(name) from None
+        for key in (name, name.replace("_", "-")):
+            if key in self:
+                return self[key]
+        raise AttributeError(name)
+
+
+class _ConfigRecord(Record):
+    """A setting that this kind of node lacks is none, not undefined."""
+
+    def __missing__(self, key: str) -> Any:
+        return self.get(str(key).replace("_", "-"))
 
 
 def _as_data(value: Any) -> Any:
@@ -43,7 +45,7 @@ def node_record(templates: "Templates", node: Node) -> Record:
     return Record(
         templates.node_dict(node),
         resource_type=node.kind,
-        config=Record(node.config),
+        config=_ConfigRecord(node.config),
         identifier=node.alias,
         depends_on_nodes=list(node.depends_on),
         is_relational=node.kind in REFABLE,

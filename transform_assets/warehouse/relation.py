@@ -139,7 +139,7 @@ class Relation(Mapping[str, Any]):
         return replace(self, include_policy=_updated(self.include_policy, changes))
 
     def replace_path(self, **path: Any) -> Self:
-        return replace(self, **path)
+        return self.incorporate(path)
 
     def incorporate(
         self,
@@ -150,7 +150,7 @@ class Relation(Mapping[str, Any]):
     ) -> Self:
         return replace(
             self,
-            **(path or {}),
+            **{part: name for part, name in (path or {}).items() if part in PARTS},
             quote_policy=_updated(self.quote_policy, quote_policy),
             include_policy=_updated(self.include_policy, include_policy),
             **{key: others[key] for key in ("type", "limit") if key in others},
