@@ -36,7 +36,7 @@ defs = dagster.Definitions(
 }
 _LOAD = """python -c 'from definitions import defs; print(len(defs.resolve_asset_graph().asset_check_keys))'"""
 _JOB = "dagster job execute -f definitions.py -j everything"
-_OUR_EVENT_LOG = {"module": "transform_assets", "class": "EventLogStorage"}
+_OUR_EVENT_LOG = {"module": "transform_assets", "class": "GroupedEventLog"}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -98,7 +98,7 @@ class Side:
 
     @property
     def _file(self) -> Path:
-        return self.folder / "bench.duckdb"
+        return self.folder / "warehouse.duckdb"
 
     @contextmanager
     def connect(self) -> Iterator[Any]:

@@ -11,7 +11,7 @@ from dagster._core.storage.event_log import ConsolidatedSqliteEventLogStorage
 from dagster_runs import definitions, history, key, launch, recorded
 from dev_ui import ta_process, wait_for
 
-from transform_assets.orchestration.engine.storage import GroupedEventLog
+from transform_assets import GroupedEventLog
 
 MODEL = {
     "models/m.sql": "{{ config(materialized='table') }} select 1 as id",

@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from transform_assets.orchestration.component import ProjectComponent as ProjectComponent
     from transform_assets.orchestration.definitions import load_definitions as load_definitions
+    from transform_assets.orchestration.engine.storage import GroupedEventLog as GroupedEventLog
     from transform_assets.orchestration.executors import thread_executor as thread_executor
     from transform_assets.orchestration.executors import with_hooks as with_hooks
     from transform_assets.orchestration.selection import asset_selection as asset_selection
 
 # Imported on first use, because Dagster takes longer to import than most commands take to run.
 _EXPORTS = {
+    "GroupedEventLog": "engine.storage",
     "ProjectComponent": "component",
     "asset_selection": "selection",
     "load_definitions": "definitions",

@@ -25,7 +25,7 @@ _PRODUCTION = ("prod", "production")
 _SETTINGS = """\
 # Written by transform-assets, which undoes any edit. For settings of your own, set DAGSTER_HOME.
 event_log_storage:
-  module: transform_assets.orchestration.engine.storage
+  module: transform_assets
   class: GroupedEventLog
   config:
     base_dir: {}
