@@ -193,6 +193,8 @@ def _explain(error: Exception) -> str:
         return str(error)
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    if isinstance(error, UnicodeEncodeError) and error.encoding != "utf-8":
+        return f"This system's encoding, {error.encoding}, cannot spell {error.object!a}.\nSet PYTHONUTF8=1."
     return f"{type(error).__name__}: {error}\nThis is a fault in transform-assets. --debug shows where it happened."
 
 

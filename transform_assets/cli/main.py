@@ -1,6 +1,7 @@
 """The entry point of `ta`: it finds the command, and reads dbt's ways of writing flags."""
 
 import gc
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -104,6 +105,8 @@ def program() -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     """The exit code is 0 for success, 1 if a node failed, and 2 if the project or the command is wrong."""
     words = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows knows few characters; that must not end a build.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with seldom_collected():
             return program.main(words, None if argv is None else "ta", standalone_mode=False, obj=words) or 0

@@ -22,6 +22,12 @@ def checked(key: str, value: Any) -> Any:
     return check(value) if check else value
 
 
+def checked_extra(key: str, value: Any) -> Any:
+    """For a key without a default: one that only some materializations read, or one of the user's own."""
+    check = _EXTRA_CHECKS.get(key)
+    return check(value) if check else value
+
+
 def _wrong(expected: str, value: Any, hint: str | None = None) -> ValueProblem:
     return ValueProblem(f"must be {expected}, but is {describe(value)}", hint=hint)
 
@@ -53,6 +59,11 @@ def _texts(value: Any) -> list[str]:
 
 def _text_or_texts(value: Any) -> str | list[str]:
     return value if isinstance(value, str) else _texts(value)
+
+
+def _conditions(value: Any) -> Any:
+    """A custom strategy may take mappings."""
+    return value if all(isinstance(item, dict) for item in listed(value)) else _text_or_texts(value)
 
 
 def _mapping(value: Any) -> dict[str, Any]:
@@ -128,6 +139,10 @@ _FRESHNESS = _fields(
     filter=_text,
     build_after=_fields(count=_whole_number, period=_one_of(*PERIODS), updates_on=_one_of("any", "all")),
 )
+_EXTRA_CHECKS: dict[str, Check] = {
+    **dict.fromkeys(("merge_update_columns", "merge_exclude_columns"), _text_or_texts),
+    **dict.fromkeys(("incremental_predicates", "predicates"), _conditions),
+}
 _CHECKS: dict[str, Check] = {
     **dict.fromkeys(("alias", "schema", "database", "group", "materialized", "incremental_strategy"), _text),
     **dict.fromkeys(("strategy", "target_schema", "target_database", "updated_at", "dbt_valid_to_current"), _text),

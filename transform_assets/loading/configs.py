@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from transform_assets.graph.config import Config
 from transform_assets.graph.errors import TaError
 from transform_assets.graph.nodes import Kind
-from transform_assets.loading.config_values import ValueProblem, checked
+from transform_assets.loading.config_values import ValueProblem, checked, checked_extra
 from transform_assets.loading.entries import Entry, listed
 from transform_assets.loading.problems import Problems
 
@@ -222,7 +222,7 @@ def _merge(kind: Kind, layers: Sequence[Layer], errors: list[TaError]) -> Config
                     value = checked(key, value)
                     config[key] = merge(config[key], value) if merge else value
                 else:
-                    config[key] = value
+                    config[key] = checked_extra(key, value)
             except ValueProblem as problem:
                 bad[key] = layer.blame(written, f"The config `{written}` {problem.message}.", problem.hint)
             else:

@@ -88,7 +88,7 @@ class Entry:
         value = self.get(key, kind)
         if value is None or value == "":
             near = [other for other in self.data if other != key and did_you_mean(str(other), [key])]
-            hint = f"Did you mean '{key}' where it says '{near[0]}'?" if near else None
+            hint = f"Did you mean '{key}' where it says '{near[0]}'?" if near else f"Add `{key}:` with a value."
             raise self.error(f"`{key}` is missing here.", hint=hint)
         return value
 

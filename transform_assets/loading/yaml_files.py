@@ -17,12 +17,14 @@ from transform_assets.loading.files import read_text
 
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 1_000_000
+_CHARACTERS_PER_VALUE = 100  # so that a long text counts as many
 
 Keys = tuple[str | int, ...]  # the way from the top of a file to a value
 
 _MERGE = object()
 _TEXT = "tag:yaml.org,2002:str"
 _PLAIN_TAGS = (None, "!", "tag:yaml.org,2002:map", "tag:yaml.org,2002:seq")
+_TOO_DEEP = f"The YAML is nested deeper than the limit of {MAX_DEPTH} levels."
 _QUOTE_JINJA = 'Put quotes around a value that starts with Jinja: "{{ ... }}".'
 
 
@@ -43,6 +45,8 @@ def parse_yaml(text: str, shown: str, repeated: list[tuple[str, int]] | None = N
         return _Builder(text, [] if repeated is None else repeated).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        if "nesting depth" in str(error.problem):  # libyaml reads ahead, and has a higher limit of its own
+            raise ProjectError(_TOO_DEEP, path=shown, line=line) from None
         cause = ", ".join(filter(None, (error.problem, error.context)))
         raise ProjectError(f"Bad YAML: {cause}.", path=shown, line=line, hint=_remedy(text, line)) from None
     except yaml.reader.ReaderError as error:
@@ -53,10 +57,15 @@ def parse_yaml(text: str, shown: str, repeated: list[tuple[str, int]] | None = N
 
 
 def _remedy(text: str, line: int) -> str:
-    written = "".join(text.split("\n")[line - 1 : line])
+    lines = text.split("\n")
+    written = "".join(lines[line - 1 : line])
     indent = written[: len(written) - len(written.lstrip())]
     if indent.strip(" \r"):
         return "Indent with plain spaces, not with tabs or no-break spaces."
+    if any(":\xa0" in each for each in lines[max(line - 3, 0) : line]):
+        return "Put a plain space after each colon: there or just above stands a no-break space."
+    if written.startswith("```"):
+        return "Remove the Markdown fence around the YAML."
     if written.partition(":")[2].lstrip().startswith(("{{", "{%")) or written.lstrip("- ").startswith(("{{", "{%")):
         return _QUOTE_JINJA
     return "Check the indentation there, and put quotes around text that holds ': ' or starts with a symbol."
@@ -93,7 +102,7 @@ class _Builder:
         if kind is yaml.ScalarEvent:
             value = self._scalar(event)
         elif depth >= MAX_DEPTH:
-            raise _too_deep(event)
+            raise _error(_TOO_DEEP, event)
         elif event.tag not in _PLAIN_TAGS:
             raise _unknown_tag(event)
         elif kind is yaml.MappingStartEvent:
@@ -119,11 +128,12 @@ class _Builder:
         if self._aliased > MAX_ALIASED_VALUES:
             raise _error(f"Aliases repeat more than the limit of {MAX_ALIASED_VALUES:,} values.", event)
         if self._deepest > MAX_DEPTH:
-            raise _too_deep(event)
+            raise _error(_TOO_DEEP, event)
         return value
 
     def _scalar(self, event: Any) -> Any:
         text = event.value
+        self._count += len(text) // _CHARACTERS_PER_VALUE
         if event.tag not in (None, "!"):
             return self._typed(event.tag, event)
         if not event.implicit[0]:
@@ -168,10 +178,6 @@ def _error(message: str, event: Any, hint: str | None = None) -> ProjectError:
 
 def _unknown_tag(event: Any) -> ProjectError:
     return _error("The YAML tag here is not supported.", event, "Put quotes around text that starts with `!`.")
-
-
-def _too_deep(event: Any) -> ProjectError:
-    return _error(f"The YAML is nested deeper than the limit of {MAX_DEPTH} levels.", event)
 
 
 def line_of(text: str, keys: Sequence[Any]) -> int:

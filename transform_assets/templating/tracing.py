@@ -53,8 +53,12 @@ def _translate(error: Exception, known_names: Callable[[], Iterable[str]]) -> Te
         name = str(error).rstrip("'").split("'")[-1] if str(error).endswith("'") else str(error).split("'")[1:2]
         hint = did_you_mean("".join(name), known_names())
         return TemplateError(f"{error}.", hint=hint or "Check its spelling; a package's macros need `ta deps`.")
-    if isinstance(error, RecursionError):
-        return TemplateError("The template nests too deeply.", hint="Look for a var or macro that refers to itself.")
+    if isinstance(error, OverflowError) and "MAX_RANGE" in str(error):
+        return TemplateError("range() is longer than the limit of 100,000.", hint="Make the series in SQL.")
+    if isinstance(error, RecursionError) or (isinstance(error, SyntaxError) and "too many" in str(error)):
+        return TemplateError(
+            "The template nests too deeply.", hint="Flatten it, or look for a var or macro that refers to itself."
+        )
     if isinstance(error, TypeError) and re.search(r"\bargument|^keywords", str(error)):
         cause = re.sub(r"^[\w.<>]+\.(?=\w+\(\))", "", str(error))
         return TemplateError(
