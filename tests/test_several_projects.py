@@ -291,3 +291,10 @@ def test_access_within_packages_follows_dbt_loom(two):
     two.write({"support/models/other.sql": "{{ config(group='other') }} select * from {{ ref('own') }}"})
     two.write({"support/models/groups.yml": "groups: [{name: other, owner: {name: Other}}]"})
     assert "private" in two.ta("parse", folder="support", exit=2).output
+
+
+def test_a_consumer_without_a_manifest_is_listed_but_stays_out_of_graph(two):
+    two.write({"sales/dbt_loom.config.yml": loom("support")})
+    assert "support.tickets" in listed(two, "-s orders_v2+", folder="sales")
+    probe = """compile --inline "{{ graph.nodes.values() | map(attribute='package_name') | unique | list }}" """
+    assert "['sales']" in two.ta(probe, folder="sales").output

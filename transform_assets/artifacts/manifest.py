@@ -87,7 +87,12 @@ def _macros(project: Project) -> dict[str, Shape]:
 
 def _members(project: Project) -> list[Node]:
     hooks = {hook.unique_id: hook for hooks in project.hooks.values() for hook in hooks}
-    return [*(project.nodes | hooks).values(), *(node for node in project.disabled if node.orphaned)]
+    nodes = [*(project.nodes | hooks).values(), *(node for node in project.disabled if node.orphaned)]
+    if not project.unpublished:
+        return nodes
+    # dbt knows nothing of a project without a manifest. Unless a node uses it, packages that read `graph` must not.
+    used = {project.nodes[key].package for node in nodes if not node.imported for key in node.depends_on}
+    return [node for node in nodes if node.package not in project.unpublished - used]
 
 
 def _metadata(project: Project) -> dict[str, Any]:

@@ -63,6 +63,7 @@ class Project:
     asset_key_prefix: tuple[str, ...] = ()
     uses_loom: bool = False  # it has a dbt_loom.config.yml, and so dbt-loom's rule for private models
     other_projects: set[str] = field(default_factory=set)  # those it depends on, of which it may use only public nodes
+    unpublished: set[str] = field(default_factory=set)  # those among them that have no manifest yet
     default_target: str = "default"  # the one that the profile itself names
 
     macros: dict[str, dict[str, Macro]] = field(default_factory=dict)  # by package, then by name

@@ -49,7 +49,7 @@ def read_properties(parser: Parser) -> None:
 
 
 def _read_file(parser: Parser, file: SourceFile) -> None:
-    text = file.read()
+    text = file.read().rstrip()  # as dbt does, so a last block of text has no line break at its end
     data, repeated, is_plain = parser.cache.get(digest("yaml", text), partial(_parse, text, file.shown))
     top = Entry(file, text, (), data, data)
     for key, line in repeated:

@@ -113,6 +113,8 @@ class _Mesh:
     def _import_into(self, project: Project) -> None:
         """A project's own word on a node beats a copy that another relays; otherwise the first wins."""
         project.other_projects = {link.to.name for link in self._links[project]} - {project.name}
+        read = [link.to for link in self._links[project] if isinstance(link.to, Project)]
+        project.unpublished = {other.name for other in read if not self._is_loaded(other)}
         offers = sorted(self._offers(project, [], {project}), key=lambda offer: offer[1])
         for node, _, exports in offers:
             if node.package != project.name and node.unique_id not in project.nodes:
