@@ -143,3 +143,24 @@ def test_tests_that_share_scans_count_what_each_counts_alone(project, seed):
             expected[f"accepted_values_m_{name}__False__1__2__3__4"] = len(set(known) - {1, 2, 3, 4})
     results = project.ta("build", exit=1).results
     assert {each["unique_id"].split(".")[2]: each["failures"] for each in results} == {"m": None, **expected}
+
+
+def test_a_large_tables_one_repeated_key_is_found(duck):
+    keys = {
+        "dense": ("n - 5", 0),
+        "with_nulls": ("nullif(n % 299998, 0) * (case when n < 299998 then 1 end)", 0),
+        "repeated": ("least(n, 299998)", 1),
+        "sparse": ("least(n, 299998) * 1000003", 1),
+        "fraction": ("n / 4", 0),
+        "word": ("'k' || least(n, 299998)", 1),
+    }
+    selected = ", ".join(f"{sql} as {name}" for name, (sql, _) in keys.items())
+    columns = [{"name": name, "data_tests": ["unique"]} for name in keys]
+    duck.write(
+        {
+            "models/m.sql": f"{{{{ config(materialized='table') }}}} select {selected} from range(300000) as r(n)",
+            "models/m.yml": json.dumps({"models": [{"name": "m", "columns": columns}]}),
+        }
+    )
+    counted = {name: count for name, (_, count) in failures(duck.ta("build", exit=1)).items()}
+    assert counted == {f"unique_m_{name}": count for name, (_, count) in keys.items()}

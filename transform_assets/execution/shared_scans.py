@@ -4,7 +4,8 @@ import re
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from transform_assets.execution.data_tests import DEFAULT_RULES, stores_failures
@@ -14,6 +15,7 @@ from transform_assets.templating.builtins.data_tests import unaccepted
 from transform_assets.templating.context import Context
 from transform_assets.templating.generic_tests import rendered_arguments
 from transform_assets.templating.registry import Builtin
+from transform_assets.warehouse.relation import Relation
 
 _CONDITIONS: dict[str, Callable[..., str]] = {
     "not_null": lambda column_name: f"{column_name} is null",
@@ -29,18 +31,26 @@ class _Member(NamedTuple):
     column: str
     condition: str  # on a failing row or, for `unique`, on a failing group
     grouped: bool
+    proven: bool  # to pass, with no scan
 
 
 def pass_together(context_of: Callable[[Node], Context], tests: Sequence[Node]) -> dict[str, NodeResult]:
     """The results of the tests that pass so. The others then run alone, so that counts and errors are their own."""
     candidates = [test for test in tests if _is_plain(test)]
-    members = [member for test in candidates if len(candidates) > 1 for member in _member(context_of(test))]
+    passed: dict[str, NodeResult] = {}
+    members = []
+    for test in candidates if len(candidates) > 1 else ():
+        started = time.perf_counter()
+        member = _member(context_of(test))
+        if member and member.proven:
+            passed[test.unique_id] = _passed(member, time.perf_counter() - started)
+        elif member:
+            members.append(member)
     keys = {(member.relation, member.column) for member in members if member.grouped}
     scans: dict[tuple[str, str | None], list[_Member]] = defaultdict(list)
     for member in members:
         # `unique` has to group by its column, and the column's other tests can be read off those groups.
         scans[member.relation, member.column if (member.relation, member.column) in keys else None].append(member)
-    passed: dict[str, NodeResult] = {}
     for (relation, key), together in scans.items():
         if len(together) > 1:
             passed |= _scan(_query(relation, key, [member.condition for member in together]), together)
@@ -57,7 +67,7 @@ def _is_plain(test: Node) -> bool:
     )
 
 
-def _member(context: Context) -> Iterator[_Member]:
+def _member(context: Context) -> _Member | None:
     test = context.node.test
     try:
         with context:
@@ -67,15 +77,23 @@ def _member(context: Context) -> Iterator[_Member]:
                 or not isinstance(context.templates.macros.materialization(context.config.materialized), Builtin)
                 or stores_failures(context)
             ):
-                return
+                return None
             arguments = rendered_arguments(context, test)
-            relation, column = str(arguments.pop("model")), arguments["column_name"]
+            model, column, grouped = arguments.pop("model"), str(arguments["column_name"]), test.name == "unique"
+            if grouped and not _PLAIN_COLUMN.fullmatch(column):
+                return None
             context.compile()
-            condition = _CONDITIONS[test.name](**arguments)
+            proven = grouped and _is_table(context, model) and context.connection.proves_unique(model, column)
+            return _Member(context, str(model), column, _CONDITIONS[test.name](**arguments), grouped, proven)
     except Exception:
-        return
-    if test.name != "unique" or _PLAIN_COLUMN.fullmatch(str(column)):
-        yield _Member(context, relation, str(column), condition, test.name == "unique")
+        return None
+
+
+def _is_table(context: Context, model: object) -> bool:
+    if not isinstance(model, Relation) or model.is_cte or model.external:
+        return False
+    found = context.connection.find(model)
+    return found is not None and found.is_table
 
 
 def _query(relation: str, key: str | None, conditions: list[str]) -> str:
@@ -88,14 +106,24 @@ def _query(relation: str, key: str | None, conditions: list[str]) -> str:
 
 
 def _scan(sql: str, members: list[_Member]) -> dict[str, NodeResult]:
-    thread, started = threading.current_thread().name, time.perf_counter()
-    results = [NodeResult(node=each.context.node, status=Status.PASS, failures=0, thread=thread) for each in members]
+    started = time.perf_counter()
     try:
         with members[0].context as first:
             (found,) = first.execute(first.inlined(sql), fetch=True, begin=False).rows
     except Exception:
         return {}
-    for result, member in zip(results, members, strict=True):
-        result.compiled_code = member.context.project.secrets.mask(member.context.sql or "")
-        result.seconds = (time.perf_counter() - started) / len(members)
-    return {result.node.unique_id: result for result, failing in zip(results, found, strict=True) if not failing}
+    seconds = (time.perf_counter() - started) / len(members)
+    passing = (member for member, failing in zip(members, found, strict=True) if not failing)
+    return {member.context.node.unique_id: _passed(member, seconds) for member in passing}
+
+
+def _passed(member: _Member, seconds: float) -> NodeResult:
+    return NodeResult(
+        node=member.context.node,
+        status=Status.PASS,
+        failures=0,
+        compiled_code=member.context.project.secrets.mask(member.context.sql or ""),
+        thread=threading.current_thread().name,
+        started_at=datetime.now(UTC) - timedelta(seconds=seconds),
+        seconds=seconds,
+    )

@@ -133,6 +133,10 @@ class Connection(ABC):
     def analyze(self, relation: Relation) -> None:  # noqa: B027
         """Give the planner statistics on a new table, where it does not gather them itself."""
 
+    def proves_unique(self, table: Relation, column: str) -> bool:
+        """True where something quicker than grouping shows that no value of the column repeats."""
+        return False
+
     # Statements and transactions.
 
     def execute(self, sql: str, bindings: Sequence[Any] | None = None, *, fetch: bool = False) -> QueryResult:

@@ -21,6 +21,8 @@ from transform_assets.warehouse.seeds.file import MAX_ROW_BYTES
 
 _COMMENTS = r"(?:\s|--[^\n]*+|/\*.*?\*/)*+"
 _MAY_CONTROL_TRANSACTIONS = re.compile(rf"(?:\A|;){_COMMENTS}(begin|start|commit|end|rollback|abort)\b", re.I | re.S)
+_LARGE_TABLE = 200_000
+_MAX_BITS = 1_000_000_000  # DuckDB's limit
 
 
 class DuckDBConnection(Connection):
@@ -131,6 +133,18 @@ class DuckDBConnection(Connection):
 
     def describe(self, sql: str) -> list[Column]:
         return [DuckDBColumn(name, dtype) for name, dtype, *_ in self.run(f"describe (\n{sql}\n)", fetch=True).rows]
+
+    def proves_unique(self, table: Relation, column: str) -> bool:
+        """A large table's dense integer keys fit a bitmap, which fills ten times as fast as a hash table."""
+        [(rows,)] = self.execute(f"select count(*) from {table.render()}", fetch=True).rows
+        if rows < _LARGE_TABLE:
+            return False
+        facts = f"select count({column}), min({column}), max({column}) from {table.render()}"
+        [(count, low, high)] = self.execute(facts, fetch=True).rows
+        if type(low) is not int or high - low >= min(8 * count, _MAX_BITS):
+            return False
+        bits = f"select bit_count(bitstring_agg({column}, {low}, {high})) = count({column}) from {table.render()}"
+        return bool(self.execute(bits, fetch=True).rows[0][0])
 
     def lock(self, relation: Relation) -> Relation | None:
         key = self.warehouse.key(relation)
