@@ -126,6 +126,32 @@ def test_graph_shows_the_sql_of_what_has_run(duck):
     assert duck.sql("from analytics.b") == [("select 2",)]
 
 
+def test_a_conversion_filter_acts_only_on_the_whole_value(duck):
+    tree = {
+        "a": "target.type == 'duckdb' | as_bool",
+        "b": "target.type == 'other' | as_bool",
+        "c": "env_var('NOTHING', 'true') == 'true' | as_bool",
+        "d": "env_var('NOTHING', 'False') | as_bool",
+    }
+    levels = ", ".join(f'{name}: {{+enabled: "{{{{ {value} }}}}"}}' for name, value in tree.items())
+    duck.write({"dbt_project.yml": f"name: shop\nprofile: shop\nmodels: {{shop: {{{levels}}}}}"})
+    duck.write({f"models/{name}.sql": "select 1" for name in tree})
+    assert duck.ta("ls --quiet --models '*' --output name").output.split() == ["a", "c"]
+
+
+def test_a_packages_test_may_call_its_own_macros_by_bare_name_while_parsing(duck):
+    duck.write(TOOLS).write(
+        {
+            "dbt_packages/tools/macros/t.sql": """
+                {% test fine(model) %}{{ who() if not execute }} from {{ model }} limit 0{% endtest %}
+            """,
+            "models/m.sql": "select 1 as x",
+            "models/m.yml": "models: [{name: m, data_tests: [tools.fine]}]",
+        }
+    )
+    assert duck.ta("build").statuses == {"m": "success", "tools_fine_m_": "pass"}
+
+
 def test_date_spine_has_a_row_per_period(project):
     spine = """{{ dbt.date_spine('day', "cast('2024-01-30' as date)", "cast('2024-02-02' as date)") }}"""
     project.write({"models/m.sql": spine}).ta("run")

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from hashlib import sha256
 from types import CodeType
-from typing import Any
+from typing import Any, Self
 
 from transform_assets.graph.files import write_atomically
 from transform_assets.graph.nodes import Macro
@@ -23,6 +23,20 @@ _HEADER = re.compile(r"(\{%[-+]?\s*)(macro|test|data_test|materialization)\s+(\w
 _FOOTER = re.compile(r"end(?:test|data_test|materialization)(?=\s*[-+]?%\}\s*$)")
 
 
+class Marked(str):
+    """What `as_bool` and its kin give. It stays text unless it is the result, as in `a == 'b' | as_bool`."""
+
+    _convert: Callable[[Any], Any]
+
+    def __new__(cls, value: Any, convert: Callable[[Any], Any]) -> Self:
+        marked = super().__new__(cls, value)
+        marked._convert = convert
+        return marked
+
+    def converted(self) -> Any:
+        return self._convert(str(self))
+
+
 def render(source: str, names: Mapping[str, Any], *, forgiving: bool = False, keep: bool = False) -> str:
     """`keep` is for the text of project files, whose bytecode is worth storing."""
     if not has_jinja(source):
@@ -35,7 +49,9 @@ def render_native(source: str, names: Mapping[str, Any], *, forgiving: bool = Fa
     if not has_jinja(source):
         return source
     parts = list(_program(source, True, False)(names, forgiving))
-    return parts[0] if len(parts) == 1 else "".join(map(str, parts))
+    if len(parts) != 1:
+        return "".join(map(str, parts))
+    return parts[0].converted() if isinstance(parts[0], Marked) else parts[0]
 
 
 @lru_cache(maxsize=50_000)

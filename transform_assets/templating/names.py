@@ -90,7 +90,13 @@ class Names(_Lazy):
         macro = macros.find(name, context.node.package)
         if macros.is_package(name) and not (macro and macro.unique_id.split(".")[1] != "dbt"):
             return PackageNames(context, name)
-        return bound(context, macro) if macro else _provided(context, name)
+        if macro:
+            return bound(context, macro)
+        value, test = _provided(context, name), context.node.test
+        # While it parses a package's test, dbt finds that package's macros by their bare names too.
+        if value is _MISSING and context.parsed is not None and test and test.namespace:
+            macro = macros.in_package(test.namespace, name)
+        return bound(context, macro) if macro else value
 
     def _known(self) -> list[str]:
         context = self._context

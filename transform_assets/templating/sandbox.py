@@ -11,6 +11,7 @@ from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
 
 from transform_assets.graph.errors import TemplateError
+from transform_assets.templating.compiler import Marked
 
 # agate's tables and charts read and write any path that they are given.
 _FILE_METHODS = frozenset(
@@ -77,7 +78,7 @@ _CONVERSIONS: dict[str, Callable[[Any], Any]] = {
 
 def _unfolded(convert: Callable[[Any], Any]) -> Callable[[Any, Any], Any]:
     """Jinja turns a constant expression into text as it compiles, unless a filter asks for the context."""
-    return pass_context(lambda _, value: convert(value))
+    return pass_context(lambda _, value: Marked(value, convert))
 
 
 @cache
