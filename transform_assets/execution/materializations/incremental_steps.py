@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from transform_assets.execution.materializations.steps import Build, building
 from transform_assets.execution.materializations.unique_keys import marked_keys, refuse_duplicates
 from transform_assets.graph.errors import DataError, TemplateError
-from transform_assets.templating.builtins.column_types import fit_column_types
+from transform_assets.templating.builtins.column_types import fit_column_types, give_contract_types
 from transform_assets.templating.builtins.keys import key_parts, listed
 from transform_assets.templating.builtins.merging import keeps_stored_columns
 from transform_assets.templating.context import Context
@@ -93,6 +93,8 @@ def strategy_arguments(context: Context, staged: Relation, target: Relation) -> 
 
 
 def _fitted_columns(context: Context, mode: str, staged: Relation, target: Relation) -> Sequence[Column]:
+    if context.config.contract_enforced:
+        give_contract_types(context, staged)
     incoming, stored = context.connection.columns(staged), context.connection.columns(target)
     unchanged = [(c.name, c.exact_type) for c in incoming] == [(c.name, c.exact_type) for c in stored]
     if unchanged and not context.overridden(*_SCHEMA_MACROS):

@@ -9,6 +9,7 @@ from transform_assets.graph.errors import TemplateError
 from transform_assets.graph.partitions import Partitioning, floor, shift, windows
 from transform_assets.graph.results import Slice
 from transform_assets.templating.context import Context
+from transform_assets.warehouse.slice_filter import slice_filter
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,11 @@ def plan_batches(context: Context, partitioning: Partitioning, column: str, *, r
         return Plan([Slice(start, end) for start, end in sorted(failed)], refresh=False)
     start, end = _asked_range(context)
     end = end or context.execute("select localtimestamp", fetch=True, begin=False).rows[0][0]
-    if start is None and not refresh and (latest := _latest_stored(context, column)):
+    if (
+        start is None
+        and not refresh
+        and (latest := _latest_stored(context, column, shift(floor(end, grain), grain, 1)))
+    ):
         lookback = _lookback_start(context, grain, end)
         batches = list(windows(max(begin, min(latest, lookback)), end, grain))
         # The last stored batch is redone since it may have been written before its window was over.
@@ -70,9 +75,12 @@ def _asked_keys(context: Context, partitioning: Partitioning) -> list[str]:
     return keys
 
 
-def _latest_stored(context: Context, column: str) -> datetime | None:
+def _latest_stored(context: Context, column: str, before: datetime) -> datetime | None:
+    """A row that is dated in the future says nothing about how far the loads have come."""
     if not is_table(context.connection.find(context.this)):
         return None
-    sql = f"select cast(max({column}) as timestamp) from {context.this}"
+    sql = (
+        f"select cast(max({column}) as timestamp) from {context.this} where {slice_filter(column, Slice(None, before))}"
+    )
     latest: datetime | None = context.execute(sql, fetch=True, begin=False).rows[0][0]
     return latest

@@ -34,6 +34,16 @@ def widen(context: Context, target: Relation, stored: Column, incoming_type: str
     return common is not None
 
 
+def give_contract_types(context: Context, staged: Relation) -> None:
+    """Convert staged rows as inserting them into a new table of the contract would, or its sizes would be widened."""
+    connection = context.connection
+    given = by_name(context, connection.columns(staged))
+    promised = connection.describe(context.call("get_empty_schema_sql", context.names["model"]["columns"]))
+    for name, column in by_name(context, promised).items():
+        if name in given and given[name].exact_type != column.exact_type:
+            connection.execute(f"alter table {staged} alter column {column.quoted} type {column.exact_type}")
+
+
 Side = tuple[Relation, Column]
 
 

@@ -18,6 +18,13 @@ from transform_assets.warehouse.relation import Relation, literal
 _PASSED_ON = ("host", "port", "user", "password", "connect_timeout", "keepalives_idle", "sslmode", "application_name")
 _CERTIFICATES = ("sslcert", "sslkey", "sslrootcert")
 _COPY_CHUNK_BYTES = 1 << 18
+# Or the server would finish a killed build's query, and keep its locks from the next build for that long.
+_WATCH_CLIENT = "set client_connection_check_interval = '2s'"
+# What `discard all` does, which cannot share a round trip with other statements.
+_DISCARD = (
+    "close all; set session authorization default; reset all; deallocate all; unlisten *;"
+    " select pg_advisory_unlock_all(); discard temp; discard sequences"
+)
 
 # Describes each row of `a` (attname, atttypid, atttypmod) as information_schema would, and then exactly.
 _DESCRIBE = """
@@ -75,22 +82,22 @@ class PostgresConnection(Connection):
     def __init__(self, warehouse: Warehouse):
         super().__init__(warehouse)
         self._driver = _connect(warehouse)
+        role = warehouse.options.get("role")
+        self._setup = [f"set role {role}"] if role else []
+        with suppress(DatabaseError):  # older servers, and those on Windows, lack it
+            self.run(_WATCH_CLIENT)
+            self._setup.append(_WATCH_CLIENT)
         try:
-            self._assume_role()
+            self.run(";".join(self._setup))
         except DatabaseError:
             self.close()
             raise
-
-    def _assume_role(self) -> None:
-        if role := self.warehouse.options.get("role"):
-            self.run(f"set role {role}")
 
     def reset(self) -> bool:
         """Forget the last borrower's settings and temporary tables. False if the server has gone meanwhile."""
         self.annotate = None
         try:
-            self.run("discard all")
-            self._assume_role()
+            self.run(";".join([_DISCARD, *self._setup]))
         except DatabaseError:
             return False
         return True
@@ -144,6 +151,10 @@ class PostgresConnection(Connection):
         return f"pg_class c join pg_namespace n on n.oid = c.relnamespace and {matching}"
 
     def read_relations(self, place: Relation) -> list[Relation]:
+        return self._relations_after([], place)
+
+    def _relations_after(self, statements: list[str], place: Relation) -> list[Relation]:
+        """In one round trip. Each statement still sees what was committed while the one before it waited."""
         matching = self._matching(place, "p.proname", "pg_function_is_visible(p.oid)")
         sql = f"""
             select n.nspname, p.proname, 'function' as kind
@@ -154,8 +165,9 @@ class PostgresConnection(Connection):
             order by 2, 3
         """
         database = place.database or self.warehouse.project.target.database
+        rows = self.run(";".join([*statements, sql]), fetch=True).rows
         # A relation sorts after a function of its name, and so stands for that name.
-        return list({row[1]: Relation(database, *row) for row in self.run(sql, fetch=True).rows}.values())
+        return list({row[1]: Relation(database, *row) for row in rows}.values())
 
     def schemas(self, database: str | None) -> list[str]:
         self.warehouse.check_database(database)
@@ -196,15 +208,16 @@ class PostgresConnection(Connection):
         return [PostgresColumn(*row) for row in self.run(_DESCRIBE.format(attributes), fetch=True).rows]
 
     def lock(self, relation: Relation) -> Relation | None:
-        dependents.lock_names(self, [relation])
+        own_name = dependents.locking_sql(self.warehouse, [relation])
         if not relation.identifier:
+            self.run(own_name)
             return None
         # Dropping a table locks those that its foreign keys point at, which another such build may be reading.
-        self.run(f"""
+        keys = f"""
             select pg_advisory_xact_lock(hashtextextended('foreign keys', 0))
             from {self._named_class(relation)} join pg_constraint k on k.conrelid = c.oid and k.contype = 'f' limit 1
-        """)
-        found = self.find_uncached(relation)
+        """
+        found = next(iter(self._relations_after([own_name, keys], relation)), None)
         self.remember(relation, found)
         return found
 

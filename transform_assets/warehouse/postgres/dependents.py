@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from psycopg import errors
 
 from transform_assets.graph.errors import DatabaseError, DataError
-from transform_assets.warehouse.base import LOCK_TIMEOUT, Connection, Swap, WarehouseBusy
+from transform_assets.warehouse.base import LOCK_TIMEOUT, Connection, Swap, Warehouse, WarehouseBusy
 from transform_assets.warehouse.postgres import views
 from transform_assets.warehouse.relation import Relation, literal, quote
 
@@ -62,10 +62,10 @@ class _Dependent(NamedTuple):
     description: str
 
 
-def lock_names(connection: Connection, relations: Iterable[Relation]) -> None:
+def locking_sql(warehouse: Warehouse, relations: Iterable[Relation]) -> str:
     """Names are locked rather than relations, which may not exist yet and may be replaced meanwhile."""
-    names = sorted(".".join(connection.warehouse.key(relation)[1:]) for relation in relations)
-    connection.run(";".join(f"select pg_advisory_xact_lock(hashtextextended({literal(name)}, 0))" for name in names))
+    names = sorted(".".join(warehouse.key(relation)[1:]) for relation in relations)
+    return ";".join(f"select pg_advisory_xact_lock(hashtextextended({literal(name)}, 0))" for name in names)
 
 
 def replace(connection: Connection, swap: Swap, selected: Collection[str]) -> bool:
@@ -174,7 +174,7 @@ class _Change:
             wanted = {relation for relation in map(name, found) if relation.identifier} - held
             if not wanted:
                 return found
-            lock_names(self._connection, wanted)
+            self._connection.run(locking_sql(self._warehouse, wanted))
             held |= wanted
 
     def _move_aside(self, old: Relation) -> Relation:

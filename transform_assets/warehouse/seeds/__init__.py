@@ -9,7 +9,7 @@ from typing import Any
 from transform_assets.warehouse.relation import literal
 from transform_assets.warehouse.seeds import dates, numbers
 from transform_assets.warehouse.seeds.file import Cells
-from transform_assets.warehouse.seeds.values import Reading, Values
+from transform_assets.warehouse.seeds.values import Reading, Values, survey
 
 _BOOLEAN = r"(?i:true|false)"
 _DECLARED_BOOLEAN = r"(?i:true|false|t|f|yes|no|y|n|1|0|on|off)"
@@ -30,14 +30,12 @@ class Seed:
         empty: bool = False,
     ):
         self._cells = cells = Cells(file, delimiter)
-        samples = ", ".join(f"any_value(c{index})" for index in cells.names)
-        [(count, *firsts)] = cells.query(f"select count(*), {samples} from cells")
+        count, columns = survey(cells)
         self.row_count: int = 0 if empty else count
         self.notes: list[str] = []  # on columns that look typed, but had to stay text
         self._readings: dict[str, Reading] = {}
         self._declared: set[str] = set()
 
-        columns = [Values(cells, index, first) for index, first in zip(cells.names, firsts, strict=True)]
         decimal_commas = any(map(numbers.has_decimal_commas, columns))
         declared = {str(name).strip().lower(): str(dtype) for name, dtype in column_types.items()}
         for values in columns:

@@ -15,6 +15,7 @@ MAX_ROW_BYTES = 8 * 1024 * 1024
 
 _SPREADSHEET_DELIMITERS = ";\t|"
 _BEFORE_THE_HEADER = re.compile(r'(?:"?sep=(.)"?\n)?(?:[ \t]*\n)*')
+_NOTHING = r"[ \t]*(?i:null)?[ \t]*"
 _HEADER_HINT = "The first line must name every column. Remove titles and notes above it."
 _FAULTS = {
     "UNQUOTED VALUE": (
@@ -74,7 +75,7 @@ class Cells:
         spaced = 0 < first_line.count(self.delimiter) == first_line.count(f"{self.delimiter} ")
         names = [f"c{index}" for index in range(len(header))]
         kept: Callable[[str], str] = (lambda name: f"ltrim({name}, ' ')") if spaced else str
-        values = (f"case when lower(trim({n}, ' \t')) not in ('', 'null') then {kept(n)} end as {n}" for n in names)
+        values = (f"case when not regexp_full_match({n}, '{_NOTHING}') then {kept(n)} end as {n}" for n in names)
         self.query(f"""
             create table cells as select {", ".join(values)} from read_csv(
                 {literal(copy)}, columns = {dict.fromkeys(names, "varchar")}, delim = {literal(self.delimiter)},

@@ -61,10 +61,14 @@ def _spelled(values: Values, plain: str, decimal_commas: bool) -> str | None:
 
 
 def _extent(values: Values, number: str) -> _Extent:
-    ordinary = f"length({number}) <= {_FLOAT_DIGITS} and not regexp_matches({number}, '[a-zA-Z]')"
-    fields = f"max(abs(try_cast({number} as double))), max(length(rtrim(split_part({number}, '.', 2), '0')))"
-    [(largest, scale)] = values.select(fields, f"and {ordinary}")
-    others = [Decimal(text) for (text,) in values.select(f"distinct {number}", f"and not ({ordinary})")]
+    unusual = f"strlen({number}) > {_FLOAT_DIGITS} or regexp_matches({number}, '[a-zA-Z]')"
+    decimals = "case when contains(n, '.') then strlen(rtrim(n, '0')) - instr(n, '.') end"
+    [(largest, scale, texts)] = values.cells.query(f"""
+        select max(abs(try_cast(n as double))) filter (not odd), max({decimals}) filter (not odd),
+            list(distinct n) filter (odd)
+        from (select {number} as n, {unusual} as odd from cells)
+    """)
+    others = list(map(Decimal, texts or ()))
     finite = [other for other in others if other.is_finite()]
     return _Extent(
         largest=max([Decimal(largest or 0), *(other.copy_abs() for other in finite)]),

@@ -14,12 +14,12 @@ class Reading(NamedTuple):
 
 
 class Values:
-    def __init__(self, cells: Cells, index: int, first: str | None):
+    def __init__(self, cells: Cells, index: int, first: str | None, padded: bool):
         self.cells = cells
         self.name = cells.names[index]
         self.first = first and first.strip(" \t")  # None where the column is empty
         self.raw = f"c{index}"
-        self.sql = f"trim({self.raw}, ' \t')"
+        self.sql = f"trim({self.raw}, ' \t')" if padded else self.raw  # trimming costs more than all else
         self._index = index
 
     def like(self, pattern: str) -> str:
@@ -46,3 +46,11 @@ class Values:
         if (value := self.first_where(condition)) is not None:
             line = self.line_of(value)
             raise DataError(f"'{value}' on line {line}, in the column '{self.name}', {fault}.", line=line, hint=hint)
+
+
+def survey(cells: Cells) -> tuple[int, list[Values]]:
+    """The number of rows, and the columns."""
+    padded = "prefix(c{0}, ' ') or suffix(c{0}, ' ') or contains(c{0}, '\t')"
+    facts = ", ".join(f"any_value(c{index}), bool_or({padded.format(index)})" for index in cells.names)
+    [(count, *found)] = cells.query(f"select count(*), {facts} from cells")
+    return count, [Values(cells, *column) for column in zip(cells.names, found[::2], found[1::2], strict=True)]
