@@ -193,3 +193,31 @@ def test_four_processes_write_windows_of_one_new_model(project):
     outputs = [process.communicate(timeout=120)[0] for process in processes]
     assert [process.returncode for process in processes] == [0] * 4, "\n".join(outputs)
     assert ids(project) == list(range(1, 21))
+
+
+def test_an_hour_that_happens_twice_or_not_at_all_loses_no_event(project):
+    hourly = (
+        "select date_trunc('hour', cast(ts as timestamp)) as h, count(*) as n from {{ source('raw', 't') }} group by 1"
+    )
+    project.write(TIMED | {"models/m.sql": microbatch(hourly, event_time="h", batch_size="hour")})
+    moments = "timestamptz '{} 05:15:00+00' + n * interval '30 minutes' as ts from generate_series(0, 5) as g(n)".format
+    project.sql(f"create table raw.t as select {moments('2024-03-10')} union all select {moments('2024-11-03')}")
+    project.set_profile(**({"settings": {"TimeZone": "America/New_York"}} if project.type == "duckdb" else {}))
+    for day in ("2024-03-10", "2024-11-03"):
+        hours = f"--event-time-start {day} --event-time-end '{day} 05:00:00'"
+        assert "outside the batch" not in project.ta(f"run {hours}", env={"PGTZ": "America/New_York"}).output
+    assert [(h.hour, n) for h, n in project.sql("select * from analytics.m order by h")] == [
+        *[(0, 2), (1, 2), (3, 2)],
+        *[(1, 4), (2, 2)],
+    ]
+
+
+def test_a_row_dated_in_the_future_does_not_hide_missed_days(project):
+    today = datetime.now(UTC).date()
+    project.write(TIMED | {"models/m.sql": microbatch(begin=str(today - timedelta(days=8)))})
+    day = f"cast(date '{today}' - n_days as timestamp)"
+    project.sql(f"create table raw.t as select n as id, {day} as ts from ({TWO_A_DAY}) as g")
+    project.ta("run")
+    project.sql("delete from analytics.m where id < 12; insert into analytics.m values (16, '2999-01-01')")
+    project.ta("run")
+    assert ids(project) == list(range(2, 17))

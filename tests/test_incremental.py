@@ -219,3 +219,30 @@ def test_a_python_model_is_incremental(duck):
     duck.ta("run")
     assert stored(duck) == [(1, "a"), (2, "b"), (3, "b")]
     assert list(duck.relations()) == ["m"]
+
+
+def test_a_contract_decides_the_types_on_every_run(pg):
+    def contract(size):
+        columns = [{"name": "v", "data_type": f"varchar({size})"}, {"name": "n", "data_type": "numeric(6,2)"}]
+        return {"models/m.yml": f"models: [{{name: m, columns: {columns}}}]"}
+
+    pg.write(contract(2) | {"models/m.sql": model(contract={"enforced": True}, on_schema_change="append_new_columns")})
+    load(pg, "v, n", "('ab', 1.5)")
+    pg.ta("run")
+    load(pg, "v, n", "('abc', 2.5)")
+    assert "too long" in pg.ta("run", exit=1).output
+    pg.write(contract(3)).ta("run")
+    assert stored(pg) == [("ab", 1.5), ("abc", 2.5)]
+    assert stored(pg, columns="pg_typeof(v)::text, scale(n)") == [("character varying", 2)] * 2
+
+
+def test_a_dry_run_takes_back_what_hooks_did_to_stored_rows(project):
+    clears = "{% if is_incremental() %} delete from {{ this }} {% endif %}"
+    project.write({"models/m.sql": model(pre_hook=clears, on_schema_change="append_new_columns")})
+    load(project, "id", "(1)")
+    project.ta("run")
+    load(project, "id, v", "(2, 'new')")
+    project.ta("run --empty")
+    assert stored(project) == [(1, None)]
+    project.ta("run")
+    assert stored(project) == [(2, "new")]

@@ -21,6 +21,7 @@ from transform_assets.warehouse.relation_cache import Key, RelationCache, may_ch
 
 LOCK_TIMEOUT = "TA_LOCK_TIMEOUT"
 _DEFAULT_LOCK_TIMEOUT = 600
+_INTERRUPT_AGAIN_SECONDS = 0.5
 
 
 class WarehouseBusy(DatabaseError):
@@ -339,8 +340,12 @@ class Warehouse(ABC):
     def cancel(self) -> None:
         """Interrupt every query in flight, and refuse new ones. Called from another thread."""
         self.cancelled.set()
-        for connection in list(self._lent):
+        for connection in (lent := list(self._lent)):
             connection.interrupt()
+        if lent:  # both drivers forget an interrupt that comes between two statements
+            again = threading.Timer(_INTERRUPT_AGAIN_SECONDS, self.cancel)
+            again.daemon = True
+            again.start()
 
     def refuse_if_cancelled(self) -> None:
         if self.cancelled.is_set():

@@ -13,6 +13,8 @@ from transform_assets.warehouse.relation import Relation
 
 __all__ = ["Build", "building", "require_duckdb", "temporary_table"]
 
+_KEEPING_ROWS = ("incremental", "snapshot")
+
 
 @dataclass
 class Build:
@@ -53,17 +55,30 @@ def building(
     connection.commit()  # what compiling began, so that the transaction starts with the lock
     connection.find(target)  # the cache is filled only outside transactions
     with connection.transaction():
-        connection.lock(target)
+        stored = connection.lock(target)
         if _run_hooks(context, "pre_hooks", pre_hooks and hooks_inside, inside=True):
             connection.begin()  # a hook may have committed, and so let go of the lock
             connection.lock(target)
         build = Build(context, target, existing(context, target))
         yield build
         _run_hooks(context, "post_hooks", post_hooks and hooks_inside, inside=True)
+        if context.settings.empty and stored and stored.is_table and context.config.materialized in _KEEPING_ROWS:
+            _undo_hooks(context, target)
         if pre_hooks or post_hooks or build.replaced:  # not again for each batch in between
             _grant_and_describe(build)
     _run_hooks(context, "post_hooks", post_hooks and not hooks_inside, inside=True)
     _run_hooks(context, "post_hooks", post_hooks, inside=False)
+
+
+def _undo_hooks(context: Context, table: Relation) -> None:
+    """A hook may delete the rows that a real run would put back, so all that stays of a dry run is new columns."""
+    connection = context.connection
+    tried = connection.columns(table)
+    connection.rollback()
+    connection.run("begin")
+    connection.lock(table)
+    added = context.call("diff_columns", tried, connection.columns(table))
+    context.call("alter_relation_add_remove_columns", table, added, [])
 
 
 def _grant_and_describe(build: Build) -> None:

@@ -58,8 +58,9 @@ class DuckDBConnection(Connection):
         """As on PostgreSQL, a needless `begin` or `commit` does no harm: hooks are written with both."""
         verb = {"start": "begin", "end": "commit", "abort": "rollback"}.get(verb.lower(), verb.lower())
         if (verb == "begin") != self._in_transaction:
-            self._in_transaction = verb == "begin"
+            self._in_transaction = False  # a commit that fails rolls back, and a begin that fails opens nothing
             self.cursor.execute(verb)
+            self._in_transaction = verb == "begin"
         return QueryResult()
 
     def _run(self, statement: Any, bindings: Sequence[Any] | None, fetch: bool) -> QueryResult:

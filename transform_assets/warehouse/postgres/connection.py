@@ -130,6 +130,12 @@ class PostgresConnection(Connection):
                 raise
             self.run("release attempt")
 
+    def commit(self) -> None:
+        # Neither state is an error to psycopg: the server answers the first with a rollback, the second looks idle.
+        if self._driver.pgconn.transaction_status in (TransactionStatus.INERROR, TransactionStatus.UNKNOWN):
+            raise DatabaseError("Nothing was committed, because a statement failed or the connection was lost.")
+        super().commit()
+
     def rollback(self) -> None:
         with suppress(DatabaseError):  # the connection is lost, so the server has rolled back itself
             super().rollback()
