@@ -156,3 +156,11 @@ def test_a_project_brings_its_own_strategy_clock_and_merge(project):
         output = project.ta(f"snapshot --vars '{{now: 2024-01-0{day}}}'").output
     assert "own merge" in output
     assert versions(project, "n, dbt_valid_to") == [(5, datetime(2024, 1, 3)), (6, None)]
+
+
+@pytest.mark.parametrize("left", ["s.sql", "s.sql/s.sql"])
+def test_the_target_folder_that_dbt_left_is_no_obstacle(duck, left):
+    folder = "target/compiled/shop/snapshots"
+    duck.write(snapshot(sql="select 1 as id", unique_key="id", strategy="check", check_cols="all"))
+    duck.write({f"{folder}/{left}": "old"}).ta("snapshot")
+    assert "select 1 as id" in (duck.root / folder / "s.sql/s.sql").read_text()

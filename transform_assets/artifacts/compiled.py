@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from transform_assets.graph.files import write_atomically
-from transform_assets.graph.nodes import Node
+from transform_assets.graph.nodes import Kind, Node
 from transform_assets.graph.project import Project
 from transform_assets.graph.results import NodeResult
 
@@ -15,6 +15,8 @@ def compiled_path(node: Node, project: Project) -> Path:
     place = node.original_file_path
     if node.unit_test:
         place = f"{place}/{node.unique_id}.sql"
+    elif node.kind is Kind.SNAPSHOT:
+        place = f"{place}/{node.name}.sql"
     elif posixpath.basename(node.path) != posixpath.basename(place):
         place = f"{place}/{node.path}"
     # A resource folder may lie above the project, but what is written must stay below the target path.
@@ -30,4 +32,7 @@ def shown_compiled_path(node: Node, project: Project) -> str:
 def write_compiled(project: Project, results: Iterable[NodeResult]) -> None:
     for result in results:
         if result.compiled_code is not None:
-            write_atomically(compiled_path(result.node, project), result.compiled_code.encode())
+            path = compiled_path(result.node, project)
+            if result.node.kind is Kind.SNAPSHOT and path.parent.is_file():  # where dbt before 1.12 leaves its code
+                path.parent.unlink(missing_ok=True)
+            write_atomically(path, result.compiled_code.encode())
