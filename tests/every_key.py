@@ -29,9 +29,9 @@ def places(value=FILES, keys=()):
             yield from places(item, (*keys, key))
 
 
-def changed(place, value):
+def changed(place, value, files=FILES):
     """The one file that differs."""
-    files = holder = {place[0]: copy.deepcopy(FILES[place[0]])}
+    files = holder = {place[0]: copy.deepcopy(files[place[0]])}
     for key in place[:-1]:
         holder = holder[key]
     if value is REMOVED:

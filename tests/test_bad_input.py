@@ -15,6 +15,7 @@ from transform_assets.artifacts import write_manifest
 from transform_assets.graph.errors import ProjectError
 from transform_assets.graph.settings import Settings
 from transform_assets.loading import load
+from transform_assets.loading.automation import read_automation
 from transform_assets.loading.files import MAX_FILE_BYTES
 
 PROGRAM = [sys.executable, "-c", "from transform_assets.cli.main import main; exit(main())"]
@@ -27,8 +28,9 @@ def test_any_wrong_value_gives_a_graph_or_an_error_with_its_file(tmp_path):
         value = rng.choice(every_key.WRONG_VALUES)
         every_key.lay_out(tmp_path, every_key.changed(place, value))
         try:
-            [project] = load([tmp_path], Settings()).projects.values()
-            write_manifest(project)
+            graph = load([tmp_path], Settings())
+            write_manifest(*graph.projects.values())
+            read_automation(graph, print)
         except ProjectError as error:
             refused += 1
             assert all(each.path for each in getattr(error, "errors", [error])), (place, value)
@@ -61,6 +63,20 @@ def test_a_project_saved_on_windows_compiles_to_the_same_sql(tmp_path):
 def test_a_file_in_another_encoding_is_refused_by_name(duck, file, encoding):
     text = "# plain" if encoding == "utf-16-le" else "# café"
     assert f"{file}:1: The file is not UTF-8" in duck.write({file: text.encode(encoding)}).ta("parse", exit=2).output
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("dbt_project.yml", r'{name: shop, model-paths: ["src\new"]}'),
+        ("dbt_project.yml", r'{name: shop, model-paths: ["src\models"]}'),
+        ("profiles.yml", r'shop: {outputs: {default: {type: duckdb, path: "C:\temp\a.duckdb"}}}'),
+        ("packages.yml", r'packages: [{local: "..\01_kit"}]'),
+    ],
+)
+def test_a_windows_path_that_yaml_reads_as_escapes_is_refused(duck, file, text):
+    output = duck.write({file: text}).ta("parse", exit=2).output
+    assert f"{file}:1:" in output and "Use single quotes" in output
 
 
 def test_a_console_that_knows_few_characters_gets_escapes(duck):

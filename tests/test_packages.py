@@ -1,12 +1,14 @@
 """`ta deps` and `ta clean`, against a local hub and local git repositories."""
 
 import io
+import itertools
 import json
 import subprocess
 import tarfile
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import every_key
 import pytest
 import yaml
 
@@ -264,6 +266,24 @@ def test_a_wrong_entry_is_explained(duck, text, says):
     output = duck.write({"packages.yml": text}).ta("deps", exit=2).output
     assert "packages.yml: " in output
     assert says in output
+
+
+def test_any_wrong_value_gives_an_installation_or_an_error_that_names_the_file(duck, hub, tmp_path_factory):
+    repository = tmp_path_factory.mktemp("repository")
+    commit(repository, {f"inner/{path}": text for path, text in package_files("inner", "one").items()}, tag="v1")
+    hub.publish("kit", "1.0.0")
+    entries = [
+        {"package": "acme/kit", "version": [">=1.0.0"], "install_prerelease": False},
+        {"git": str(repository), "revision": "v1", "subdirectory": "inner", "warn-unpinned": False},
+        {"tarball": f"{hub.url}/kit/1.0.0", "name": "kit"},
+        {"local": str(repository / "inner")},
+    ]
+    for entry in entries:
+        files = {"packages.yml": {"packages": [entry]}}
+        for key, value in itertools.product(entry, (every_key.REMOVED, True, 1.5, "x y", "a\0b", [[1]], {1: 2})):
+            every_key.lay_out(duck.root, every_key.changed(("packages.yml", "packages", 0, key), value, files))
+            outcome = duck.ta("deps --upgrade", exit=None)
+            assert outcome.code == 0 or "Error: packages.yml" in outcome.output, (key, value, outcome.output)
 
 
 def test_add_package_keeps_the_files_comments(duck, hub):

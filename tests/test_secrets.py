@@ -1,7 +1,10 @@
 """Passwords and DBT_ENV_SECRET_* values reach no console, log, event, cache or artifact."""
 
 import pytest
+from every_key import text_of
 from postgres_server import PASSWORD
+
+from transform_assets import load_definitions
 
 WORD = "persimmon4711"
 
@@ -53,6 +56,23 @@ def test_a_password_that_gets_into_sql_and_errors_is_in_nothing_that_is_written(
     assert [output for output in outputs if PASSWORD in output] == []
     assert files_with(PASSWORD, pg.root, elsewhere) == {"profiles.yml", "shout.sql", "works.sql"}
     assert files_with(PASSWORD, pg.root / "target", elsewhere) == set()
+
+
+def test_the_definitions_that_dagster_shows_hold_no_secret(duck, monkeypatch):
+    monkeypatch.setenv("DBT_ENV_SECRET_WORD", WORD)
+    told = {"description": WORD, "config": {"meta": {"note": WORD}}}
+    column = {"name": "id", **told, "data_tests": [{"unique": {"description": WORD, "config": {"where": WORD}}}]}
+    properties = {
+        "models": [{"name": "m", **told, "columns": [column]}],
+        "sources": [{"name": "s", **told, "tables": [{"name": "t", "columns": [column]}]}],
+        "exposures": [{"name": "e", **told, "type": "ml", "owner": {"name": WORD}, "url": f"https://a/{WORD}"}],
+    }
+    duck.write(
+        {"models/m.sql": f"select '{WORD}' from {{{{ source('s', 't') }}}}", "models/m.yml": text_of(properties)}
+    )
+    assets = load_definitions(duck.root).resolve_asset_graph().assets_defs
+    shown = repr([(list(each.specs), list(each.check_specs)) for each in assets])
+    assert "*****" in shown and WORD not in shown
 
 
 def test_a_schema_from_a_secret_variable_is_in_nothing_that_is_written(pg, elsewhere):

@@ -68,6 +68,18 @@ selectors.yml:
           - intersection: ["orders+", {path: models}]
           - exclude: [{method: fqn, value: daily}]
 
+transform_assets.yml:
+  default_status: stopped
+  asset_key_prefix: emea/shop
+  jobs:
+    - {name: all, description: All., select: [orders+], exclude: "tag:t", full_refresh: false, vars: {rate: 1}, tags: {a: b}}
+    - {name: chosen, selector: nightly}
+  schedules: [{name: at_night, job: all, cron: "0 3 * * *", timezone: Europe/Berlin, default_status: running}]
+  sensors: [{name: arrivals, sources: [raw.events], job: all, interval: 30}]
+
+dbt_loom.config.yml:
+  manifests: [{name: other, type: file, optional: true, excluded_packages: [kit], config: {path: absent.json}}]
+
 macros/rate.sql: "{% macro rate(column) %}{{ column }} * {{ var('rate') }}{% endmacro %}"
 tests/generic/above.sql: |
   {% test above(model, column_name, least=0) %}select * from {{ model }} where {{ column_name }} < {{ least }}{% endtest %}
@@ -140,7 +152,7 @@ models/models.yml:
         contract: {enforced: true, alias_types: true}
         freshness: {build_after: {count: 1, period: day, updates_on: any}}
         meta:
-          dagster: {asset_key: [shop, orders], group: money, owners: ["team:data"]}
+          dagster: {asset_key: [shop, orders], group: money, owners: ["team:data"], pool: heavy}
       constraints: [{type: check, name: positive, expression: "amount > 0", columns: [amount]}]
       data_tests: [{test_name: above, name: any_money, arguments: {column_name: amount, least: 1}}]
       columns:
@@ -168,6 +180,7 @@ models/models.yml:
         indexes: [{columns: [id], unique: false}]
         grants: {select: []}
         on_error: continue
+        meta: {dagster: {automation_condition: {on_cron: "0 6 * * *", timezone: UTC}}}
         post_hook: "select 1"
     - name: daily
       time_spine: {standard_granularity_column: paid_at, custom_granularities: [{name: fiscal, column_name: n}]}

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from transform_assets.graph.errors import ProjectError, TaError, did_you_mean
 from transform_assets.graph.project import Package
 from transform_assets.loading.files import SourceFile, read_text
-from transform_assets.loading.yaml_files import Keys, line_of, parse_yaml, top_mapping
+from transform_assets.loading.yaml_files import BACKSLASHES, Keys, line_of, parse_yaml, top_mapping
 from transform_assets.templating.literal import has_jinja
 from transform_assets.templating.values import ValueRenderer
 
@@ -108,6 +108,16 @@ class Entry:
             if not isinstance(value, str):
                 raise self.error(f"`{key}` must list only text, but has {describe(value)}.", key)
         return values
+
+    def paths(self, key: str) -> list[str]:
+        """With forward slashes, whichever system they were written for."""
+        for path in self.texts(key):
+            if not path.isprintable():
+                raise self.error(f"`{key}` has a character that is no part of a path.", key, hint=BACKSLASHES)
+        return [path.replace("\\", "/") for path in self.texts(key)]
+
+    def path(self, key: str) -> str:
+        return self.text(key) and self.paths(key)[0]
 
     def choice(self, key: str, allowed: Collection[str], default: str | None = None) -> str:
         value = (self.text(key) or default or self.require(key, str)).lower()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 
-from transform_assets.graph.errors import ProjectError, did_you_mean
+from transform_assets.graph.errors import MAX_NEAR_MISSES, ProjectError, did_you_mean
 from transform_assets.graph.nodes import Kind, Node, Ref
 from transform_assets.graph.project import LoadWarning, Project
 from transform_assets.loading.files import read_text
@@ -55,9 +55,11 @@ def _link_call(project: Project, node: Node, call: str, ref: Ref) -> None:
         parent = lookup.require(call, ref, node.package)
         _check_access(project, node, parent)
     except ProjectError as error:
-        placed = error_at(project, node, word, error.message, error.hint)
         if not node.orphaned:
-            raise placed from None
+            raise error_at(project, node, word, error.message, error.hint) from None
+        # Finding a line reads the whole file, which may hold thousands of such tests.
+        is_early = len(project.warnings) < MAX_NEAR_MISSES
+        placed = error_at(project, node, word, "", error.hint) if is_early else error.at(project.display_path(node))
         placed.message = f"The test '{node.name}' is left out: {error.message}"
         project.warnings.append(LoadWarning("NodeNotFoundOrDisabled", str(placed)))
         return

@@ -57,6 +57,8 @@ def read_target(project_file: Entry, around: Surroundings) -> tuple[Target, str]
             written.data[key] = as_written(written.source, (*written.keys, key)) or written.data[key]
     output = written.rendered(renderer, lambda keys: _is_plain_password(written.data, keys))
     output.require("type", str)
+    if isinstance(output.data.get("path"), str):
+        output.data["path"] = output.path("path")
     with output.placing():
         chosen = _target(target, str(name), output.data, around)
     chosen.has_secret_names = any(SECRET_PREFIX in str(written.data.get(key)) for key in _NAME_KEYS)

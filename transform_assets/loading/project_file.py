@@ -161,12 +161,12 @@ def _read_package(written: Entry, root: Path, renderer: ValueRenderer, settings:
     config = dict(entry.data)
     for key, default in SOURCE_PATHS.items():
         given = key if key in config else _FORMER_NAMES.get(key, key)
-        config[key] = [default] if config.get(given) is None else _folders(entry, given)
+        config[key] = [default] if config.get(given) is None else entry.paths(given)
     every_folder = [folder for key in SOURCE_PATHS for folder in config[key]]
-    config["docs-paths"] = every_folder if config.get("docs-paths") is None else _folders(entry, "docs-paths")
-    config["target-path"] = entry.text("target-path").replace("\\", "/") or "target"
-    config["packages-install-path"] = entry.text("packages-install-path").replace("\\", "/") or "dbt_packages"
-    config["clean-targets"] = _folders(entry, "clean-targets") if "clean-targets" in config else [config["target-path"]]
+    config["docs-paths"] = every_folder if config.get("docs-paths") is None else entry.paths("docs-paths")
+    config["target-path"] = entry.path("target-path") or "target"
+    config["packages-install-path"] = entry.path("packages-install-path") or "dbt_packages"
+    config["clean-targets"] = entry.paths("clean-targets") if "clean-targets" in config else [config["target-path"]]
     package = Package(name=entry.name, root=root, config=config, vars=entry.mapping("vars"))
     return replace(entry, file=replace(entry.file, package=package, original_file_path=f"./{FILE}"))
 
@@ -174,10 +174,6 @@ def _read_package(written: Entry, root: Path, renderer: ValueRenderer, settings:
 def _is_late(keys: tuple[Any, ...]) -> bool:
     """The profile's name is rendered before the rest; vars, hooks and the query comment when they are used."""
     return keys[0] in ("profile", "vars", "query-comment", *RUN_HOOKS) or str(keys[-1]).lstrip("+ ") in HOOK_KEYS
-
-
-def _folders(entry: Entry, key: str) -> list[str]:
-    return [folder.replace("\\", "/") for folder in entry.texts(key)]
 
 
 def _check_version(entry: Entry, settings: Settings) -> None:

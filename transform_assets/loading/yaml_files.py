@@ -24,6 +24,7 @@ Keys = tuple[str | int, ...]  # the way from the top of a file to a value
 _MERGE = object()
 _TEXT = "tag:yaml.org,2002:str"
 _PLAIN_TAGS = (None, "!", "tag:yaml.org,2002:map", "tag:yaml.org,2002:seq")
+BACKSLASHES = "Between double quotes, a backslash starts an escape. Use single quotes, or forward slashes."
 _TOO_DEEP = f"The YAML is nested deeper than the limit of {MAX_DEPTH} levels."
 _QUOTE_JINJA = 'Put quotes around a value that starts with Jinja: "{{ ... }}".'
 
@@ -64,6 +65,8 @@ def _remedy(text: str, line: int) -> str:
         return "Indent with plain spaces, not with tabs or no-break spaces."
     if any(":\xa0" in each for each in lines[max(line - 3, 0) : line]):
         return "Put a plain space after each colon: there or just above stands a no-break space."
+    if "\\" in written.partition('"')[2]:
+        return BACKSLASHES
     if written.startswith("```"):
         return "Remove the Markdown fence around the YAML."
     if written.partition(":")[2].lstrip().startswith(("{{", "{%")) or written.lstrip("- ").startswith(("{{", "{%")):
@@ -137,6 +140,8 @@ class _Builder:
         if event.tag not in (None, "!"):
             return self._typed(event.tag, event)
         if not event.implicit[0]:
+            if "\0" in text:
+                raise _error("The text here holds a NUL character.", event, BACKSLASHES)
             return text
         if text not in self._plain:
             self._plain[text] = self._typed(self._loader.resolve(yaml.ScalarNode, text, event.implicit), event)

@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Sequence
 
+from transform_assets.graph.errors import ProjectError
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import Kind
 from transform_assets.graph.selection.evaluate import evaluate
-from transform_assets.graph.selection.scope import Scope, State, Warn
+from transform_assets.graph.selection.scope import SELECTORS_FILE, Scope, State, Warn
 from transform_assets.graph.selection.syntax import EVERYTHING, INDIRECT_MODES, Combination, Spec, parse_expression
 
 __all__ = ["INDIRECT_MODES", "State", "select"]
@@ -29,7 +30,7 @@ def select(
     """
     scope = Scope(graph, indirect=indirect, state=state, warn=warn)
     if selector:
-        chosen = evaluate(scope.selector(selector), scope)
+        chosen = _evaluate_defined(scope.selector(selector), scope)
     elif select or exclude:
         wanted: Spec = parse_expression(select, indirect, must_match=True) if select else EVERYTHING
         unwanted = parse_expression(exclude, indirect, must_match=True)
@@ -38,7 +39,14 @@ def select(
         chosen = {
             key
             for project in graph.projects.values()
-            for key in evaluate(scope.default_selector(project), scope)
+            for key in _evaluate_defined(scope.default_selector(project), scope)
             if graph.nodes[key].project == project.name
         }
     return chosen if kinds is None else {key for key in chosen if graph.nodes[key].kind in kinds}
+
+
+def _evaluate_defined(spec: Spec, scope: Scope) -> set[str]:
+    try:
+        return evaluate(spec, scope)
+    except ProjectError as error:
+        raise error.at(SELECTORS_FILE) from None
