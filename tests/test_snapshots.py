@@ -4,6 +4,7 @@ from datetime import date, datetime
 from decimal import Decimal
 from hashlib import md5
 
+import pytest
 from history import load, snapshot, stored
 
 CHECK = {"unique_key": "id", "strategy": "check", "check_cols": "all"}
