@@ -78,6 +78,15 @@ def test_the_query_comment_reaches_the_warehouse(pg):
     assert pg.sql("select q from analytics.m")[0][0].startswith("/* for m * / by dev */")
 
 
+def test_a_query_comment_may_read_what_a_source_lacks(duck):
+    comment = "{{ tojson([node.config.materialized, local_md5(node.raw_code)]) }}"
+    duck.sql("create table raw.t (x integer)")
+    duck.write(
+        {"dbt_project.yml": HEAD + f'query-comment: "{comment}"', "models/m.sql": "from {{ source('raw', 't') }}"}
+    )
+    assert duck.ta("run").statuses == {"m": "success"}
+
+
 def test_an_sql_header_runs_before_the_query(duck):
     duck.write(
         {

@@ -199,6 +199,11 @@ def test_an_error_in_a_macro_names_both_files_and_lines(duck):
     assert "models/m.sql:2" in output and "macros/m.sql:4" in output and "Did you mean 'run_query'?" in output
 
 
+def test_a_macro_that_a_package_lacks_is_named(duck):
+    duck.write(TOOLS).write({"models/m.sql": "{{ tools.absent() }}"})
+    assert "The package has no macro 'absent'" in duck.ta("run", exit=1).output
+
+
 def test_a_ref_that_parsing_cannot_see_is_refused(duck):
     duck.write({"models/a.sql": "select 1", "models/b.sql": "{% if execute %}from {{ ref('a') }}{% endif %}"})
     assert "-- depends_on: {{ ref('a') }}" in duck.ta("run", exit=1).output

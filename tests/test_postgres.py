@@ -153,6 +153,13 @@ def test_unlogged_tables_and_the_limit_on_names(pg):
     ]
 
 
+def test_a_seeds_long_column_name_is_cut_as_postgres_cuts_it_in_queries(pg):
+    name = "c" * 70
+    pg.write({"seeds/s.csv": f"{name}\n1\n"}).ta("seed")
+    pg.ta("seed")
+    assert pg.sql(f"select {name} from analytics.s") == [(1,)]
+
+
 def test_profile_keys_shape_the_session(pg):
     pg.set_profile(search_path="raw, public", application_name="nightly", port=str(pg.output["port"]), autocommit=True)
     settings = "select current_setting('search_path') as path, current_setting('application_name') as name"

@@ -15,6 +15,7 @@ from transform_assets.templating import compiler, sqltext, standard
 from transform_assets.templating.generic_tests import render_test
 from transform_assets.templating.macros import AnyMacro, MacroTable
 from transform_assets.templating.names import Names
+from transform_assets.templating.records import CommentedNode, node_record
 from transform_assets.templating.references import References
 from transform_assets.templating.results import Response, StatementResult
 from transform_assets.templating.tracing import explain
@@ -176,7 +177,9 @@ class Context:
         if not setting or not setting.get("comment"):
             return None
         scope = Context(self.templates, self.node)
-        scope.names.update(node=self.templates.node_dict(self.node), connection_name=self.node.unique_id)
+        scope.names.update(
+            node=CommentedNode(node_record(self.templates, self.node)), connection_name=self.node.unique_id
+        )
         try:
             text = scope.render(setting["comment"]).strip()
         except standard.Return as returned:

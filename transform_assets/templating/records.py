@@ -30,6 +30,13 @@ class _ConfigRecord(Record):
         return self.get(str(key).replace("_", "-"))
 
 
+class CommentedNode(Record):
+    """The `node` of a query comment, which is written for every kind of node. What one lacks is empty."""
+
+    def __missing__(self, key: str) -> str:
+        return ""
+
+
 def _as_data(value: Any) -> Any:
     if isinstance(value, Record):
         return value.to_dict()

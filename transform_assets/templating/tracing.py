@@ -52,7 +52,9 @@ def _translate(error: Exception, known_names: Callable[[], Iterable[str]]) -> Te
     if isinstance(error, UndefinedError):
         name = str(error).rstrip("'").split("'")[-1] if str(error).endswith("'") else str(error).split("'")[1:2]
         hint = did_you_mean("".join(name), known_names())
-        return TemplateError(f"{error}.", hint=hint or "Check its spelling; a package's macros need `ta deps`.")
+        text = re.sub(r"'transform_assets\.[\w.]*\.(\w+) object'", r"The \1", str(error))
+        text = text.replace("PackageNames has no attribute", "package has no macro")
+        return TemplateError(f"{text}.", hint=hint or "Check its spelling; a package's macros need `ta deps`.")
     if isinstance(error, OverflowError) and "MAX_RANGE" in str(error):
         return TemplateError("range() is longer than the limit of 100,000.", hint="Make the series in SQL.")
     if isinstance(error, RecursionError) or (isinstance(error, SyntaxError) and "too many" in str(error)):

@@ -76,7 +76,6 @@ def column_definitions(context: Context, agate_table: Any) -> str:
     declared = {} if isinstance(agate_table, SeedTable) else config.get("column_types") or {}
     definitions = []
     for index, name in enumerate(agate_table.column_names):
-        context.warehouse.check_name(name)
         dtype = declared.get(name) or adapter.convert_type(agate_table, index)
         definitions.append(f"{adapter.quote_seed_column(name, config.get('quote_columns'))} {dtype}")
     return ", ".join(definitions)
