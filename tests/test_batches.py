@@ -5,6 +5,7 @@ import subprocess
 import sys
 from datetime import UTC, date, datetime, timedelta
 
+import pytest
 from history import SOURCE, load, model, stored
 
 TIMED = {"models/_sources.yml": "sources: [{name: raw, schema: raw, tables: [{name: t, config: {event_time: ts}}]}]"}
@@ -155,6 +156,18 @@ def test_rows_that_no_batch_would_store_fail_their_batch(project):
     project.write(TIMED | {"models/m.sql": microbatch(shifted)})
     events(project, 1)
     assert "stored by neither" in project.ta(f"run {DAYS(1, 3)}", exit=1).output
+
+
+@pytest.mark.parametrize("hours", [-50, 13])
+def test_a_model_that_shifts_its_times_is_merged_by_key_and_keeps_what_other_batches_stored(project, hours):
+    shifted = f"select id, ts + interval '{hours} hours' as ts from {{{{ source('raw', 't') }}}}"
+    project.write(TIMED | {"models/m.sql": microbatch(shifted, unique_key="id")})
+    events(project, 4, 5)
+    assert "merged by unique_key" in project.ta(f"run {DAYS(3, 8)}").output
+    assert ids(project) == [4, 5]
+    for window in (DAYS(2, 4), DAYS(6, 7)):  # their batches give no row
+        project.ta(f"run {window}")
+        assert ids(project) == [4, 5]
 
 
 def test_static_partitions_take_their_keys_as_text(project):

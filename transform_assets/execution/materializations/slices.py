@@ -80,7 +80,7 @@ class _Batches:
                     self.checked = True
                 with temporary_table(batch, sql) as staged:
                     rows = model.drop_strays(batch, staged, part)
-                    if part in self.plan.tentative and rows < model.count(build.target, part):
+                    if part in self.plan.tentative and not model.merges_only and rows < model.count(build.target, part):
                         return None
                     if arguments := strategy_arguments(batch, staged, build.target):
                         model.refuse_rows_hidden_by_this(batch, part, rows)
@@ -92,8 +92,11 @@ class _Batches:
     def _replace_slice(self, batch: Context, part: Slice, arguments: dict[str, Any]) -> None:
         target, keys = arguments["target_relation"], key_parts(arguments["unique_key"])
         inside = slice_filter(self.model.column, part)
+        self.model.look_for_lodgers(batch, part, arguments["temp_relation"])
         moved = 0
-        if keys and batch.config.get("incremental_strategy") != "append":
+        if self.model.merges_only:
+            arguments["keeps_window"] = True
+        elif keys and batch.config.get("incremental_strategy") != "append":
             arrives = key_is_in(batch, keys, arguments["temp_relation"], target)
             sql = f"select count(*) from {target} where ({inside}) is not true and {arrives}"
             moved = batch.execute(sql, fetch=True).rows[0][0]
@@ -114,6 +117,12 @@ class _Batches:
                 "warning",
                 f"{context.node.name} gave {model.strays} rows whose {model.column} is NULL or outside the batch being "
                 "built. A batch stores only its own rows.",
+            )
+        if model.merges_only:
+            context.log(
+                "warning",
+                f"The batches of {context.node.name} give rows in each other's windows of {model.column}, so these "
+                "were merged by unique_key. Rows that left the source stay stored.",
             )
         if self.moved:
             context.log(

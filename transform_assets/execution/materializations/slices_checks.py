@@ -1,13 +1,15 @@
 """A partitioned model's SQL for one slice, and the checks that replacing the slice with its rows loses none."""
 
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from transform_assets.graph.errors import DataError
 from transform_assets.graph.partitions import Partitioning, floor, shift
 from transform_assets.graph.results import Slice
 from transform_assets.templating import sqltext
+from transform_assets.templating.builtins.keys import key_parts
+from transform_assets.templating.builtins.merging import key_is_in
 from transform_assets.templating.context import Context
 from transform_assets.templating.references import event_time_column
 from transform_assets.warehouse.relation import Relation, literal
@@ -25,7 +27,10 @@ class SlicedModel:
         self._names_this = _NAMES_THIS.search(context.node.raw_code) is not None
         self.reads_itself = self._names_this  # a guess, until a batch is compiled for a stored table
         self.strays = 0  # rows that batches gave for other slices than their own
+        self.merges_only = False  # its batches give rows in each other's windows, so none may be cleared
+        self._is_keyed = context.config.is_microbatch and bool(context.config.get("unique_key"))
         self._strays_have_homes = False
+        self._owns_its_windows = False
         self._is_sql = context.node.language == "sql"
 
     def context_for(self, part: Slice) -> Context:
@@ -50,28 +55,54 @@ class SlicedModel:
             f"select count(*), count(case when {inside} then 1 end) from {rows}", fetch=True
         ).rows[0]
         if kept < total:
-            self._refuse_homeless_strays(batch, rows, part)
+            self._look_for_homes(batch, rows, part)
+        if self.merges_only:
+            return int(total)
+        if kept < total:
             batch.execute(f"delete from {rows} where ({inside}) is not true")
             self.strays += total - kept
         return int(kept)
 
-    def _refuse_homeless_strays(self, batch: Context, rows: Relation, part: Slice) -> None:
+    def _look_for_homes(self, batch: Context, rows: Relation, part: Slice) -> None:
         """Leaving a row to its own batch is right only if that batch gives it too. The nearest ones are tried."""
         begin, column = self.partitioning.begin, self.column
-        if self._strays_have_homes or begin is None or not self._is_sql:
+        if self._strays_have_homes or self.merges_only or begin is None or not self._is_sql:
             return
         for nearest, others in (("max", Slice(begin, part.start)), ("min", Slice(part.end, None))):
             stray = f"select {nearest}({column}) from {rows} where {slice_filter(column, others)}"
             if moment := batch.execute(f"select cast(({stray}) as timestamp)", fetch=True).rows[0][0]:
                 home = self._window(moment)
                 sql = self._sql(home, incremental=bool(batch.incremental))
-                if not self._number(f"select count(*) from (\n{sql}\n) as home where {column} = ({stray})"):
+                if self._number(f"select count(*) from (\n{sql}\n) as home where {column} = ({stray})"):
+                    self._strays_have_homes = True
+                elif self._is_keyed:
+                    self.merges_only = True
+                else:
                     raise DataError(
                         f"The batch {self.label(part)} gives rows with {column} = {moment}, which the batch "
                         f"{self.label(home)} does not give, so they would be stored by neither.",
                         hint=f"Filter the model's input by the same time that it gives as {column}.",
                     )
-                self._strays_have_homes = True
+
+    def look_for_lodgers(self, batch: Context, part: Slice, staged: Relation) -> None:
+        """A stored row that its window's batch does not give may come from another batch, and must then stay.
+
+        That takes the model over all of its time, so it is asked once a run, and only where a row would be deleted.
+        """
+        begin = self.partitioning.begin
+        if not (self._is_keyed and self._is_sql and begin and part.end) or self.merges_only or self._owns_its_windows:
+            return
+        this, keys, inside = (
+            self.context.this,
+            key_parts(batch.config.get("unique_key")),
+            slice_filter(self.column, part),
+        )
+        doomed = f"select count(*) from {this} where {inside} and not {key_is_in(batch, keys, staged, this)}"
+        if self._number(doomed):
+            always = Slice(begin, max(part.end, datetime.now() + timedelta(days=1)))
+            given = f"(select * from (\n{self._sql(always, incremental=True)}\n) as always where {inside})"
+            self.merges_only = self._number(f"{doomed} and {key_is_in(batch, keys, given, this)}") > 0
+            self._owns_its_windows = not self.merges_only
 
     def refuse_ignored_slice(self, batch: Context, part: Slice) -> None:
         """A model that picks its rows by what is stored, or by the clock, gives none for an old slice."""

@@ -171,12 +171,14 @@ def get_incremental_microbatch_sql(context: Context, arg_dict: Arguments) -> str
         raise TemplateError("This strategy writes one batch.", hint="Set incremental_strategy: microbatch.")
     in_window = slice_filter(column, context.window)
     target, _, key, _, predicates = _spread(arg_dict)
-    if keeps_stored_columns(context):
-        clear, strategy = clear_unmatched_sql(context, in_window, arg_dict), "merge"
-    else:
-        # With a key, the predicates bound the search for that key. Without one, they spare rows of the window.
-        clear, strategy = _delete(target, in_window, None if key else predicates), "default"
-    return f"{clear};\n{context.call(f'get_incremental_{strategy}_sql', arg_dict)}"
+    merges = keeps_stored_columns(context)
+    write: str = context.call(f"get_incremental_{'merge' if merges else 'default'}_sql", arg_dict)
+    if arg_dict.get("keeps_window"):  # it holds rows of other batches
+        return write
+    if merges:
+        return f"{clear_unmatched_sql(context, in_window, arg_dict)};\n{write}"
+    # With a key, the predicates bound the search for that key. Without one, they spare rows of the window.
+    return f"{_delete(target, in_window, None if key else predicates)};\n{write}"
 
 
 def keeps_stored_columns(context: Context) -> bool:
