@@ -43,6 +43,12 @@ def test_a_setting_that_a_results_node_lacks_is_none(duck):
     assert "[None, 'test']" in duck.ta("test").output
 
 
+def test_schemas_include_where_tests_store_their_failures(duck):
+    hook = 'on-run-end: "{{ print(schemas | sort) if execute }}"'
+    duck.write({"dbt_project.yml": HEAD + hook, "models/m.sql": "select 1", "tests/t.sql": "select 1 where false"})
+    assert "['analytics', 'analytics_dbt_test__audit']" in duck.ta("build --store-failures").output
+
+
 def test_a_failing_post_hook_undoes_the_model(logged):
     logged.write({"models/m.sql": "{{ config(materialized='table') }} select 1 as x"}).ta("run")
     hooks = """pre_hook="{{ note('undone') }}", post_hook='select nothing'"""

@@ -152,6 +152,18 @@ def test_a_packages_test_may_call_its_own_macros_by_bare_name_while_parsing(duck
     assert duck.ta("build").statuses == {"m": "success", "tools_fine_m_": "pass"}
 
 
+def test_a_batch_tells_its_bounds_in_model_and_config(duck):
+    sql = """
+        {{ config(materialized='incremental', incremental_strategy='microbatch', event_time='day',
+                  begin='2024-01-01', batch_size='day') }}
+        select '{{ model.batch.event_time_start if model.batch }}'[:10]::date as day,
+            '{{ model.config.__dbt_internal_microbatch_event_time_start }}'[:10] as first,
+            '{{ config.get("__dbt_internal_microbatch_event_time_end") }}'[:10] as after
+    """
+    duck.write({"models/m.sql": sql}).ta("run --event-time-start 2024-01-01 --event-time-end 2024-01-02")
+    assert duck.sql("select first, after from analytics.m") == [("2024-01-01", "2024-01-02")]
+
+
 def test_date_spine_has_a_row_per_period(project):
     spine = """{{ dbt.date_spine('day', "cast('2024-01-30' as date)", "cast('2024-02-02' as date)") }}"""
     project.write({"models/m.sql": spine}).ta("run")

@@ -94,6 +94,21 @@ def test_a_manifest_in_dbts_own_spelling_shows_only_real_changes(shop):
     assert chosen(shop, "state:new") == ["added"]
 
 
+def test_a_contract_with_constraints_has_dbts_checksum(duck):
+    properties = """
+        models:
+          - name: m
+            config: {materialized: table, contract: {enforced: true}}
+            constraints: [{type: primary_key, columns: [id]}]
+            columns:
+              - {name: s, data_type: string}
+              - {name: id, data_type: int, constraints: [{type: not_null}, {type: check, expression: id > 0}]}
+    """
+    duck.write({"models/m.sql": "select 1", "models/m.yml": properties}).ta("parse")
+    contract = json.loads((duck.root / "target/manifest.json").read_text())["nodes"]["model.shop.m"]["contract"]
+    assert contract["checksum"] == "8528c03420334eb404ee60c699e27fe6407c28c54ab98b15a57511c2df55e2ee"
+
+
 def test_breaking_a_contract_warns_and_stops_a_versioned_model(shop):
     shop.write({"models/properties.yml": PROPERTIES.replace("varchar(10)", "int")})
     assert "id changed from varchar(10) to int" in shop.ta("ls -s state:modified --state before").output

@@ -201,10 +201,20 @@ def _fixture(fixture: Fixture) -> Shape:
 
 
 def _contract_checksum(node: Node) -> str:
-    """Equal to dbt's for a contract without constraints, so that dbt sees no change in it."""
-    text = "".join(f"|{c.name}{c.data_type}{c.constraints}" for _, c in sorted(node.columns.items()))
+    """Equal to dbt's, which hashes the printed form of its classes, so that dbt sees no change in our manifest."""
+
+    def printed(level: str, constraints: list[Shape]) -> str:
+        keys = ("name", "expression", "warn_unenforced", "warn_unsupported", "to", "to_columns", "columns")
+        items = (
+            f"{level}LevelConstraint(type=<ConstraintType.{each['type']}: '{each['type']}'>, "
+            f"{', '.join(f'{key}={each[key]!r}' for key in keys if key in each)})"
+            for each in constraints
+        )
+        return f"[{', '.join(items)}]"
+
+    text = "".join(f"|{c.name}{c.data_type}{printed('Column', c.constraints)}" for _, c in sorted(node.columns.items()))
     if node.config.materialized in ("table", "incremental"):
-        text += f"{node.config.materialized}{node.constraints}"
+        text += f"{node.config.materialized}{printed('Model', node.constraints)}"
     return sha256(text.encode()).hexdigest()
 
 

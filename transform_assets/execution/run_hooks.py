@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
-from transform_assets.graph.nodes import BUILDABLE, Kind
+from transform_assets.graph.nodes import Kind
 from transform_assets.graph.results import NodeResult, Status
 from transform_assets.templating.context import Context, Templates
 from transform_assets.templating.records import Record, node_record
+
+_DONE = (Status.SUCCESS, Status.PASS, Status.WARN)  # tests that store their failures have a schema too
 
 
 def run(context: Context, result: NodeResult, names: Mapping[str, Any]) -> None:
@@ -17,7 +19,7 @@ def run(context: Context, result: NodeResult, names: Mapping[str, Any]) -> None:
 
 def end_names(templates: Templates, results: Sequence[NodeResult]) -> dict[str, Any]:
     own = [r for r in results if r.node.project == templates.project.name and r.node.kind is not Kind.OPERATION]
-    built = [r.node for r in own if r.node.kind in BUILDABLE and r.status is Status.SUCCESS and not r.node.is_ephemeral]
+    built = [r.node for r in own if r.node.relation_name and r.status in _DONE and r.node.kind is not Kind.SOURCE]
     places = list(dict.fromkeys((node.database, node.schema) for node in built))
     return {
         "results": [_record(templates, result) for result in own],

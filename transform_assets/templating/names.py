@@ -168,6 +168,7 @@ def _model(context: "Context") -> dict[str, Any]:
         zone = UTC if context.connection.time_zone().upper() in _UTC_NAMES else None
         start, end = (bound and bound.replace(tzinfo=zone) for bound in (window.start, window.end))
         model["batch"] = {"id": batch_id, "event_time_start": start, "event_time_end": end}
+        model["config"] |= {f"{objects.BATCH_BOUND}start": start, f"{objects.BATCH_BOUND}end": end}
     return model
 
 

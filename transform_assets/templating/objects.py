@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 Validator = Callable[[Any], Any] | None
 
+BATCH_BOUND = "__dbt_internal_microbatch_event_time_"  # with start or end: where custom strategies find a batch
+
 
 class ConfigObject:
     """`config`. Calls count while parsing; reads count while running, and give "" before."""
@@ -64,6 +66,8 @@ class ConfigObject:
     def _read(self, values: dict[str, Any], name: str, default: Any, validator: Validator) -> Any:
         if self._context.parsed is not None:
             return ""
+        if str(name).startswith(BATCH_BOUND):
+            values = self._context.names["model"]["config"]
         value = values.get({"pre_hook": "pre-hook", "post_hook": "post-hook"}.get(name, name), default)
         if value is UNSET:
             raise TemplateError(f"The config '{name}' is required.", hint=f"Add config({name}=...) to the model.")
