@@ -12,6 +12,7 @@ import pytest
 from harness import run_ta
 
 from transform_assets.artifacts import write_manifest
+from transform_assets.cli.options import PROJECT_FLAGS
 from transform_assets.graph.errors import ProjectError
 from transform_assets.graph.settings import Settings
 from transform_assets.loading import load
@@ -163,6 +164,12 @@ def test_descriptions_seed_cells_and_partition_keys_stay_text(project):
 def test_a_bad_flag_is_named(duck, command, says):
     output = duck.write({"models/m.sql": "select 1"}).ta(command, exit=2).output
     assert says in output and "fault in" not in output
+
+
+@pytest.mark.parametrize("flag", sorted(PROJECT_FLAGS))
+def test_a_wrong_flag_in_the_project_file_is_named(duck, flag):
+    duck.write({"dbt_project.yml": f"name: shop\nflags: {{{flag}: [1]}}"})
+    assert f"dbt_project.yml: flags.{flag}:" in duck.ta("parse", exit=2).output
 
 
 def doubling_aliases():

@@ -211,9 +211,11 @@ def _all_flags(context: click.Context, env: Mapping[str, str]) -> dict[str, Any]
             value = parameter.type.split_envvar_value(text) if parameter.multiple else text
             flags[name] = unset.pop(name).type_cast_value(context, value)
     for name, value in _project_flags(flags).items():
-        if name in unset and name in options.PROJECT_FLAGS:
+        if name in unset and name in options.PROJECT_FLAGS and value is not None:
             try:
-                flags[name] = unset[name].type_cast_value(context, value)
+                flags[name] = unset[name].type_cast_value(
+                    context, value if name == "warn_error_options" else str(value)
+                )
             except click.BadParameter as error:
                 raise click.ClickException(f"{PROJECT_FILE}: flags.{name}: {error.message}") from None
     return flags
