@@ -61,7 +61,15 @@ def test_another_version_of_this_program_parses_anew(duck, parsed, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "reading", ["run_started_at", "modules.datetime.datetime.now()", "invocation_id", "flags.WHICH", "today()"]
+    "reading",
+    [
+        "run_started_at",
+        "modules.datetime.datetime.now()",
+        "invocation_id",
+        "flags.WHICH",
+        "adapter.config.args.which",
+        "today()",
+    ],
 )
 def test_a_node_that_reads_the_clock_or_the_invocation_is_not_kept(duck, parsed, reading):
     today = "{% macro today() %}{{ modules.datetime.date.today() }}{% endmacro %}"

@@ -71,7 +71,7 @@ class Adapter:
 
     @property
     def config(self) -> Record:
-        return project_record(self._context.templates)
+        return project_record(self._context)
 
     @property
     def behavior(self) -> _Behavior:

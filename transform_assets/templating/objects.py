@@ -88,7 +88,7 @@ class Resolver:
 
     @property
     def config(self) -> Record:
-        return project_record(self._context.templates)
+        return project_record(self._context)
 
     @property
     def model(self) -> Record:

@@ -7,7 +7,7 @@ from transform_assets.graph.nodes import REFABLE, Node
 from transform_assets.graph.project import Package
 
 if TYPE_CHECKING:
-    from transform_assets.templating.context import Templates
+    from transform_assets.templating.context import Context, Templates
 
 
 class Record(dict[str, Any]):
@@ -60,17 +60,17 @@ def node_record(templates: "Templates", node: Node) -> Record:
     )
 
 
-def project_record(templates: "Templates") -> Record:
+def project_record(context: "Context") -> Record:
     """`adapter.config` and `ref.config`. Of the profile it holds only what `target` does."""
-    project = templates.project
+    project = context.project
     return Record(
         _package_record(project.packages[project.name]),
         dependencies={name: _package_record(package) for name, package in project.packages.items()},
-        args=Record(invocation_args(templates)),
+        args=Record(context.names["builtins"]["invocation_args_dict"]),  # which keeps the node out of the parse cache
         cli_vars=dict(project.settings.vars),
         flags=dict(project.flags),
         quoting=project.quoting._asdict(),
-        credentials=templates.target,
+        credentials=context.templates.target,
         profile_name=project.target.profile_name,
         target_name=project.target.name,
         threads=project.target.threads,
