@@ -15,6 +15,8 @@ PLACE = {"repositoryName": "__repository__", "repositoryLocationName": "transfor
 SCHEDULE, SENSOR = PLACE | {"scheduleName": "every_morning"}, PLACE | {"sensorName": "new_clicks"}
 START = """mutation($schedule: ScheduleSelector!, $sensor: SensorSelector!) {
     startSchedule(scheduleSelector: $schedule) { __typename } startSensor(sensorSelector: $sensor) { __typename } }"""
+REDO = """mutation($run: String!) {
+    launchRunReexecution(reexecutionParams: {parentRunId: $run, strategy: FROM_FAILURE}) { __typename } }"""
 SKIPS = """query($sensor: SensorSelector!) { sensorOrError(sensorSelector: $sensor) {
     ... on Sensor { sensorState { ticks(statuses: [SKIPPED]) { skipReason } } } } }"""
 
@@ -48,16 +50,26 @@ def finished(instance, tag, count=1):
     return [recorded(instance, run.run_id) for run in wait_for(ended)]
 
 
-def test_the_ui_shows_the_lineage_materializes_all_and_shows_the_checks_pass(example):
+def test_the_ui_redoes_what_a_command_failed_then_materializes_all_and_shows_the_checks_pass(example):
     shop = example("shop")
+    model = shop / "models/staging/stg_orders.sql"
+    correct = model.read_text()
+    model.write_text(f"{correct} cross join range(2)")
+    run_ta("build", shop, exit=1)
+    model.write_text(correct)
+
     with dev_server(shop) as server, browser_page(server) as page, history_of(shop) as instance:
-        page.goto("/asset-groups/?expanded=all")
-        page.get_by_role("button", name="Materialize all").click()
+        server.query(REDO, run=recorded(instance).run.run_id)
+        (redone,) = finished(instance, "dagster/parent_run_id")
+        assert redone.success and redone.built == {"stg_orders", "orders", "daily_revenue", "customer_orders_v1"}
+
+        page.goto("/asset-groups")
+        page.get_by_role("button", name=re.compile(r"Materialize all \(\d+\)")).click()
         (run,) = finished(instance, "dagster/from_ui")
         assert run.success and {"products", "stg_orders", "orders", "daily_revenue"} <= run.built
         assert run.checks["revenue_adds_up"] and all(run.checks.values())
 
-        page.goto("/assets/orders?view=lineage&lineageScope=upstream&lineageDepth=3")
+        page.goto("/assets/orders?view=lineage&lineageScope=upstream&lineageDepth=1")
         page.get_by_text("stg_orders", exact=True).first.wait_for()
         count = sum(each.asset_key == key("orders") for each in run.evaluations)
         page.get_by_text(f"{count} / {count} Passed").first.wait_for()

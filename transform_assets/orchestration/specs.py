@@ -48,7 +48,7 @@ def plain_spec(layout: Layout, node: Node, code_version: str | None) -> AssetSpe
 def described(spec: AssetSpec, graph: Graph, node: Node) -> AssetSpec:
     """The spec with its documentation."""
     project = graph.project_of(node)
-    group = node.dagster_meta.get("group") or node.group
+    group = node.dagster_meta.get("group") or node.group or _outer_group(node)
     kinds = {node.kind.value} if node.kind is Kind.EXPOSURE else {"dbt", project.target.type}
     return spec.replace_attributes(
         description=graph.mask(_description(node)),
@@ -87,6 +87,11 @@ def fenced(code: str, language: str) -> str:
     """Code as a Markdown block that nothing in it can close."""
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", code)), default=0))
     return f"{fence}{language}\n{code}\n{fence}"
+
+
+def _outer_group(node: Node) -> str | None:
+    """In the default group, what lies before the models and what lies after them would be drawn as one box."""
+    return node.source.source_name if node.source else "exposures" if node.kind is Kind.EXPOSURE else None
 
 
 def _description(node: Node) -> str:
