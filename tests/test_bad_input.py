@@ -203,3 +203,18 @@ def test_input_past_a_limit_is_refused_within_a_cap_on_time_and_memory(duck):
     assert done.returncode == 2
     for name, (_, says) in cases.items():
         assert re.search(f"{name}.*{says}", done.stderr), done.stderr
+
+
+def test_a_write_that_stops_halfway_leaves_the_old_artifact(duck):
+    duck.write({"models/m.sql": "select 1"}).ta("parse")
+    before = {file: file.read_bytes() for file in (duck.root / "target").iterdir()}
+    done = subprocess.run(
+        [*PROGRAM, "parse"],
+        env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
+        cwd=duck.root,
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)),
+    )
+    assert done.returncode == 2 and "manifest.json: File too large" in done.stderr
+    assert {file: file.read_bytes() for file in (duck.root / "target").iterdir()} == before

@@ -24,7 +24,7 @@ TABLE = "run_query('select 1 as a')"
     "expression",
     [
         "''.__class__",
-        "ref.__globals__",
+        "log.__globals__",
         "print(this.__class__)",
         "this['__class__'].mro()",
         "this | attr('__init__') | attr('__globals__')",
