@@ -58,9 +58,9 @@ def browser_page(server):
     if program is None:
         pytest.skip("Chromium was not found")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program)
+        loopback_only = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        browser = playwright.chromium.launch(executable_path=program, args=loopback_only)
         page = browser.new_page(base_url=server.url, viewport={"width": 1600, "height": 900})
         page.set_default_timeout(PATIENCE * 1000)
-        page.route(lambda url: not url.startswith(server.url), lambda route: route.abort())
         yield page
         browser.close()
