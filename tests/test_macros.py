@@ -164,6 +164,15 @@ def test_a_batch_tells_its_bounds_in_model_and_config(duck):
     assert duck.sql("select first, after from analytics.m") == [("2024-01-01", "2024-01-02")]
 
 
+def test_while_parsing_a_query_gives_no_rows_and_no_columns(duck):
+    rows = "{% set rows = run_query('select 7') %}"
+    duck.write({"models/m.sql": rows + "select {{ rows | length }}{% for row in rows %}, {{ row[0] }}{% endfor %}"})
+    duck.ta("run")
+    assert duck.sql("from analytics.m") == [(1, 7)]
+    duck.write({"models/m.sql": rows + "select {{ rows.columns[0] }}"})
+    assert "{% if execute %}" in duck.ta("parse", exit=2).output
+
+
 def test_date_spine_has_a_row_per_period(project):
     spine = """{{ dbt.date_spine('day', "cast('2024-01-30' as date)", "cast('2024-02-02' as date)") }}"""
     project.write({"models/m.sql": spine}).ta("run")

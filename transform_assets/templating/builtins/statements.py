@@ -53,7 +53,10 @@ def noop_statement(
 @macro()
 def run_query(context: Context, sql: Any) -> Any:
     if context.run is None:
-        return None
+        from jinja2 import Undefined
+
+        # As in dbt, it can be looped over and counted, but not looked into.
+        return Undefined("run_query() gives no result while parsing, so read it under {% if execute %}")
     context.call("statement", "run_query_statement", fetch_result=True, auto_begin=False, caller=lambda: str(sql))
     return context.call("load_result", "run_query_statement").table
 
