@@ -117,7 +117,17 @@ def test_macros_reach_the_node_and_the_projects_settings_as_objects(duck):
 
 def test_a_table_of_whole_numbers_can_be_printed(duck):
     duck.write({"macros/m.sql": "{% macro m() %}{{ run_query('select 7 as n').print_table() }}{% endmacro %}"})
-    duck.ta("run-operation m")
+    assert "| 7 |" in duck.ta("run-operation m").output
+
+
+@pytest.mark.parametrize("method", ["print_table", "print_csv", "print_json", "print_html"])
+def test_a_printed_table_shows_no_secret(duck, method):
+    secret = "a-token-that-is-longer-than-a-column"
+    duck.sql(f"create table raw.t as select '{secret}' as token")
+    duck.write({"macros/m.sql": f"{{% macro m() %}}{{% do run_query('from raw.t').{method}() %}}{{% endmacro %}}"})
+    output = duck.ta("run-operation m", env={"DBT_ENV_SECRET_TOKEN": secret}).output
+    assert "*****" in output
+    assert "a-token" not in output
 
 
 def test_graph_shows_the_sql_of_what_has_run(duck):

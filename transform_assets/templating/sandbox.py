@@ -3,6 +3,8 @@
 import ast
 from collections.abc import Callable
 from functools import cache
+from io import StringIO
+from types import MethodType
 from typing import Any, NoReturn
 
 from jinja2 import ChainableUndefined, FunctionLoader, Undefined, pass_context
@@ -18,6 +20,7 @@ _FILE_METHODS = frozenset(
     {"from_csv", "from_json", "from_fixed", "to_csv", "to_json"}
     | {"bar_chart", "column_chart", "line_chart", "scatterplot"}
 )
+_PRINTERS = frozenset({"print_table", "print_csv", "print_json", "print_html", "print_bars", "print_structure"})
 
 
 class Forgiving(ChainableUndefined):
@@ -40,7 +43,21 @@ class Sandbox(SandboxedEnvironment):
         # Nothing in our context wants Jinja's own context passed, so the checks for that are spared on every call.
         kwargs.pop("_loop_vars", None)
         kwargs.pop("_block_vars", None)
+        if type(function) is MethodType and function.__name__ in _PRINTERS:
+            return context.resolve("print")(_printed(function, args, kwargs))
         return function(*args, **kwargs)
+
+
+def _printed(method: MethodType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+    """What agate would write straight to the console, past the masking of secrets."""
+    output, form = StringIO(), method.__name__.removeprefix("print_")
+    if form in ("csv", "json"):
+        getattr(method.__self__, f"to_{form}")(output, *args, **kwargs)
+    else:
+        # A secret that is cut short could not be masked.
+        whole = {"max_column_width": None} if form in ("table", "html") and not args else {}
+        method(*args, **whole | kwargs | {"output": output})
+    return output.getvalue().rstrip()
 
 
 def _refuse_file(name: str) -> NoReturn:
