@@ -3,3 +3,6 @@ load_from:
   - python_file:
       relative_path: projects/definitions.py
       location_name: examples
+  - python_file:
+      relative_path: projects/events/definitions.py
+      location_name: events

@@ -1,4 +1,4 @@
-"""The example projects as one Dagster code location. `workspace.yaml` points here."""
+"""The shop and finance examples as one Dagster code location. `workspace.yaml` points here."""
 
 from pathlib import Path
 
@@ -6,4 +6,4 @@ from transform_assets import load_definitions
 
 HERE = Path(__file__).parent
 
-defs = load_definitions(HERE / "shop", HERE / "finance", HERE / "events", declare_sources=True)
+defs = load_definitions(HERE / "shop", HERE / "finance", declare_sources=True)

@@ -15,7 +15,7 @@ from dagster import (
 )
 
 from transform_assets.graph.errors import ProjectError
-from transform_assets.graph.graph import Graph
+from transform_assets.graph.graph import Graph, reach
 from transform_assets.graph.nodes import Kind, Node
 from transform_assets.graph.partitions import known_zone
 from transform_assets.orchestration.automation.schedules import CRON_HINT
@@ -43,9 +43,10 @@ def with_conditions(layout: Layout, specs: Mapping[str, AssetSpec]) -> dict[str,
     """The specs, each with its node's condition unless it has one already."""
     graph = layout.graph
     asked = {key: [node] for key in specs if layout.builds(key) and _setting(node := graph.nodes[key]) is not None}
-    for key, (node,) in list(asked.items()):
-        for ephemeral in _inlined(graph, key):  # Its step must pass an update on, or the model would never hear of it.
-            asked.setdefault(ephemeral, []).append(node)
+    inlined = {key: [each for each in above if graph.nodes[each].is_ephemeral] for key, above in graph.parents.items()}
+    for key in list(asked):
+        for ephemeral in reach(inlined, [key]):  # Its step must pass an update on, or the model would never hear of it.
+            asked.setdefault(ephemeral, []).append(graph.nodes[key])
     changed = dict(specs)
     for key, nodes in asked.items():
         if key in specs and layout.builds(key) and specs[key].automation_condition is None:
@@ -82,11 +83,6 @@ def _setting(node: Node) -> Any:
         return policy.get("type") if isinstance(policy, dict) else policy
     after = (node.config.get("freshness") or {}).get("build_after") or {}
     return None if after.get("count") is None or not after.get("period") else {"build_after": after}
-
-
-def _inlined(graph: Graph, key: str) -> set[str]:
-    ephemeral = {parent for parent in graph.parents[key] if graph.nodes[parent].is_ephemeral}
-    return ephemeral.union(*(_inlined(graph, parent) for parent in ephemeral))
 
 
 class _Parents:
