@@ -39,7 +39,7 @@ def _supervise(
             for run in runs:
                 run.gated = True
         elif runs:
-            instance.add_run_tags(record.run_id, {HOOKS_TAG: "executor"})
+            instance.add_run_tags(record.run_id, {HOOKS_TAG: record.run_id})
             for run in runs:
                 run.make_way()
         for event in execute() if may_run else ():

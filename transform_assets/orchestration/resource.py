@@ -16,7 +16,7 @@ from transform_assets.orchestration.engine.steps import planned_ops, planned_tag
 from transform_assets.orchestration.run import Run, Work
 from transform_assets.orchestration.step import Step
 
-HOOKS_TAG = "transform_assets/hooks"  # tells the steps in other processes that the executor runs the hooks
+HOOKS_TAG = "transform_assets/hooks"  # names the run whose executor runs the hooks; a re-execution inherits it
 
 
 def planned_work(job: JobDefinition, run: DagsterRun) -> dict[Deployment, dict[str, Work]]:
@@ -81,10 +81,12 @@ class Runs:
 
     def _open(self, deployment: Deployment, context: OpExecutionContext) -> Run:
         apart = spans_processes(context)
-        wrapped = context.has_tag(HOOKS_TAG)
+        # A step's process may have been handed the run as it was before the executor tagged it.
+        stored = context.instance.get_run_by_id(context.run_id) if apart else None
+        wrapped = stored is not None and stored.tags.get(HOOKS_TAG) == context.run_id
         work = planned_work(context.job_def, context.run)[deployment]
         opening = opened(
-            deployment, work, context.job_def, context.instance, context.run, context.log, first=not (apart and wrapped)
+            deployment, work, context.job_def, context.instance, context.run, context.log, first=not wrapped
         )
         run = self._stack.enter_context(opening)
         if not apart:
