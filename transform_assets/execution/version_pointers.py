@@ -7,14 +7,14 @@ from transform_assets.templating.context import Context
 from transform_assets.templating.parsing import pointer_alias
 
 # It has the model's grants, but nothing that belongs to building the model itself.
-_PLAIN_VIEW = {"materialized": "view", "pre-hook": [], "post-hook": [], "persist_docs": {}, "sql_header": None}
+_LEFT_OUT = ("pre-hook", "post-hook", "persist_docs", "sql_header", "contract")
 
 
 def point_at(context: Context) -> None:
     """Call it once the model is built. Does nothing for a model that has no pointer."""
     node = context.node
     if alias := pointer_alias(context.templates, node):
-        config = Config(node.config | _PLAIN_VIEW | {"contract": {"enforced": False}})
+        config = Config({key: value for key, value in node.config.items() if key not in _LEFT_OUT}, materialized="view")
         view = replace(node, unique_id=f"{node.unique_id}__pointer", alias=alias, language="sql", config=config)
         pointer = context.derive(view)
         pointer.use_sql(f"select * from {context.this.render()}")

@@ -129,6 +129,6 @@ def _dimension(owner: Node, entry: Entry) -> Shape:
     kind = entry.choice("type", ("categorical", "time"))
     return (
         _element(owner, entry)
-        | shaped(entry, "metadata", "datatype", is_partition=False)
+        | shaped(entry, "metadata", is_partition=False)
         | {"type": kind, "type_params": parameters}
     )
