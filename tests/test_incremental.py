@@ -83,7 +83,11 @@ def test_duckdb_merge_options(duck):
             {"action": "update", "mode": "star"},
         ],
         "when_not_matched": [
-            {"action": "insert", "mode": "explicit", "insert": {"columns": ["id", "n"], "values": ["id", "0"]}},
+            {
+                "action": "insert",
+                "mode": "explicit",
+                "insert": {"columns": ["id", "n"], "values": ["DBT_INTERNAL_SOURCE.id", "0"]},
+            },
             {"action": "update", "by": "source", "set_expressions": {"n": "99"}},
         ],
     }

@@ -14,9 +14,9 @@ def _returns(context: Context) -> str:
     return str(context.node.properties["returns"]["data_type"])
 
 
-def _arguments(context: Context, default_sign: str) -> str:
+def _arguments(context: Context, default_sign: str, *, typed: bool = True) -> str:
     return ", ".join(
-        f"{argument['name']} {argument['data_type']}"
+        (f"{argument['name']} {argument['data_type']}" if typed else argument["name"])
         + ("" if argument.get("default_value") is None else f" {default_sign} {argument['default_value']}")
         for argument in context.node.properties.get("arguments") or ()
     )
@@ -56,10 +56,11 @@ def scalar_function_sql(context: Context, target_relation: Relation) -> str:
 
 @macro()
 def duckdb__scalar_function_sql(context: Context, target_relation: Relation) -> Any:
-    """A DuckDB macro is made with all its overloads at once."""
+    """A DuckDB macro is made with all its overloads at once. Only these need types, which files of DuckDB 1 refuse."""
+    others = overloads(context)
     forms = (
-        f"({_arguments(each, ':=')}) as cast((\n{each.sql}\n) as {_returns(each)})"
-        for each in (context, *overloads(context))
+        f"({_arguments(each, ':=', typed=bool(others))}) as cast((\n{each.sql}\n) as {_returns(each)})"
+        for each in (context, *others)
     )
     return f"create or replace macro {target_relation.render()} {', '.join(forms)};"
 

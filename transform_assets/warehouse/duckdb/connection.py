@@ -181,7 +181,7 @@ class DuckDBConnection(Connection):
         dependents.alter(self, relation, sql, selected)
 
     def load_csv(self, relation: Relation, columns: str, file: Path) -> None:
-        form = r"format csv, header false, auto_detect false, nullstr '\N', allow_quoted_nulls false"
-        self.run(
-            f"copy {relation.render()} ({columns}) from {literal(file)} ({form}, max_line_size {MAX_ROW_BYTES * 2})"
-        )
+        form = rf"""
+            format csv, header false, auto_detect false, delim ',', quote '"', escape '"', nullstr '\N',
+            allow_quoted_nulls false, max_line_size {MAX_ROW_BYTES * 2}"""
+        self.run(f"copy {relation.render()} ({columns}) from {literal(file)} ({form})")
