@@ -91,6 +91,7 @@ def test_query_results_are_agate_tables(project):
         ("flags.WHICH ~ target.name ~ project_name ~ execute", "run-operationdevshopTrue"),
         ("source('raw', 't') is mapping ~ source('raw', 't').get('metadata').type", "TrueRelation"),
         ("source('raw', 't').incorporate(path={'identifier': 'u', 'table': 'v'}).name", "u"),
+        ("source('raw', 't').relation_max_name_length() ~ adapter.get_binding_char()", "63?"),
         ("graph.sources.values() | map(attribute='name') | list", "['t']"),
         ("context['dbt']['type_int']() ~ ('probe' in context) ~ context.get('nothing')", "integerTrueNone"),
         ("render('{{ 1 + 1 }}') ~ dates_in_range('20240131', '20240201')", "2['20240131', '20240201']"),

@@ -73,6 +73,11 @@ class Adapter:
     def config(self) -> Record:
         return project_record(self._context)
 
+    def is_motherduck(self, relation: Any = None) -> bool:
+        return False
+
+    is_ducklake = is_motherduck
+
     @property
     def behavior(self) -> _Behavior:
         return _Behavior(self._context.project.flags)
@@ -242,6 +247,9 @@ class Adapter:
 
     def quote_seed_column(self, column: str, quote_config: bool | None) -> str:
         return column if quote_config is False else self.quote(column)
+
+    def get_binding_char(self) -> Any:
+        return self._builtin("get_binding_char")
 
     def escape_sql_string(self, value: Any) -> Any:
         return self._builtin("default__escape_single_quotes", value)

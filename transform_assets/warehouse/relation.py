@@ -84,6 +84,11 @@ class Relation(Mapping[str, Any]):
         return _ALL
 
     @staticmethod
+    def relation_max_name_length() -> int:
+        """PostgreSQL's limit, which only macros written for it ask about."""
+        return 63
+
+    @staticmethod
     def quoted(identifier: str) -> str:
         return quote(identifier)
 
