@@ -92,6 +92,7 @@ def test_query_results_are_agate_tables(project):
         ("source('raw', 't') is mapping ~ source('raw', 't').get('metadata').type", "TrueRelation"),
         ("source('raw', 't').incorporate(path={'identifier': 'u', 'table': 'v'}).name", "u"),
         ("source('raw', 't').relation_max_name_length() ~ adapter.get_binding_char()", "63?"),
+        ("api.Relation.scd_args(['a', 'b'], 'at') ~ api.Relation.scd_args('a', 'at')", "['a', 'b', 'at']['a', 'at']"),
         ("graph.sources.values() | map(attribute='name') | list", "['t']"),
         ("context['dbt']['type_int']() ~ ('probe' in context) ~ context.get('nothing')", "integerTrueNone"),
         ("render('{{ 1 + 1 }}') ~ dates_in_range('20240131', '20240201')", "2['20240131', '20240201']"),
@@ -182,6 +183,12 @@ def test_while_parsing_a_query_gives_no_rows_and_no_columns(duck):
     assert duck.sql("from analytics.m") == [(1, 7)]
     duck.write({"models/m.sql": rows + "select {{ rows.columns[0] }}"})
     assert "{% if execute %}" in duck.ta("parse", exit=2).output
+
+
+def test_model_gives_declared_types_as_the_warehouse_spells_them(duck):
+    properties = "models: [{name: m, columns: [{name: x, data_type: string}]}]"
+    duck.write({"models/m.yml": properties, "models/m.sql": "{{ model.columns.x.data_type if execute }}"})
+    assert "TEXT" in duck.ta("compile -s m").output
 
 
 def test_date_spine_has_a_row_per_period(project):

@@ -106,6 +106,11 @@ class RelationFactory:
         kwargs["quote_policy"] = self._quoting._asdict() | given
         return Relation.create(*args, **kwargs)
 
+    @staticmethod
+    def scd_args(primary_key: str | list[str], updated_at: str) -> list[str]:
+        """What a snapshot strategy hashes into a row's id."""
+        return [*(primary_key if isinstance(primary_key, list) else [primary_key]), updated_at]
+
     def __getattr__(self, name: str) -> Any:
         return getattr(Relation, name)
 
