@@ -6,6 +6,8 @@ import dagster as dg
 import pytest
 from dagster_runs import definitions, history, key, launch, recorded
 
+from transform_assets import with_hooks
+
 TODAY = datetime.now(UTC).date()
 
 
@@ -112,6 +114,20 @@ def test_materialize_takes_a_partition_key_or_none(events, instance):
     assert days_stored(events) == [day(3)]
     dg.materialize(assets, instance=instance)
     assert instance.get_materialized_partitions(key("daily")) >= set(days_stored(events)) >= {day(3), day(1)}
+
+
+def test_another_executor_needs_a_partition_for_a_chain_of_partitioned_models(events, instance):
+    events.write({"models/below.sql": microbatch("day", "select * from {{ ref('daily') }}")})
+    defs = definitions(events, executor=with_hooks(dg.in_process_executor))
+    refused = launch(defs, instance)
+    assert not refused.success and not refused.built and "names no partition, but below" in refused.text
+    assert launch(defs, instance, tags=between(day(3), day(2))).built == {"daily", "below"}
+
+
+def test_a_begin_that_moves_with_the_date_needs_no_reload(events, instance):
+    defs = definitions(events)
+    events.write({"models/daily.sql": (events.root / "models/daily.sql").read_text().replace(day(5), day(4))})
+    assert launch(defs, instance, tags={"dagster/partition": day(2)}).success
 
 
 def test_static_partitions(duck, instance):

@@ -3,9 +3,22 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 
-from dagster import DagsterEvent, Executor, ExecutorDefinition, Field, InitExecutorContext, IntSource, executor
+from dagster import (
+    DagsterEvent,
+    DagsterRun,
+    Executor,
+    ExecutorDefinition,
+    Field,
+    InitExecutorContext,
+    IntSource,
+    JobDefinition,
+    executor,
+)
 
+from transform_assets.graph.errors import ProjectError
 from transform_assets.orchestration import history
+from transform_assets.orchestration.engine.jobs import names_partitions
+from transform_assets.orchestration.engine.steps import planned_ops
 from transform_assets.orchestration.engine.threads import ThreadExecutor
 from transform_assets.orchestration.engine.wrapper import RunContext, interruptibly, wrap_executor
 from transform_assets.orchestration.events import result_in
@@ -22,6 +35,8 @@ def _supervise(
     context: RunContext, inner: Executor, execute: Callable[[], Iterator[DagsterEvent]]
 ) -> Iterator[DagsterEvent]:
     record, instance, job = context.dagster_run, context.instance, context.job.get_definition()
+    if not isinstance(inner, ThreadExecutor) and not names_partitions(record):
+        _refuse_partitioned_chains(job, record)
     with ExitStack() as stack:
         runs = [
             deployment.runs.get(record.run_id)
@@ -50,6 +65,18 @@ def _supervise(
             interruptibly(run.finish, run.cancel)
         if failure := next(filter(None, map(hook_failure, runs)), None):
             raise failure
+
+
+def _refuse_partitioned_chains(job: JobDefinition, record: DagsterRun) -> None:
+    """Dagster would crash such a step before it starts, and only our own executor can get in before that."""
+    graph = job.asset_layer.asset_graph
+    for _, _, assets in planned_ops(job, record):
+        for key in assets.keys if assets.partitions_def else ():
+            if any(graph.get(parent).is_partitioned for parent in graph.get(key).parent_keys - {key}):
+                raise ProjectError(
+                    f"This run names no partition, but {key.to_user_string()} and one of its parents are partitioned.",
+                    hint="Launch it for a partition or as a backfill, or use transform_assets.thread_executor.",
+                )
 
 
 def _take_note(run: Run, event: DagsterEvent) -> None:
