@@ -191,6 +191,26 @@ def test_model_gives_declared_types_as_the_warehouse_spells_them(duck):
     assert "TEXT" in duck.ta("compile -s m").output
 
 
+def test_a_block_of_text_in_yaml_loses_its_last_line_break(duck):
+    properties = """
+        models:
+          - name: m
+            config:
+              alias: >
+                shown
+            columns:
+              - name: x
+                data_tests:
+                  - accepted_values:
+                      values:
+                        - |
+                          a
+                      quote: true
+    """
+    duck.write({"models/m.yml": properties, "models/m.sql": "select 'a' as x"}).ta("build")
+    assert duck.relations() == {"shown": "VIEW"}
+
+
 def test_date_spine_has_a_row_per_period(project):
     spine = """{{ dbt.date_spine('day', "cast('2024-01-30' as date)", "cast('2024-02-02' as date)") }}"""
     project.write({"models/m.sql": spine}).ta("run")

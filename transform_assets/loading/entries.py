@@ -65,8 +65,10 @@ class Entry:
 
         def render(value: Any, keys: Keys) -> Any:
             if isinstance(value, str):
-                if not has_jinja(value) or is_late(keys):
+                if not (has_jinja(value) or value.endswith("\n")) or is_late(keys):
                     return value
+                if not has_jinja(value):  # dbt renders every text, and Jinja drops the line break that ends a block
+                    return value.removesuffix("\n")
                 with self.placing(*keys):
                     return renderer.render(value)
             if isinstance(value, dict) and not (keys and is_late(keys)):

@@ -183,7 +183,7 @@ def _take_config(parser: Parser, entry: Entry, kwargs: dict[str, Any]) -> dict[s
     for key, value in (config := config | nested).items():
         if isinstance(value, str):
             with entry.placing(*entry.keys_to(key)):
-                config[key] = render(value.removesuffix("\n"))  # as Jinja drops it, which dbt applies to all
+                config[key] = render(value.removesuffix("\n"))
     return {key: value for key, value in config.items() if value is not None}
 
 

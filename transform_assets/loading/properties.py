@@ -35,7 +35,7 @@ _PROJECT_KEYS = (
 )
 # These hold Jinja that is rendered later, with more at hand than the properties file has.
 _LATE = HOOK_KEYS | {"description", "tests", "data_tests", "loaded_at_query"}
-_JINJA_OR_DATE = re.compile(r"\{[{%#]|\d{4}-\d\d?-\d")
+_NEEDS_RENDERING = re.compile(r"\{[{%#]|\d{4}-\d\d?-\d|[|>]\s*[\n#]")  # Jinja, a date or a block of text
 
 
 def read_properties(parser: Parser) -> None:
@@ -70,7 +70,7 @@ def _read_file(parser: Parser, file: SourceFile) -> None:
 
 def _parse(text: str, shown: str) -> tuple[dict[str, Any], list[tuple[str, int]], bool]:
     repeated: list[tuple[str, int]] = []
-    return top_mapping(parse_yaml(text, shown, repeated), shown), repeated, not _JINJA_OR_DATE.search(text)
+    return top_mapping(parse_yaml(text, shown, repeated), shown), repeated, not _NEEDS_RENDERING.search(text)
 
 
 def _is_late(section: str, keys: tuple[Any, ...]) -> bool:

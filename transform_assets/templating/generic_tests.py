@@ -16,7 +16,7 @@ _BARE_CALL = re.compile(r"\s*(env_var|ref|var|source|doc)\s*\(.+\)\s*")
 def rendered_arguments(context: "Context", test: GenericTest) -> dict[str, Any]:
     def rendered(value: Any) -> Any:
         if isinstance(value, str):
-            text = f"{{{{ {value} }}}}" if _BARE_CALL.fullmatch(value) else value
+            text = f"{{{{ {value} }}}}" if _BARE_CALL.fullmatch(value) else value.removesuffix("\n")
             return render_native(text, context.names, forgiving=context.run is None)
         if isinstance(value, list):
             return [rendered(item) for item in value]
