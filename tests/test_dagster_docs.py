@@ -1,5 +1,6 @@
 """The Python, SQL and YAML examples of the pages on Dagster."""
 
+import runpy
 from contextlib import chdir
 
 import dagster as dg
@@ -8,7 +9,7 @@ import pytest
 import yaml
 from dagster.components.testing import create_defs_folder_sandbox
 from dagster_runs import definitions, key, launch
-from harness import Project
+from harness import REPOSITORY, Project
 
 from transform_assets import load_definitions
 
@@ -58,6 +59,15 @@ def test_the_project_files_give_what_the_pages_say(analytics):
         assert launch(defs, instance, ["regional_orders"]).success
     for model, column in {"daily_orders": "amount", "monthly_revenue": "revenue", "regional_orders": "amount"}.items():
         assert analytics.sql(f"select {column} from prod.{model}") == [(5,)]
+
+
+def test_the_workspace_names_the_examples():
+    assets = set()
+    for location in yaml.safe_load((REPOSITORY / "workspace.yaml").read_text())["load_from"]:
+        defs = runpy.run_path(REPOSITORY / location["python_file"]["relative_path"])["defs"]
+        dg.Definitions.validate_loadable(defs)
+        assets |= defs.resolve_asset_graph().materializable_asset_keys
+    assert {key("orders"), key("account_tiers"), key("hourly_clicks")} <= assets
 
 
 def test_the_component_loads_a_project_from_its_defs_yaml(analytics):

@@ -10,8 +10,12 @@ from transform_assets.graph.errors import ProjectError
 
 SHOP = {
     "seeds/people.csv": "id,name\n1,Ana\n2,Bo\n",
-    "models/staged.sql": "{{ config(schema='staging', tags=['daily', 'not a tag']) }} select * from {{ ref('people') }}",
-    "models/names.sql": "{{ config(materialized='ephemeral') }} select id, upper(name) as name from {{ ref('staged') }}",
+    "models/staged.sql": """
+        {{ config(schema='staging', tags=['daily', 'not a tag']) }} select * from {{ ref('people') }}
+    """,
+    "models/names.sql": """
+        {{ config(materialized='ephemeral') }} select id, upper(name) as name from {{ ref('staged') }}
+    """,
     "models/mart.sql": "{{ config(materialized='table') }} select id, name as shouted from {{ ref('names') }}",
     "models/schema.yml": """
         groups: [{name: sales, owner: {email: sales@example.com}}]
@@ -129,7 +133,10 @@ def test_python_assets_feed_sources_and_read_models(duck, instance):
     duck.write({"dbt_project.yml": HOOKED, "models/m.sql": "select x + 1 as x from {{ source('raw', 't') }}"})
     duck.write(
         {
-            "models/_sources.yml": "sources: [{name: raw, tables: [{name: t, description: Raw., columns: [{name: x, data_tests: [not_null]}]}]}]"
+            "models/_sources.yml": """
+                sources: [{name: raw, tables: [{name: t, description: Raw.,
+                  columns: [{name: x, data_tests: [not_null]}]}]}]
+            """
         }
     )
     seen = []
@@ -179,9 +186,13 @@ def test_a_source_with_the_key_of_a_seed_or_of_its_own_result(duck, instance):
     duck.write(
         {
             "dbt_project.yml": "name: shop\nprofile: shop\nseeds: {+schema: raw}",
-            "models/_sources.yml": "sources: [{name: raw, schema: analytics_raw, tables: [{name: t}, {name: m, identifier: t}]}]",
+            "models/_sources.yml": """
+                sources: [{name: raw, schema: analytics_raw, tables: [{name: t}, {name: m, identifier: t}]}]
+            """,
             "seeds/t.csv": "x\n1\n",
-            "models/m.sql": "{{ config(schema='raw') }} select * from {{ source('raw', 't') }} -- {{ source('raw', 'm') }}",
+            "models/m.sql": """
+                {{ config(schema='raw') }} select * from {{ source('raw', 't') }} -- {{ source('raw', 'm') }}
+            """,
         }
     )
     defs = definitions(duck, declare_sources=True)
@@ -313,7 +324,9 @@ def two_projects(duck):
             "bank/dbt_project.yml": "name: bank\nprofile: shop\nmodels: {+schema: bank}",
             "bank/dependencies.yml": "projects: [{name: shop}]",
             "bank/models/sources.yml": "sources: [{name: raw, tables: [{name: t}]}]",
-            "bank/models/ledger.sql": "select x from {{ ref('shop', 'orders') }} join {{ source('raw', 't') }} using (x)",
+            "bank/models/ledger.sql": """
+                select x from {{ ref('shop', 'orders') }} join {{ source('raw', 't') }} using (x)
+            """,
         }
     )
 

@@ -65,7 +65,10 @@ def test_order_passes_through_a_node_that_is_not_selected(duck):
 
 
 def test_a_pool_keeps_its_models_apart(duck, tmp_path_factory):
-    model = "{{ config(materialized='table', meta={'dagster': {'pool': 'heavy'}}) }} select sum(range) n from range(9e6::int)"
+    model = """
+        {{ config(materialized='table', meta={'dagster': {'pool': 'heavy'}}) }} select sum(range)
+          n from range(9e6::int)
+    """
     duck.write({f"models/{name}.sql": model for name in "abc"})
     with dg.instance_for_test() as instance:
         instance.event_log_storage.set_concurrency_slots("heavy", 1)

@@ -84,7 +84,9 @@ def test_no_secret_reaches_the_history(duck):
         {
             "profiles.yml": (duck.root / "profiles.yml").read_text() + "# {{ env_var('DBT_ENV_SECRET_WORD') }}",
             "models/good.sql": "select '{{ var('word') }}' as word",
-            "models/bad.sql": "select '{{ var('word') }}'::int as word from {{ ref('good') }} {{ config(materialized='table') }}",
+            "models/bad.sql": """
+                select '{{ var('word') }}'::int as word from {{ ref('good') }} {{ config(materialized='table') }}
+            """,
         }
     )
     duck.ta("run --vars 'word: swordfish'", exit=1, env={"DBT_ENV_SECRET_WORD": "swordfish"})

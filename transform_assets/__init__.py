@@ -27,3 +27,8 @@ def __getattr__(name: str) -> Any:
     if name not in _EXPORTS:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.orchestration.{_EXPORTS[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    """`dg` finds components by listing the module."""
+    return [*globals(), *_EXPORTS]
