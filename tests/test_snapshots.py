@@ -165,3 +165,11 @@ def test_the_target_folder_that_dbt_left_is_no_obstacle(duck, left):
     duck.write(snapshot(sql="select 1 as id", unique_key="id", strategy="check", check_cols="all"))
     duck.write({f"{folder}/{left}": "old"}).ta("snapshot")
     assert "select 1 as id" in (duck.root / folder / "s.sql/s.sql").read_text()
+
+
+def test_json_columns_are_checked_too(project):
+    project.write(snapshot(**CHECK))
+    for document in ("[1]", "[1]", "[2]"):
+        load(project, "id, doc", f"(1, cast('{document}' as json))")
+        project.ta("snapshot")
+    assert stored(project, "s", "cast(doc as text), dbt_valid_to is null") == [("[1]", False), ("[2]", True)]

@@ -14,6 +14,7 @@ from transform_assets.warehouse.relation import Relation, literal, quote
 Strategy = Mapping[str, Any]  # unique_key, updated_at, row_changed and scd_id as SQL, and hard_deletes
 
 _META_COLUMNS = ("dbt_valid_to", "dbt_valid_from", "dbt_scd_id", "dbt_updated_at", "dbt_is_deleted")
+_WITHOUT_EQUALITY = ("json", "xml", "point")  # of PostgreSQL's types
 
 
 @macro()
@@ -89,7 +90,10 @@ def snapshot_check_strategy(
 ) -> dict[str, Any]:
     check_cols = context.config.get("check_cols")
     column_added, columns = context.call("snapshot_check_all_get_existing_columns", node, target_exists, check_cols)
-    changed = " or ".join(f"{snapshotted_rel}.{name} is distinct from {current_rel}.{name}" for name in columns)
+    stored = context.connection.columns(context.this) if target_exists else []
+    casts = {column.quoted: "::text" for column in stored if column.exact_type.removesuffix("[]") in _WITHOUT_EQUALITY}
+    compared = (f"{name}{casts.get(name, '')}" for name in columns)
+    changed = " or ".join(f"{snapshotted_rel}.{value} is distinct from {current_rel}.{value}" for value in compared)
     updated_at = context.config.get("updated_at") or context.call("snapshot_get_time")
     return _strategy(context, updated_at, context.call("get_true_sql") if column_added else changed)
 
