@@ -144,8 +144,11 @@ def test_a_sensor_runs_what_lies_below_a_source_only_when_it_has_new_rows(projec
     assert sensor.asked() == []
 
 
-@pytest.mark.parametrize("location", ["in box/*.csv", "read_csv(['in box/**/*.csv'], delim = ',')"])
+@pytest.mark.parametrize(
+    "location", ["in box/*.csv", "read_csv(['in box/**/*.csv'], delim = ',')", "file://ROOT/*/*.csv"]
+)
 def test_a_sensor_watches_the_files_of_an_external_location(duck, instance, location):
+    location = location.replace("ROOT", str(duck.root))
     source = f'sources: [{{name: raw, tables: [{{name: t, config: {{meta: {{external_location: "{location}"}}}}}}]}}]'
     duck.write({"models/_sources.yml": source, "transform_assets.yml": "sensors: [{name: news, sources: raw}]"})
     sensor = Sensor(definitions(duck.write({"models/m.sql": "select * from {{ source('raw', 't') }}"})), instance)
@@ -167,6 +170,15 @@ def test_a_sensor_skips_a_locked_tick_and_keeps_its_cursor(duck, instance):
         holder.stdout.readline()
         locked = sensor.tick()
     assert f"PID {holder.pid}" in locked.skip_message and (locked.run_requests, locked.cursor) == ([], cursor)
+    assert sensor.asked() == [{"from_t", "below"}]
+
+
+def test_a_sensor_keeps_its_news_until_its_last_run_has_ended(duck, instance):
+    defs = definitions(filled(duck, "sensors: [{name: news, sources: raw.t}]"))
+    job, sensor = defs.resolve_implicit_global_asset_job_def(), Sensor(defs, instance)
+    run = instance.create_run_for_job(job, status=dg.DagsterRunStatus.STARTED, tags={"dagster/sensor_name": "news"})
+    assert "has not finished" in sensor.tick().skip_message
+    instance.report_run_failed(run)
     assert sensor.asked() == [{"from_t", "below"}]
 
 
