@@ -127,7 +127,8 @@ def describe(node: Node) -> str:
         return f"source {node.source.source_name}.{node.name}"
     if node.kind in BUILDABLE:
         return f"{node.config.materialized or node.kind} {node.schema}.{node.alias}"
-    return f"{'hook' if node.kind is Kind.OPERATION else node.kind.replace('_', ' ')} {node.name}"
+    is_hook = node.kind is Kind.OPERATION and any(tag.startswith("on-run-") for tag in node.tags)
+    return f"{'hook' if is_hook else node.kind.replace('_', ' ')} {node.name}"
 
 
 def counted(count: int, noun: str) -> str:
