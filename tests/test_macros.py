@@ -186,7 +186,7 @@ def test_while_parsing_a_query_gives_no_rows_and_no_columns(duck):
 
 
 def test_model_gives_declared_types_as_the_warehouse_spells_them(duck):
-    properties = "models: [{name: m, columns: [{name: x, data_type: string}]}]"
+    properties = "models: [{name: m, columns: [{name: x, data_type: string}, {name: meta}]}]"
     duck.write({"models/m.yml": properties, "models/m.sql": "{{ model.columns.x.data_type if execute }}"})
     assert "TEXT" in duck.ta("compile -s m").output
 

@@ -160,7 +160,7 @@ def _env_var(context: "Context") -> Callable[..., Any]:
 def _model(context: "Context") -> dict[str, Any]:
     model: dict[str, Any] = objects.without_nones(context.templates.node_dict(context.node))
     if model.get("contract", {}).get("alias_types"):
-        for column in (column for column in model["columns"].values() if "data_type" in column):
+        for column in (column for column in model["columns"].values() if column.get("data_type")):
             column["data_type"] = context.names["column"].translate_type(column["data_type"])
     if context.sql is not None:
         model.update(compiled_code=context.sql, compiled_sql=context.sql, compiled=True)
