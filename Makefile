@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 OLDEST := $(VENV)-oldest
-CORE_TESTS := deployment automation conditions definitions dagster_partitions run_history warehouses
+CORE_TESTS := deployment automation batches conditions definitions dagster_partitions run_history warehouses
 
 .PHONY: demo dev test test-oldest lint
 
