@@ -225,6 +225,16 @@ def test_an_hour_that_happens_twice_or_not_at_all_loses_no_event(project):
     ]
 
 
+def test_a_midnight_that_happens_twice_loses_no_event(project):
+    daily = "select cast(ts as date) as d, count(*) as n from {{ source('raw', 't') }} group by 1"
+    project.write(TIMED | {"models/m.sql": microbatch(daily, event_time="d")})
+    moments = "timestamptz '2024-11-03 03:15:00+00' + n * interval '30 minutes' as ts"
+    project.sql(f"create table raw.t as select {moments} from generate_series(0, 7) as g(n)")
+    project.set_profile(**({"settings": {"TimeZone": "America/Havana"}} if project.type == "duckdb" else {}))
+    project.ta("run --event-time-start 2024-11-02 --event-time-end 2024-11-04", env={"PGTZ": "America/Havana"})
+    assert stored(project) == [(date(2024, 11, 2), 2), (date(2024, 11, 3), 6)]
+
+
 def test_a_row_dated_in_the_future_does_not_hide_missed_days(project):
     today = datetime.now(UTC).date()
     project.write(TIMED | {"models/m.sql": microbatch(begin=str(today - timedelta(days=8)))})

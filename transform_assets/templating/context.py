@@ -22,6 +22,7 @@ from transform_assets.templating.tracing import explain
 from transform_assets.warehouse import warehouse_class
 from transform_assets.warehouse.base import Connection, QueryResult, Warehouse
 from transform_assets.warehouse.relation import Relation
+from transform_assets.warehouse.slice_filter import slice_filter
 
 MAX_MACRO_DEPTH = 120
 
@@ -123,6 +124,7 @@ class Context:
         self._owner: Context = parent._owner if parent else self
         self._lease: tuple[ExitStack, Connection] | None = None
         self._instances: dict[Macro, Callable[..., Any]] = {}
+        self._zone: str | None = None
         self._depth = 0
 
     def __enter__(self) -> Self:
@@ -167,6 +169,16 @@ class Context:
             connection.annotate = annotate
             owner._lease = stack, connection
         return owner._lease[1]
+
+    def time_zone(self) -> str:
+        owner = self._owner
+        if owner._zone is None:
+            owner._zone = self.connection.time_zone() if self.settings.introspect else "UTC"
+        return owner._zone
+
+    def within(self, column: str, part: Slice) -> str:
+        """The condition that picks a slice."""
+        return slice_filter(column, part, self.time_zone)
 
     def commit(self) -> None:
         if self._owner._lease:

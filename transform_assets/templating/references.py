@@ -7,7 +7,6 @@ from transform_assets.graph.errors import TemplateError
 from transform_assets.graph.nodes import BUILDABLE, Kind, Node, Ref
 from transform_assets.graph.results import Slice
 from transform_assets.warehouse.relation import Relation, quote
-from transform_assets.warehouse.slice_filter import slice_filter
 
 if TYPE_CHECKING:
     from transform_assets.templating.context import Context
@@ -100,7 +99,7 @@ class References:
         column = event_time_column(target) if windows else None
         if not column and not settings.empty:
             return relation
-        row_filter = " and ".join(slice_filter(column, window) for window in windows) if column else None
+        row_filter = " and ".join(context.within(column, window) for window in windows) if column else None
         narrowed = replace(relation, limit=0 if settings.empty else None, row_filter=row_filter)
         context.subqueries[str(narrowed)] = quote(relation.identifier or target.name)
         return narrowed

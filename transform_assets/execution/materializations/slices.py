@@ -19,7 +19,6 @@ from transform_assets.templating.builtins.merging import clear_unmatched_sql, ke
 from transform_assets.templating.context import Context
 from transform_assets.templating.results import Response, StatementResult
 from transform_assets.warehouse.base import WarehouseBusy
-from transform_assets.warehouse.slice_filter import slice_filter
 
 _SHOWN_BATCHES = 10
 
@@ -91,7 +90,7 @@ class _Batches:
 
     def _replace_slice(self, batch: Context, part: Slice, arguments: dict[str, Any]) -> None:
         target, keys = arguments["target_relation"], key_parts(arguments["unique_key"])
-        inside = slice_filter(self.model.column, part)
+        inside = batch.within(self.model.column, part)
         self.model.look_for_lodgers(batch, part, arguments["temp_relation"])
         moved = 0
         if self.model.merges_only:

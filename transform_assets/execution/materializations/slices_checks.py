@@ -13,7 +13,6 @@ from transform_assets.templating.builtins.merging import key_is_in
 from transform_assets.templating.context import Context
 from transform_assets.templating.references import event_time_column
 from transform_assets.warehouse.relation import Relation, literal
-from transform_assets.warehouse.slice_filter import slice_filter
 
 _NAMES_THIS = re.compile(r"\{[{%][^}]*\bthis\b")
 _PAST = "dbt_earlier_rows"
@@ -46,11 +45,11 @@ class SlicedModel:
         return ", ".join(part.keys) or str(part.start)[:length]
 
     def count(self, rows: Relation | str, part: Slice) -> int:
-        return self._number(f"select count(*) from {rows} as counted where {slice_filter(self.column, part)}")
+        return self._number(f"select count(*) from {rows} as counted where {self.context.within(self.column, part)}")
 
     def drop_strays(self, batch: Context, rows: Relation, part: Slice) -> int:
         """Take out the rows of other slices, and give the number of those left."""
-        inside = slice_filter(self.column, part)
+        inside = self.context.within(self.column, part)
         total, kept = batch.execute(
             f"select count(*), count(case when {inside} then 1 end) from {rows}", fetch=True
         ).rows[0]
@@ -69,7 +68,7 @@ class SlicedModel:
         if self._strays_have_homes or self.merges_only or begin is None or not self._is_sql:
             return
         for nearest, others in (("max", Slice(begin, part.start)), ("min", Slice(part.end, None))):
-            stray = f"select {nearest}({column}) from {rows} where {slice_filter(column, others)}"
+            stray = f"select {nearest}({column}) from {rows} where {self.context.within(column, others)}"
             if moment := batch.execute(f"select cast(({stray}) as timestamp)", fetch=True).rows[0][0]:
                 home = self._window(moment)
                 sql = self._sql(home, incremental=bool(batch.incremental))
@@ -95,7 +94,7 @@ class SlicedModel:
         this, keys, inside = (
             self.context.this,
             key_parts(batch.config.get("unique_key")),
-            slice_filter(self.column, part),
+            self.context.within(self.column, part),
         )
         doomed = f"select count(*) from {this} where {inside} and not {key_is_in(batch, keys, staged, this)}"
         if self._number(doomed):
@@ -126,7 +125,7 @@ class SlicedModel:
             return
         past = Slice(None, part.start)
         if part.start and this in batch.sql and self._has_rows(past):
-            earlier = f"select * from {this} where {slice_filter(self.column, past)}"
+            earlier = f"select * from {this} where {self.context.within(self.column, past)}"
             unhindered = sqltext.with_ctes(batch.sql.replace(this, _PAST), {_PAST: earlier})
         else:
             unhindered = self._sql(part, incremental=False)
@@ -159,7 +158,7 @@ class SlicedModel:
         return context.compile()
 
     def _has_rows(self, part: Slice | None) -> bool:
-        where = f" where {slice_filter(self.column, part)}" if part else ""
+        where = f" where {self.context.within(self.column, part)}" if part else ""
         return bool(self.context.execute(f"select 1 from {self.context.this}{where} limit 1", fetch=True).rows)
 
     def _number(self, sql: str) -> int:

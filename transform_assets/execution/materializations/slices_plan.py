@@ -9,7 +9,6 @@ from transform_assets.graph.errors import TemplateError
 from transform_assets.graph.partitions import Partitioning, floor, shift, windows
 from transform_assets.graph.results import Slice
 from transform_assets.templating.context import Context
-from transform_assets.warehouse.slice_filter import slice_filter
 
 
 @dataclass(frozen=True)
@@ -79,8 +78,7 @@ def _latest_stored(context: Context, column: str, before: datetime) -> datetime 
     """A row that is dated in the future says nothing about how far the loads have come."""
     if not is_table(context.connection.find(context.this)):
         return None
-    sql = (
-        f"select cast(max({column}) as timestamp) from {context.this} where {slice_filter(column, Slice(None, before))}"
-    )
+    earlier = context.within(column, Slice(None, before))
+    sql = f"select cast(max({column}) as timestamp) from {context.this} where {earlier}"
     latest: datetime | None = context.execute(sql, fetch=True, begin=False).rows[0][0]
     return latest

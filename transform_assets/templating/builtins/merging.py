@@ -11,7 +11,6 @@ from transform_assets.templating.references import event_time_column
 from transform_assets.templating.registry import also_for, dispatched, macro
 from transform_assets.warehouse.column import Column
 from transform_assets.warehouse.relation import quote
-from transform_assets.warehouse.slice_filter import slice_filter
 
 Arguments = Mapping[str, Any]  # dbt's arg_dict
 
@@ -169,7 +168,7 @@ def get_incremental_microbatch_sql(context: Context, arg_dict: Arguments) -> str
     column = event_time_column(context.node)
     if context.window is None or column is None:
         raise TemplateError("This strategy writes one batch.", hint="Set incremental_strategy: microbatch.")
-    in_window = slice_filter(column, context.window)
+    in_window = context.within(column, context.window)
     target, _, key, _, predicates = _spread(arg_dict)
     merges = keeps_stored_columns(context)
     write: str = context.call(f"get_incremental_{'merge' if merges else 'default'}_sql", arg_dict)
