@@ -244,3 +244,11 @@ def test_a_row_dated_in_the_future_does_not_hide_missed_days(project):
     project.sql("delete from analytics.m where id < 12; insert into analytics.m values (16, '2999-01-01')")
     project.ta("run")
     assert ids(project) == list(range(2, 17))
+
+
+def test_rows_in_no_partition_are_named(project):
+    partitions = "{'dagster': {'partitions': {'column': 'region', 'keys': ['eu', 'us']}}}"
+    rows = "select * from (values ('eu'), ('us'), ('apac'), (null)) as t(region)"
+    project.write({"models/m.sql": f"{{{{ config(materialized='incremental', meta={partitions}) }}}} {rows}"})
+    assert "Their region is, for example: NULL, apac." in project.ta("run").output
+    assert stored(project) == [("eu",), ("us",)]

@@ -360,3 +360,26 @@ def test_an_imported_model_is_an_external_asset(two_projects):
     graph = load_definitions(two_projects.root / "bank", profiles_dir=two_projects.root).resolve_asset_graph()
     orders = graph.get(key("orders"))
     assert orders.is_external and orders.description.startswith("Sold.") and orders.child_keys == {key("bank/ledger")}
+
+
+def test_a_python_asset_and_the_models_take_turns_on_a_duckdb_file(duck, instance):
+    slow = "{{ config(materialized='table') }} select sum(range) as n from range(30000000)"
+    duck.write({"models/first.sql": "select 1 as x", **{f"models/slow_{n}.sql": slow for n in range(6)}})
+
+    @dg.asset(deps=["first"])
+    def report():
+        for _ in range(20):
+            with duckdb.connect(duck.output["path"], read_only=True) as connection:
+                assert connection.execute("select x from analytics.first").fetchall() == [(1,)]
+
+    run = launch(dg.Definitions.merge(definitions(duck), dg.Definitions(assets=[report])), instance)
+    assert run.success and len(run.built) == 8
+
+
+def test_a_database_in_memory_outlasts_a_python_asset(duck, instance):
+    duck.set_profile(path=":memory:")
+    duck.write(
+        {"models/a.sql": "select 1 as x", "models/b.sql": "select * from {{ ref('a') }} -- {{ source('raw', 't') }}"}
+    )
+    between = dg.asset(key=["raw", "t"], deps=["a"])(lambda: None)
+    assert launch(dg.Definitions.merge(definitions(duck), dg.Definitions(assets=[between])), instance).success

@@ -45,3 +45,9 @@ def test_deferred_refs_read_the_other_target_only_where_this_one_has_nothing(pro
     for command, origin in (("-s b", "prod"), ("-s a b", "dev"), ("-s b", "dev"), ("-s b --favor-state", "prod")):
         project.ta(f"run {command} --defer --state deployed")
         assert project.sql("select origin from analytics.b") == [(origin,)], command
+
+
+def test_the_tally_leaves_out_ephemeral_models(duck):
+    ephemeral = "{{ config(materialized='ephemeral') }} select 1 as x"
+    duck.write({"models/e.sql": ephemeral, "models/m.sql": "select * from {{ ref('e') }}"})
+    assert "PASS=1 WARN=0 ERROR=0 SKIP=0 NO-OP=0 REUSED=0 TOTAL=1" in duck.ta("build").output

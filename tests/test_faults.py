@@ -79,8 +79,8 @@ def test_the_query_of_a_killed_build_does_not_hold_up_the_next(pg):
 
 def test_a_wrong_password_is_named_but_not_shown(pg):
     pg.set_profile(password="not-the-kumquat")
-    outcome = pg.write({"models/m.sql": "select 1 as x"}).ta("build", exit=None)
-    assert outcome.code != 0
+    outcome = pg.write({"models/m.sql": "select 1 as x"}).ta("build", exit=2)
+    assert "The target 'dev' of the profile 'shop' cannot be reached" in outcome.output
     assert "password authentication failed" in outcome.output
     assert "not-the-kumquat" not in outcome.output + str(outcome.results)
 

@@ -209,3 +209,17 @@ def test_what_would_silently_do_nothing_is_a_warning(duck, files, says):
     duck.write({"models/orders.sql": "select 1", **files})
     assert says in duck.ta("parse").output
     assert says in duck.ta("parse --warn-error", exit=2).output
+
+
+def test_a_config_key_that_is_nearly_a_known_one_warns(duck):
+    duck.write({"models/m.sql": "\n{{ config(unique_keys='id', materialised='table', cluster_by='id') }} select 1"})
+    output = duck.ta("parse").output
+    assert "models/m.sql:2: The config `unique_keys` means nothing. Did you mean 'unique_key'?" in output
+    assert "Did you mean 'materialized'?" in output
+    assert "cluster_by" not in output
+
+
+def test_a_microbatch_models_errors_name_its_own_settings(duck):
+    config = "materialized='incremental', incremental_strategy='microbatch', event_time='ts', begin='2024-01-01'"
+    duck.write({"models/m.sql": f"{{{{ config({config}, batch_size='week') }}}} select 1"})
+    assert "`batch_size` is one of hour, day, month, year, not 'week'" in duck.ta("parse", exit=2).output

@@ -298,3 +298,14 @@ def test_a_list_from_var_is_each_models_own(duck):
     grow = "{% set items = var('items') %}{% do items.append(1) %} select {{ items | length }} as n"
     duck.write({"models/a.sql": grow, "models/b.sql": grow}).ta("run --vars '{items: [1]}'")
     assert duck.sql("from analytics.a union all from analytics.b") == [(2,), (2,)]
+
+
+def test_a_packages_macro_without_its_package_is_pointed_to(duck):
+    duck.write(
+        {
+            "dbt_packages/utils/dbt_project.yml": "name: utils",
+            "dbt_packages/utils/macros/m.sql": "{% macro cents(x) %}{{ x }}{% endmacro %}",
+            "models/m.sql": "select {{ cents(1) }}",
+        }
+    )
+    assert "Did you mean 'utils.cents'?" in duck.ta("run", exit=1).output

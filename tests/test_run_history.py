@@ -163,3 +163,14 @@ def test_grouped_writes_leave_the_rows_that_dagster_itself_would(duck, tmp_path_
 
     ours = tables(GroupedEventLog)
     assert all(ours[1].values()) and ours == tables(ConsolidatedSqliteEventLogStorage)
+
+
+@pytest.mark.parametrize("command", ["run --empty", "run --defer --state state", "clone --state state"])
+def test_dagster_refuses_to_repeat_a_command_whose_flags_it_would_lose(duck, command):
+    duck.write({"models/m.sql": "select 1 as x"}).ta("run -t prod --target-path state")
+    duck.ta(command)
+    with history(duck) as instance:
+        config = recorded(instance).run.run_config["resources"]["transform_assets"]["config"]
+        repeated = launch(definitions(duck), instance, config=config)
+    assert not repeated.success and not repeated.built
+    assert "cannot be repeated from Dagster" in repeated.text

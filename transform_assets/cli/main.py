@@ -1,6 +1,5 @@
 """The entry point of `ta`: it finds the command, and reads dbt's ways of writing flags."""
 
-import gc
 import io
 import os
 import sys
@@ -116,7 +115,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         click.echo(secrets.mask(label + error.format_message()), err=True)
     except click.Abort:
         click.echo("Interrupted.", err=True)
-    finally:
-        if argv is None:
-            gc.freeze()  # or the process spends a second on collecting before it ends
     return 2

@@ -164,6 +164,7 @@ def report_failures(console: Console, graph: Graph, results: Sequence[NodeResult
 
 
 def report_tally(console: Console, results: Sequence[NodeResult]) -> None:
+    results = [result for result in results if result.status.failed or not result.node.is_ephemeral]
     counts = Counter(_OUTCOMES[result.status][2] for result in results)
     stats = {key: counts[key] for key in ("pass", "warn", "error", "skip", "noop", "reused")} | {"total": len(results)}
     line = " ".join(f"{'NO-OP' if key == 'noop' else key.upper()}={count}" for key, count in stats.items())

@@ -10,7 +10,7 @@ from transform_assets.artifacts.state import deferred_relations
 from transform_assets.execution import data_tests, freshness, materializations, operations, run_hooks, unit_tests
 from transform_assets.execution.shared_scans import pass_together
 from transform_assets.execution.version_pointers import point_at
-from transform_assets.graph.errors import DatabaseError
+from transform_assets.graph.errors import DatabaseError, ProjectError
 from transform_assets.graph.nodes import BUILDABLE, Kind, Node
 from transform_assets.graph.project import Project
 from transform_assets.graph.results import Listener, NodeResult, Slice, Status
@@ -47,6 +47,17 @@ class Session:
 
     def context(self, node: Node) -> Context:
         return Context(self.templates, node, self._run)
+
+    def connect(self) -> None:
+        target = self.project.target
+        try:
+            with self.warehouse.connection():
+                pass
+        except DatabaseError as error:
+            cause = self.project.secrets.mask(error.message)
+            hint = error.hint or "Check that target in profiles.yml; `ta debug` shows what it comes to."
+            message = f"The target '{target.name}' of the profile '{target.profile_name}' cannot be reached: {cause}"
+            raise ProjectError(message, hint=hint) from None
 
     def start(self) -> list[NodeResult]:
         """Run the on-run-start hooks, once the selected nodes' schemas exist."""

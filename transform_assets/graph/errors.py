@@ -56,10 +56,10 @@ class DataError(TaError):
     """A node refused to write, because that would lose or change data."""
 
 
-def did_you_mean(name: str, candidates: Iterable[str]) -> str | None:
+def did_you_mean(name: str, candidates: Iterable[str], likeness: float = 0.7) -> str | None:
     """A hint that names the nearest candidate, if one is near."""
     from difflib import get_close_matches
 
     by_lower = {candidate.lower(): candidate for candidate in candidates}
-    close = get_close_matches(name.lower(), by_lower, n=1, cutoff=0.7)
+    close = get_close_matches(name.lower(), by_lower, n=1, cutoff=likeness)
     return f"Did you mean '{by_lower[close[0]]}'?" if close else None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+from transform_assets.graph.config import Config
 from transform_assets.graph.errors import ProjectError, did_you_mean
 from transform_assets.graph.nodes import Node
 from transform_assets.graph.results import Slice
@@ -34,14 +35,27 @@ def partitioning_of(node: Node) -> Partitioning | None:
         if config.is_microbatch:
             if declared is not None:
                 raise ProjectError("A microbatch model is partitioned already.", hint="Remove meta.dagster.partitions.")
-            declared = {"column": config.event_time, "grain": config.get("batch_size"), "begin": config.get("begin")}
-        elif declared is None:
+            return _of_microbatch(config, timezone)
+        if declared is None:
             return None
-        elif config.materialized != "incremental":
+        if config.materialized != "incremental":
             raise ProjectError("Only an incremental model can have partitions.", hint="Set materialized: incremental.")
         return _read(declared, timezone)
     except ProjectError as error:
         raise error.at(node.original_file_path) from None
+
+
+def _of_microbatch(config: Config, timezone: str) -> Partitioning:
+    example = "Write event_time='ordered_at', batch_size='day', begin='2024-01-01' in its config."
+    for key in ("event_time", "batch_size", "begin"):
+        if not config.get(key):
+            raise ProjectError(f"A microbatch model needs `{key}`.", hint=example)
+    if config["batch_size"] not in GRAINS:
+        raise ProjectError(f"`batch_size` is one of {', '.join(GRAINS)}, not {config['batch_size']!r}.", hint=example)
+    try:
+        return _read({"column": config.event_time, "grain": config["batch_size"], "begin": config["begin"]}, timezone)
+    except ProjectError as error:
+        raise ProjectError(error.message, hint=example if error.hint == _EXAMPLE else error.hint) from None
 
 
 def _read(declared: Any, timezone: str) -> Partitioning:

@@ -21,11 +21,13 @@ if TYPE_CHECKING:
 
 SHAPE_TAG = "transform_assets/shape"
 RESOURCE_KEY = "transform_assets"
+_UNREPEATABLE = "only_on_the_command_line"
 LAUNCHPAD = {
     "full_refresh": Field(bool, is_required=False, description="Build incremental models and seeds anew."),
     "vars": Field(dict, is_required=False, description="Override the project's vars."),
     "event_time_start": Field(str, is_required=False, description="Where microbatch models start: 2024-01-31."),
     "event_time_end": Field(str, is_required=False, description="Where they end; this moment is left out."),
+    _UNREPEATABLE: Field(str, is_required=False, description="Marks a command that the UI cannot repeat."),
 }
 _MOMENTS = ("event_time_start", "event_time_end")
 
@@ -41,6 +43,8 @@ class Deployment:
     def load(self, run_id: str, run_config: Mapping[str, Any], launched_shapes: set[str]) -> Layout:
         """The current files under the launchpad's settings. Refuses a graph that the definitions do not show."""
         config = ((run_config.get("resources") or {}).get(RESOURCE_KEY) or {}).get("config") or {}
+        if how := config.get(_UNREPEATABLE):
+            raise ProjectError(f"A run with {how} cannot be repeated from Dagster.", hint="Type the command again.")
         settings = replace(
             self.settings,
             invocation_id=run_id,
@@ -88,7 +92,14 @@ def _cut(node: Node) -> Partitioning | None:
 
 def launchpad_config(settings: Settings, mask: Callable[[str], str]) -> dict[str, Any]:
     """The run config with which the UI repeats a command."""
+    unrepeatable = {
+        "--defer": settings.defer,
+        "--empty": settings.empty,
+        "--sample": settings.sample,
+        "`ta clone`": settings.command == "clone",
+    }
     config = {
+        _UNREPEATABLE: " and ".join(name for name, used in unrepeatable.items() if used),
         "full_refresh": settings.full_refresh,
         "vars": {name: _as_json(value, mask) for name, value in settings.vars.items()},
         **{name: (moment := getattr(settings, name)) and moment.isoformat() for name in _MOMENTS},

@@ -29,7 +29,8 @@ _WATCHED = (".sql", ".py", ".yml", ".yaml", ".md", ".csv", ".j2", ".jinja", ".ji
 _POLL_SECONDS = 0.5
 _STOP_SECONDS = 30
 _RELOAD = """mutation($name: String!) { reloadRepositoryLocation(repositoryLocationName: $name) {
-    ... on WorkspaceLocationEntry { locationOrLoadError { ... on PythonError { message } } } } }"""
+    ... on WorkspaceLocationEntry { locationOrLoadError {
+        ... on PythonError { message errorChain { error { message } } } } } } }"""
 
 
 def serve(
@@ -153,7 +154,8 @@ def _files(graph: Graph) -> dict[Path, int]:
 def _reload(web: requests.Session, url: str, graph: Graph, listener: Listener) -> None:
     query = {"query": _RELOAD, "variables": {"name": history.DEV_LOCATION.name}}
     answer: dict[str, Any] = web.post(f"{url}/graphql", json=query).json()["data"]["reloadRepositoryLocation"]
-    if problem := (answer.get("locationOrLoadError") or {}).get("message"):
-        listener.message("error", graph.mask(problem.split(": ", 1)[-1].strip()))
+    if failure := answer.get("locationOrLoadError"):
+        cause = next((link["error"] for link in failure["errorChain"]), failure)
+        listener.message("error", graph.mask(cause["message"].split(": ", 1)[-1].strip()))
     else:
         listener.message("info", "Reloaded the definitions.")

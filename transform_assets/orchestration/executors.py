@@ -48,6 +48,8 @@ def _supervise(
             stack.enter_context(history.alive(instance, record.run_id))
         if history.COMMAND_TAG in record.tags:
             stack.enter_context(history.cancelled_by_interrupt(instance, record))
+            for run in runs:
+                interruptibly(run.connect, run.cancel)
         may_run = all(interruptibly(run.start, run.cancel) for run in runs)
         if isinstance(inner, ThreadExecutor):
             inner.rules = owners

@@ -78,7 +78,7 @@ def _execute(run: Run, settings: Settings) -> None:
             "dagster/max_retries": "0",  # whoever typed the command decides whether it runs again
         }
         # Without a location, no sensor of the deployment hears of the run, and its UI cannot repeat it for real.
-        location = history.deployed_location(instance, graph) if run.marks else None
+        location = history.deployed_location(instance, graph) if run.marks or not shared else None
         with history.alive(instance, settings.invocation_id):
             record = launch.record(
                 instance, settings.invocation_id, tags | ({} if run.marks else MARK_NOTHING), location

@@ -51,6 +51,11 @@ class Run:
     def has_hooks(self) -> bool:
         return any(any(self.graph.projects[name].hooks.values()) for name in self._sessions)
 
+    def connect(self) -> None:
+        """Raises one error for a warehouse that cannot be reached, where each node would give its own."""
+        for session in self._sessions.values():
+            session.connect()
+
     def start(self) -> bool:
         """Run the `on-run-start` hooks. Returns whether the nodes may follow."""
         for session in self._sessions.values():
@@ -105,6 +110,10 @@ class Run:
     @property
     def threads(self) -> int:
         return self._settings.threads or max(project.target.threads for project in self.graph.projects.values())
+
+    @cached_property
+    def is_exclusive(self) -> bool:
+        return any(session.warehouse.locks_others_out for session in self._sessions.values())
 
     def is_due(self, step: str) -> bool:
         return self._halted or self.gates.is_open(self.steps[step].host)

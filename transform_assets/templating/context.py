@@ -304,7 +304,11 @@ class Context:
     def explain(self, error: Exception) -> TaError:
         """Any failure in this context as one error, with the node's file and line."""
         node, path_of = self.node, self.project.display_path
-        known = self.names.keys
+
+        def known() -> list[str]:
+            packaged = (f"{package}.{name}" for package, macros in self.project.macros.items() for name in macros)
+            return [*self.names, *packaged]
+
         explained = explain(error, path_of(node), node.raw_code, node.line, path_of=path_of, known_names=known)
         return explained.with_traceback(None)  # so that an outer context does not name the macro again
 

@@ -51,7 +51,9 @@ def _translate(error: Exception, known_names: Callable[[], Iterable[str]]) -> Te
         return TemplateError(f"The Jinja is not valid: {error.message}")
     if isinstance(error, UndefinedError):
         name = str(error).rstrip("'").split("'")[-1] if str(error).endswith("'") else str(error).split("'")[1:2]
-        hint = did_you_mean("".join(name), known_names())
+        missing, known = "".join(name), list(known_names())
+        in_package = next((f"Did you mean '{each}'?" for each in known if each.endswith(f".{missing}")), None)
+        hint = in_package or did_you_mean(missing, (each for each in known if "." not in each))
         text = re.sub(r"'transform_assets\.[\w.]*\.(\w+) object'", r"The \1", str(error))
         text = text.replace("PackageNames has no attribute", "package has no macro")
         return TemplateError(f"{text}.", hint=hint or "Check its spelling; a package's macros need `ta deps`.")

@@ -314,6 +314,11 @@ class Warehouse(ABC):
         return True
 
     @property
+    def locks_others_out(self) -> bool:
+        """Whether other programs, and the user's own assets, cannot connect while this is connected."""
+        return False
+
+    @property
     def stays_open(self) -> bool:
         """Whether it stays connected while no connection is lent."""
         return True

@@ -111,11 +111,16 @@ class _Batches:
 
     def _report(self, failures: list[TaError]) -> None:
         context, model, batches = self.context, self.model, self.outcome.batches
+        if model.homeless:
+            context.log(
+                "warning",
+                f"{context.node.name} gave rows that lie in none of its partitions, and are not stored. Their "
+                f"{model.column} is, for example: {', '.join(sorted(model.homeless)[:_SHOWN_BATCHES])}.",
+            )
         if model.strays:
             context.log(
                 "warning",
-                f"{context.node.name} gave {model.strays} rows whose {model.column} is NULL or outside the batch being "
-                "built. A batch stores only its own rows.",
+                f"{context.node.name} gave rows outside the batch being built. A batch stores only its own rows.",
             )
         if model.merges_only:
             context.log(
@@ -135,6 +140,11 @@ class _Batches:
             shown = ", ".join(failed[:_SHOWN_BATCHES]) + (", ..." if len(failed) > _SHOWN_BATCHES else "")
             error = failures[0]
             error.message = f"{len(failed)} of {len(batches)} batches failed ({shown}). The first: {error.message}"
+            if self.any_stored:
+                redo = (
+                    "`ta retry`, or a backfill of those partitions, builds them; a plain run may not go back that far."
+                )
+                error.hint = f"{error.hint}\n{redo}" if error.hint else redo
             raise error
         rows = sum(batch.rows or 0 for batch in batches)
         context.results["main"] = StatementResult(

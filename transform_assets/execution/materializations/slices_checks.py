@@ -25,7 +25,8 @@ class SlicedModel:
         self.column = (context.config.is_microbatch and event_time_column(context.node)) or partitioning.column
         self._names_this = _NAMES_THIS.search(context.node.raw_code) is not None
         self.reads_itself = self._names_this  # a guess, until a batch is compiled for a stored table
-        self.strays = 0  # rows that batches gave for other slices than their own
+        self.strays = False  # batches gave rows for other slices than their own
+        self.homeless: set[str] = set()  # some values that they gave, and that belong to no slice
         self.merges_only = False  # its batches give rows in each other's windows, so none may be cleared
         self._is_keyed = context.config.is_microbatch and bool(context.config.get("unique_key"))
         self._strays_have_homes = False
@@ -58,9 +59,18 @@ class SlicedModel:
         if self.merges_only:
             return int(total)
         if kept < total:
+            self._note_strays(batch, rows, total - kept)
             batch.execute(f"delete from {rows} where ({inside}) is not true")
-            self.strays += total - kept
         return int(kept)
+
+    def _note_strays(self, batch: Context, rows: Relation, count: int) -> None:
+        anywhere = batch.within(self.column, Slice(self.partitioning.begin, None, self.partitioning.keys))
+        nowhere = f"from {rows} where ({anywhere}) is not true"
+        homeless = self._number(f"select count(*) {nowhere}")
+        self.strays |= homeless < count
+        if homeless and not self.homeless:
+            values = batch.execute(f"select distinct {self.column} {nowhere} limit 5", fetch=True).rows
+            self.homeless = {"NULL" if value is None else str(value) for (value,) in values}
 
     def _look_for_homes(self, batch: Context, rows: Relation, part: Slice) -> None:
         """Leaving a row to its own batch is right only if that batch gives it too. The nearest ones are tried."""

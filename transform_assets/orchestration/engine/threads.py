@@ -33,7 +33,7 @@ from transform_assets.orchestration.engine.steps import give_default_range, keep
 
 _POLL_SECONDS = 0.1
 _STATUS_SECONDS = 2.0  # between two looks at whether the UI has cancelled the run
-_GRACE_SECONDS = 5.0  # a thread cannot be stopped, so a cancelled run waits only this long for others' steps
+_GRACE_SECONDS = 5.0  # a thread cannot be stopped, so a cancelled run waits only this long for Python code
 
 
 class Rules(Protocol):
@@ -41,6 +41,10 @@ class Rules(Protocol):
 
     @property
     def threads(self) -> int: ...
+
+    @property
+    def is_exclusive(self) -> bool:
+        """Whether its steps hold a file that steps outside these rules may open, so that the two kinds take turns."""
 
     def is_due(self, step: str) -> bool: ...
 
@@ -54,7 +58,7 @@ class Rules(Protocol):
         """Hear that the step is over. Returns steps that may have become due."""
 
     def make_way(self) -> None:
-        """Let go of what a step outside these rules may need."""
+        """Let go of that file."""
 
     def cancel(self) -> None: ...
 
@@ -212,10 +216,16 @@ class _Dispatcher:
 
     def _start_ready(self) -> Iterator[DagsterEvent]:
         for step in list(self._pooled.values()):
-            if len(self._running) < self._workers.size:
+            if self._has_turn(step):
                 yield from self._start(step)
-        while self._ready and len(self._running) < self._workers.size:
+        while self._ready and self._has_turn(self._ready[0]):
             yield from self._start(self._ready.popleft())
+
+    def _has_turn(self, step: ExecutionStep) -> bool:
+        if len(self._running) >= self._workers.size:
+            return False
+        together = [self._rules.get(key) for key in (step.key, *self._running)]
+        return all(together) or not any(rules.is_exclusive for rules in together if rules)
 
     def _start(self, step: ExecutionStep) -> Iterator[DagsterEvent]:
         rules = self._rules.get(step.key)
@@ -232,8 +242,9 @@ class _Dispatcher:
             if rules:
                 give_default_range(context)
             else:
-                for idle in set(self._rules.values()) - {self._rules.get(key) for key in self._running}:
-                    idle.make_way()
+                for others in set(self._rules.values()):
+                    if others.is_exclusive:
+                        others.make_way()
             self._running.add(step.key)
             self._workers.todo.put(context)
 
@@ -275,7 +286,7 @@ class _Dispatcher:
 
     def _cancel(self) -> Iterator[DagsterEvent]:
         deadline = time.monotonic() + _GRACE_SECONDS
-        while self._running and (time.monotonic() < deadline or not self._running.isdisjoint(self._rules)):
+        while self._running and time.monotonic() < deadline:
             for rules in set(self._rules.values()):
                 rules.cancel()  # again and again, since a step may have been between two queries
             yield from self._collect()

@@ -82,6 +82,7 @@ def submit_python_job(context: Context, parsed_model: Any, compiled_code: str) -
     except TaError:
         raise
     except (Exception, SystemExit) as error:
+        context.warehouse.refuse_if_cancelled()
         lines = [frame.lineno or 0 for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
         own = [line for line in lines if line <= context.node.raw_code.count("\n") + 1]
         raise TemplateError(

@@ -46,6 +46,10 @@ class DuckDB(Warehouse):
         return not self.options["disable_transactions"]
 
     @property
+    def locks_others_out(self) -> bool:
+        return not profile.is_in_memory(self.options["path"])
+
+    @property
     def stays_open(self) -> bool:
         return bool(self.options["keep_open"]) or profile.is_in_memory(self.options["path"])
 
