@@ -13,6 +13,7 @@ from transform_assets.artifacts.contracts import report_breaking_changes, terms_
 from transform_assets.artifacts.documents import encode_masked
 from transform_assets.artifacts.manifest import INPUTS_KEY, SECTIONS, inputs_digest
 from transform_assets.artifacts.shapes import Shape, node_dict
+from transform_assets.graph.errors import Warn
 from transform_assets.graph.graph import reach
 from transform_assets.graph.nodes import Kind, Node
 from transform_assets.graph.project import Project
@@ -38,7 +39,7 @@ _ONLY_DECLARED = frozenset({Kind.SOURCE, Kind.EXPOSURE, Kind.METRIC, Kind.SEMANT
 
 
 class Changes:
-    def __init__(self, project: Project, earlier: dict[str, Any], warn: Callable[[str, str], None]):
+    def __init__(self, project: Project, earlier: dict[str, Any], warn: Warn):
         self._project = project
         self._warn = warn
         self._table = MacroTable(project)

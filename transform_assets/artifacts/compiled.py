@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterable
 from pathlib import Path
 
-from transform_assets.graph.files import write_atomically
+from transform_assets.graph.files import shown_path, write_atomically
 from transform_assets.graph.nodes import Kind, Node
 from transform_assets.graph.project import Project
 from transform_assets.graph.results import NodeResult
@@ -25,8 +25,7 @@ def compiled_path(node: Node, project: Project) -> Path:
 
 
 def shown_compiled_path(node: Node, project: Project) -> str:
-    path = compiled_path(node, project)
-    return (path.relative_to(project.root) if path.is_relative_to(project.root) else path).as_posix()
+    return shown_path(compiled_path(node, project), project.root)
 
 
 def write_compiled(project: Project, results: Iterable[NodeResult]) -> None:

@@ -1,11 +1,11 @@
 """Changes to an enforced contract that break those who read the model."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from transform_assets.artifacts.shapes import Shape
-from transform_assets.graph.errors import ProjectError, ProjectErrors, TaError
+from transform_assets.graph.errors import ProjectError, ProjectErrors, TaError, Warn
 
 
 class Terms(NamedTuple):
@@ -28,9 +28,7 @@ def terms_of(shape: Shape) -> Terms | None:
     return Terms({name: str(column["data_type"]).lower() for name, column in columns.items()}, constraints)
 
 
-def report_breaking_changes(
-    earlier: Mapping[str, Shape], current: Mapping[str, Shape], warn: Callable[[str, str], None]
-) -> None:
+def report_breaking_changes(earlier: Mapping[str, Shape], current: Mapping[str, Shape], warn: Warn) -> None:
     """An error for a versioned model, whose readers were promised a new version instead, and else a warning."""
     errors: list[TaError] = []
     for key, old in earlier.items():

@@ -12,7 +12,6 @@ from transform_assets.graph.errors import ProjectError
 from transform_assets.graph.files import write_atomically
 from transform_assets.graph.project import DBT_VERSION, Project
 
-_CUSTOM_ENV = "DBT_ENV_CUSTOM_ENV_"
 _OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS
 
 # Readers go by these fields, so they stay whole even where a password happens to be `postgres` or `test`.
@@ -36,7 +35,7 @@ def metadata(project: Project, schema: str) -> dict[str, Any]:
         "generated_at": timestamp(datetime.now(UTC)),
         "invocation_id": project.settings.invocation_id,
         "invocation_started_at": timestamp(project.settings.started_at),
-        "env": {key.removeprefix(_CUSTOM_ENV): project.env[key] for key in project.env if key.startswith(_CUSTOM_ENV)},
+        "env": project.custom_env,
     }
 
 

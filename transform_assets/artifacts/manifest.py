@@ -1,12 +1,13 @@
 """manifest.json (v12), and the part of it that Jinja knows as `graph`."""
 
 from collections.abc import Iterable
-from hashlib import md5, sha256
+from hashlib import sha256
 from typing import Any
 
 from transform_assets.artifacts.compiled import shown_compiled_path
 from transform_assets.artifacts.documents import encode, metadata, write_document
 from transform_assets.artifacts.shapes import Shape, doc_dict, group_dict, macro_dict, node_dict
+from transform_assets.graph.digests import md5_of
 from transform_assets.graph.nodes import Kind, Node
 from transform_assets.graph.project import Project
 from transform_assets.graph.results import NodeResult
@@ -103,7 +104,7 @@ def _metadata(project: Project) -> dict[str, Any]:
         common["env"][KEY_PREFIX_KEY] = encode(prefixes).decode()
     return common | {
         "project_name": project.name,
-        "project_id": md5(project.name.encode(), usedforsecurity=False).hexdigest(),
+        "project_id": md5_of(project.name),
         "user_id": None,
         "send_anonymous_usage_stats": False,
         "adapter_type": project.target.type,

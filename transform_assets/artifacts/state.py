@@ -1,6 +1,5 @@
 """The artifacts of an earlier run (`--state`), ours or dbt's: for selection and for deferral."""
 
-from collections.abc import Callable
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 from transform_assets.artifacts import manifest, results
 from transform_assets.artifacts.changes import Changes
 from transform_assets.artifacts.documents import read_document
-from transform_assets.graph.errors import ProjectError
+from transform_assets.graph.errors import ProjectError, Warn
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import BUILDABLE
 from transform_assets.graph.project import Project
@@ -38,7 +37,7 @@ def deferred_relations(project: Project) -> dict[str, Relation]:
 class EarlierRun:
     """What `state:`, `result:` and `source_status:` ask. Each project finds `folder` from its own root."""
 
-    def __init__(self, graph: Graph, folder: Path, warn: Callable[[str, str], None]):
+    def __init__(self, graph: Graph, folder: Path, warn: Warn):
         self._projects = list(graph.projects.values())
         self._folder = folder
         self._warn = warn

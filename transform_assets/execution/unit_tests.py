@@ -11,7 +11,7 @@ from transform_assets.graph.nodes import Fixture, Kind, Node, UnitTest
 from transform_assets.graph.results import NodeResult, Status
 from transform_assets.templating import sqltext
 from transform_assets.templating.context import Context
-from transform_assets.templating.parsing import parse_texts
+from transform_assets.templating.parsing import parse_text
 from transform_assets.templating.standard import UNSET
 from transform_assets.warehouse.column import Column
 from transform_assets.warehouse.relation import Relation, literal
@@ -69,7 +69,7 @@ def _model_on_fixtures(context: Context, test: UnitTest, model: Node) -> str:
 
 
 def _input_node(context: Context, fixture: Fixture) -> Node:
-    parsed = parse_texts(context.templates, context.node, [f"{{{{ {fixture.input} }}}}"])
+    parsed = parse_text(context.templates, context.node, f"{{{{ {fixture.input} }}}}")
     if parents := parsed.parents(context.project, context.node.package):
         return parents[0]
     raise TemplateError(f"The input `{fixture.input}` names no node.", hint="Write ref('x'), source('a', 'b') or this.")

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+SNAPSHOT_COLUMNS = ("dbt_valid_to", "dbt_valid_from", "dbt_scd_id", "dbt_updated_at", "dbt_is_deleted")
+
 
 class Config(dict[str, Any]):
     """Every key as dbt's manifest spells it, defaults and unknown keys included.
@@ -39,6 +41,12 @@ class Config(dict[str, Any]):
     @property
     def continues_on_error(self) -> bool:
         return self.get("on_error") == "continue"
+
+    @property
+    def snapshot_columns(self) -> dict[str, str]:
+        """What a snapshot calls each of the columns that it adds."""
+        renamed = self.get("snapshot_meta_column_names") or {}
+        return {name: renamed.get(name) or name for name in SNAPSHOT_COLUMNS}
 
     def hooks(self, key: str) -> list[Mapping[str, Any]]:
         """The `pre-hook` or `post-hook` entries, each with `sql` (not rendered yet) and `transaction`."""

@@ -1,10 +1,12 @@
 """The errors that users see. Each names the file, the cause and, where there is one, the remedy."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Self
 
 # The search for a near miss reads all names, so doing it for thousands of unknown ones would take minutes.
 MAX_NEAR_MISSES = 50
+
+Warn = Callable[[str, str], None]  # hears dbt's name for a warning, and its text
 
 
 class TaError(Exception):

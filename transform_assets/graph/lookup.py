@@ -10,9 +10,7 @@ Key = tuple[str, str]  # the call that names a node, and the name
 
 
 def _key(node: Node) -> Key:
-    if node.source:
-        return "source", f"{node.source.source_name}.{node.name}"
-    return "ref" if node.kind in REFABLE else node.kind.value, node.name
+    return "ref" if node.kind in REFABLE else node.kind.value, node.full_name
 
 
 class Lookup:

@@ -29,6 +29,7 @@ REFABLE = frozenset({Kind.MODEL, Kind.SEED, Kind.SNAPSHOT})
 BUILDABLE = REFABLE | {Kind.FUNCTION}
 TESTS = frozenset({Kind.TEST, Kind.UNIT_TEST})
 
+ACCESS_LEVELS = ("private", "protected", "public")
 Version = str | int | float
 
 
@@ -168,6 +169,15 @@ class Node:
     imported_sources: list["Node"] = field(default_factory=list)  # those it reads there; only lineage follows them
     imported_tests: list[str] = field(default_factory=list)  # the names of its tests there
     key_prefix: tuple[str, ...] = ()  # its own project's asset_key_prefix
+
+    @property
+    def full_name(self) -> str:
+        """Its name, which for a source's table comes after that of the source."""
+        return f"{self.source.source_name}.{self.name}" if self.source else self.name
+
+    @property
+    def is_latest_version(self) -> bool:
+        return self.version is not None and str(self.version) == str(self.latest_version)
 
     @property
     def is_ephemeral(self) -> bool:

@@ -6,12 +6,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from transform_assets.graph.files import shown_path
 from transform_assets.graph.lookup import Lookup
 from transform_assets.graph.nodes import Doc, Group, Macro, Node, Quoting
 from transform_assets.graph.secrets import Secrets
 from transform_assets.graph.settings import Settings
 
 DBT_VERSION = "1.12.8"  # the release whose behaviour and artifacts we follow
+PROJECT_FILE = "dbt_project.yml"
+SETTINGS_FILE = "transform_assets.yml"
+_CUSTOM_ENV = "DBT_ENV_CUSTOM_ENV_"
 
 
 class LoadWarning(NamedTuple):
@@ -80,6 +84,10 @@ class Project:
         own_first = bool(self.flags.get("require_ref_searches_node_package_before_root"))
         return Lookup(self.name, self.nodes.values(), self.disabled, own_package_first=own_first)
 
+    def owns(self, node: Node) -> bool:
+        """Whether the node is this project's or one of its packages', and not only seen of another project."""
+        return node.project == self.name and not node.imported
+
     def vars_for(self, package: str) -> dict[str, Any]:
         """The vars that a package's nodes see: its own, under the root project's, under the command line's."""
         merged: dict[str, Any] = {}
@@ -89,6 +97,11 @@ class Project:
             merged |= declared | (scoped if isinstance(scoped, dict) else {})
         return merged | dict(self.settings.vars)
 
+    @property
+    def custom_env(self) -> dict[str, str]:
+        """The variables that users set for dbt's metadata, without their prefix."""
+        return {name.removeprefix(_CUSTOM_ENV): self.env[name] for name in self.env if name.startswith(_CUSTOM_ENV)}
+
     def file_of(self, package: str, original_file_path: str) -> Path:
         return self.packages[package].root / original_file_path
 
@@ -96,5 +109,4 @@ class Project:
         """The file of a node or macro as messages name it: from the project's folder where it lies inside."""
         if owner.package == self.name or owner.package not in self.packages:
             return owner.original_file_path
-        file = self.file_of(owner.package, owner.original_file_path)
-        return (file.relative_to(self.root) if file.is_relative_to(self.root) else file).as_posix()
+        return shown_path(self.file_of(owner.package, owner.original_file_path), self.root)

@@ -42,9 +42,7 @@ class Addresses:
 
 
 def _names(node: Node) -> list[str]:
-    if node.source:
-        return [f"{node.source.source_name}.{node.name}"]
     if node.version is None:
-        return [node.name]
-    latest = [node.name] if str(node.version) == str(node.latest_version) else []
+        return [node.full_name]
+    latest = [node.name] if node.is_latest_version else []
     return [f"{node.name}.v{node.version}", f"{node.name}_v{node.version}", *latest]

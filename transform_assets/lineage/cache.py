@@ -4,12 +4,12 @@ import sqlite3
 import threading
 from contextlib import suppress
 from functools import cache, lru_cache
-from hashlib import blake2b
 from importlib.util import find_spec
 from pathlib import Path
 
 import orjson
 
+from transform_assets.graph.digests import digest
 from transform_assets.graph.settings import cache_dir
 from transform_assets.lineage.model import Lineage, Origin, Query
 
@@ -18,7 +18,7 @@ _lock = threading.Lock()
 
 def cached_trace(query: Query, slot: str) -> Lineage:
     """Trace a query. A slot holds one trace, so SQL that changes with every run does not fill the disk."""
-    key = _digest(slot), _digest(repr((_code_version(), query)))
+    key = digest(slot), digest(_code_version(), query)
     for (stored,) in _execute("select trace from traces where slot = ? and digest = ?", *key):
         with suppress(ValueError, TypeError, AttributeError):  # A damaged entry is traced anew.
             columns, untraced, unlisted = orjson.loads(stored)
@@ -34,7 +34,7 @@ def cached_trace(query: Query, slot: str) -> Lineage:
     return lineage
 
 
-def _execute(sql: str, *values: str | bytes) -> list[tuple[bytes]]:
+def _execute(sql: str, *values: bytes) -> list[tuple[bytes]]:
     """A read-only, full or damaged cache only costs time."""
     file = cache_dir() / "lineage.db"
     with _lock, suppress(OSError):
@@ -56,10 +56,6 @@ def _database(file: Path) -> sqlite3.Connection:
         "create table if not exists traces (slot primary key, digest, trace) without rowid"
     )
     return database
-
-
-def _digest(text: str) -> str:
-    return blake2b(text.encode(errors="replace"), digest_size=16).hexdigest()
 
 
 @cache

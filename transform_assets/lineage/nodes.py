@@ -13,7 +13,6 @@ from transform_assets.warehouse.relation import Relation
 ColumnsOf = Callable[[Node], Sequence[str] | None]
 
 _NOT_IN_MANIFEST = "its project's manifest holds no compiled SQL for it; run `docs generate` there"
-_SNAPSHOT_COLUMNS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to", "dbt_is_deleted")
 
 
 def column_lineage(
@@ -65,7 +64,4 @@ def relations_read(graph: Graph, node: Node, through_ephemerals: bool = False) -
 
 def _is_bookkeeping(node: Node, column: str) -> bool:
     """Whether a snapshot adds this column itself."""
-    if node.kind is not Kind.SNAPSHOT:
-        return False
-    renamed = node.config.get("snapshot_meta_column_names") or {}
-    return column.lower() in {(renamed.get(name) or name).lower() for name in _SNAPSHOT_COLUMNS}
+    return node.kind is Kind.SNAPSHOT and column.lower() in map(str.lower, node.config.snapshot_columns.values())

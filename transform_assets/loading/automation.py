@@ -9,7 +9,7 @@ from transform_assets.graph.errors import did_you_mean
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import BUILDABLE, TESTS, Node
 from transform_assets.graph.partitions import known_zone
-from transform_assets.graph.project import Project
+from transform_assets.graph.project import SETTINGS_FILE, Project
 from transform_assets.graph.selection import select
 from transform_assets.loading.entries import Entry, read_entry
 from transform_assets.loading.problems import Problems, masked
@@ -17,7 +17,6 @@ from transform_assets.templating.standard import target_of
 from transform_assets.templating.values import ValueRenderer
 from transform_assets.warehouse import warehouse_class
 
-FILE = "transform_assets.yml"
 _KEYS = {
     "jobs": ("name", "description", "select", "exclude", "selector", "full_refresh", "vars", "tags"),
     "schedules": ("name", "description", "job", "cron", "timezone", "default_status"),
@@ -86,8 +85,8 @@ class _Reader:
         self._graph, self._project, self._warn = graph, project, warn
         names = {"target": target_of(project.target)}
         renderer = ValueRenderer(project.settings, project.env, project.vars_for(project.name), names)
-        shown = FILE if len(graph.projects) == 1 else f"{project.root.name}/{FILE}"
-        self._top = read_entry(project.root / FILE, shown).rendered(renderer)
+        shown = SETTINGS_FILE if len(graph.projects) == 1 else f"{project.root.name}/{SETTINGS_FILE}"
+        self._top = read_entry(project.root / SETTINGS_FILE, shown).rendered(renderer)
         self._jobs: dict[str, Job] = {}
 
     def read_into(self, automation: Automation, problems: Problems) -> None:
@@ -138,7 +137,7 @@ class _Reader:
     def _can_run(self, node: Node) -> bool:
         """A job keeps to its own project, so that it is the same job whichever others are loaded."""
         runs = node.kind in BUILDABLE | TESTS or (node.source is not None and node.source.is_measured)
-        return runs and node.project == self._project.name and not node.imported
+        return runs and self._project.owns(node)
 
     def _schedule(self, entry: Entry) -> Schedule:
         zone = entry.text("timezone")
@@ -171,7 +170,7 @@ class _Reader:
         known: dict[str, list[Node]] = {}
         for node in self._project.nodes.values():
             if node.source and not node.imported:
-                for spelling in (node.source.source_name, f"{node.source.source_name}.{node.name}"):
+                for spelling in (node.source.source_name, node.full_name):
                     known.setdefault(spelling, []).append(node)
         name = name.removeprefix("source:")
         if name not in known:
@@ -181,7 +180,7 @@ class _Reader:
         for node in known[name]:
             assert node.source is not None
             if not (node.source.loaded_at_field or node.source.loaded_at_query or relation_of(node).external):
-                message = f"Nothing tells when the source {node.source.source_name}.{node.name} has new data."
+                message = f"Nothing tells when the source {node.full_name} has new data."
                 hint = "Give it a loaded_at_field, a loaded_at_query or, on DuckDB, an external_location."
                 raise entry.error(message, "sources", hint=hint)
         return known[name]

@@ -3,7 +3,6 @@
 The graph itself is built afresh at every load, so no result can be stale and nothing needs invalidating.
 """
 
-import hashlib
 import io
 import pickle
 import zlib
@@ -12,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from transform_assets.graph.digests import digest
 from transform_assets.graph.files import write_atomically
 from transform_assets.graph.project import Project
 from transform_assets.graph.settings import cache_dir
@@ -36,11 +36,6 @@ class _Unpickler(pickle.Unpickler):
 
 def _loads(content: bytes) -> Any:
     return _Unpickler(io.BytesIO(content)).load()
-
-
-def digest(*parts: object) -> bytes:
-    text = "\0".join(map(str, parts))
-    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).digest()
 
 
 class ParseCache:

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from transform_assets.graph.config import SNAPSHOT_COLUMNS
 from transform_assets.graph.errors import TaError, did_you_mean
+from transform_assets.graph.nodes import ACCESS_LEVELS
 from transform_assets.loading.entries import describe, listed
 
 Check = Callable[[Any], Any]
@@ -157,7 +159,7 @@ _CHECKS: dict[str, Check] = {
     "limit": _whole_number,
     "static_analysis": _static_analysis,
     "freshness": _freshness,
-    "access": _one_of("private", "protected", "public"),
+    "access": _one_of(*ACCESS_LEVELS),
     "on_configuration_change": _one_of("apply", "continue", "fail"),
     "on_error": _one_of("continue", "skip_children"),
     "severity": _one_of("warn", "error", any_case=True),
@@ -167,7 +169,5 @@ _CHECKS: dict[str, Check] = {
     "docs": _fields(show=_flag, node_color=_text),
     "contract": _fields(enforced=_flag, alias_types=_flag, checksum=_text),
     "latest_version_pointer": _fields(enabled=_flag, alias=_text),
-    "snapshot_meta_column_names": _fields(
-        dbt_valid_to=_text, dbt_valid_from=_text, dbt_scd_id=_text, dbt_updated_at=_text, dbt_is_deleted=_text
-    ),
+    "snapshot_meta_column_names": _fields(**dict.fromkeys(SNAPSHOT_COLUMNS, _text)),
 }

@@ -4,9 +4,9 @@ import re
 from functools import cache, partial
 from typing import Any
 
+from transform_assets.graph.digests import digest
 from transform_assets.graph.errors import ProjectError, TaError, did_you_mean
 from transform_assets.graph.nodes import ColumnInfo, Doc, Kind, Node
-from transform_assets.loading.cache import digest
 from transform_assets.loading.files import SourceFile
 from transform_assets.loading.parser import Draft, Parser
 from transform_assets.templating.blocks import split_blocks
@@ -20,16 +20,14 @@ _WITH_DOC_BLOCKS = {Kind.MODEL, Kind.SEED, Kind.SNAPSHOT, Kind.ANALYSIS, Kind.TE
 
 def read_docs(parser: Parser) -> None:
     docs = parser.project.docs
-    errors = len(parser.problems.errors)
     for file in parser.files.find(["docs-paths"], ".md"):
-        with parser.problems:
+        with parser.reading():
             text, package = file.read(), file.package.name
             for name, line, contents in parser.cache.get(digest("docs", text), partial(_blocks, file, text)):
                 doc = Doc(name=name, package=package, original_file_path=file.original_file_path, contents=contents)
                 if (other := docs.setdefault(f"doc.{package}.{name}", doc)) is not doc:
                     message = f"The docs block '{name}' is also defined in {other.original_file_path}."
                     raise ProjectError(message, path=file.shown, line=line, hint="Rename or remove one of them.")
-    parser.lost_a_file |= len(parser.problems.errors) > errors
 
 
 def _blocks(file: SourceFile, text: str) -> list[tuple[str, int, str]]:

@@ -148,7 +148,11 @@ class Entry:
 
 def read_entry(path: Path, shown: str) -> Entry:
     """A settings file that is in no resource folder. A missing one is empty."""
-    text = read_text(path, shown) if path.exists() else ""
+    return entry_of(read_text(path, shown) if path.exists() else "", path, shown)
+
+
+def entry_of(text: str, path: Path, shown: str) -> Entry:
+    """A settings file whose text is at hand."""
     data = top_mapping(parse_yaml(text, shown), shown)
     file = SourceFile(
         Package(name="", root=path.parent, config={}), path.name, path.name, shown, path.stem, path.suffix

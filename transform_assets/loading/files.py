@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from transform_assets.graph.errors import ProjectError
+from transform_assets.graph.files import shown_path
 from transform_assets.graph.project import Package, Project
 
 MAX_FILE_BYTES = 50 * 2**20
@@ -117,10 +118,7 @@ def _unless_absent(error: OSError) -> None:
 
 def shown_folder(project_root: Path, package_root: Path) -> str:
     """What messages put before the name of a package's file."""
-    if package_root == project_root:
-        return ""
-    inside = package_root.is_relative_to(project_root)
-    return (package_root.relative_to(project_root) if inside else package_root).as_posix() + "/"
+    return "" if package_root == project_root else f"{shown_path(package_root, project_root)}/"
 
 
 def _ignore_rule(root: Path, shown: str) -> Callable[[str], bool] | None:

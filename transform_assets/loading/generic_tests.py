@@ -1,11 +1,11 @@
 """Generic tests, with the names and ids that dbt gives them."""
 
-import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from transform_assets.graph.digests import md5_of
 from transform_assets.graph.errors import did_you_mean
 from transform_assets.graph.nodes import GenericTest, Kind, Node, Ref, Version
 from transform_assets.loading.columns import column_tags
@@ -113,7 +113,7 @@ def _add(parser: Parser, subject: Subject, written: str, entry: Entry, column: s
         stem = "_".join(filter(None, (namespace, subject.source and "source", test_name, subject.label)))
         name = file_name = _full_name(stem, kwargs)
         if len(name) > _MAX_NAME:
-            file_name = f"{stem[:30]}_{_md5(name)}"
+            file_name = f"{stem[:30]}_{md5_of(name)}"
             config.setdefault("alias", file_name)
     else:
         name = file_name = str(name)
@@ -126,7 +126,7 @@ def _add(parser: Parser, subject: Subject, written: str, entry: Entry, column: s
         Kind.TEST,
         name,
         file,
-        unique_id=f"test.{file.package.name}.{name}.{_md5(name + repr(metadata))[-10:]}",
+        unique_id=f"test.{file.package.name}.{name}.{md5_of(name + repr(metadata))[-10:]}",
         path=f"{file_name}.sql",
         fqn=[*file.fqn_prefix_below_top, name],
         raw_code=_raw_code(namespace, test_name, config),
@@ -200,10 +200,6 @@ def _as_text(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _as_text(value[key]) for key in sorted(value, key=lambda key: (isinstance(key, str), key))}
     return [_as_text(item) for item in value] if isinstance(value, list) else str(value)
-
-
-def _md5(text: str) -> str:
-    return hashlib.md5(text.encode(), usedforsecurity=False).hexdigest()
 
 
 def _raw_code(namespace: str | None, name: str, config: dict[str, Any]) -> str:

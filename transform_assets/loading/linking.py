@@ -15,7 +15,7 @@ from transform_assets.loading.problems import Problems
 def link(project: Project) -> None:
     """Fill in `depends_on` for the project's own nodes. Linking twice changes nothing."""
     problems = Problems()
-    for node in [node for node in project.nodes.values() if _is_own(project, node)]:
+    for node in list(filter(project.owns, project.nodes.values())):
         for call, ref in _calls(node):
             with problems:
                 _link_call(project, node, call, ref)
@@ -31,10 +31,6 @@ def link(project: Project) -> None:
             node.config["enabled"] = False
             project.disabled.append(project.nodes.pop(node.unique_id))
     problems.stop_if_any()
-
-
-def _is_own(project: Project, node: Node) -> bool:
-    return node.project == project.name and not node.imported
 
 
 def _calls(node: Node) -> Iterator[tuple[str, Ref]]:
@@ -75,7 +71,7 @@ def _link_call(project: Project, node: Node, call: str, ref: Ref) -> None:
 def _check_access(project: Project, node: Node, parent: Node) -> None:
     if parent.access == "public" or parent.kind is Kind.SOURCE:
         return
-    if _is_own(project, parent):
+    if project.owns(parent):
         if parent.kind is not Kind.MODEL:
             return
         is_closed = parent.package != node.package and project.packages[parent.package].config.get("restrict-access")

@@ -2,9 +2,9 @@
 
 from functools import partial
 
+from transform_assets.graph.digests import digest
 from transform_assets.graph.errors import ProjectError, did_you_mean
 from transform_assets.graph.nodes import Macro
-from transform_assets.loading.cache import digest
 from transform_assets.loading.entries import Entry
 from transform_assets.loading.files import SourceFile
 from transform_assets.loading.parser import Parser
@@ -13,12 +13,10 @@ from transform_assets.templating import blocks
 
 def read_macros(parser: Parser) -> None:
     parser.project.macros = {name: {} for name in parser.project.packages}
-    errors = len(parser.problems.errors)
     generic = (file for file in parser.files.find(["test-paths"], ".sql") if file.path.startswith("generic/"))
     for file in (*parser.files.find(["macro-paths"], ".sql"), *generic):
-        with parser.problems:
+        with parser.reading():
             _read_file(parser, file)
-    parser.lost_a_file |= len(parser.problems.errors) > errors
 
 
 def _read_file(parser: Parser, file: SourceFile) -> None:

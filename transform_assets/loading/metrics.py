@@ -3,13 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
+from transform_assets.artifacts.shapes import Shape
 from transform_assets.graph.config import Config
 from transform_assets.graph.errors import did_you_mean
 from transform_assets.graph.nodes import Kind, Node, Ref
 from transform_assets.loading.entries import Entry, listed
 from transform_assets.loading.naming import Namer
 from transform_assets.loading.parser import Draft, Parser
-from transform_assets.loading.semantic_models import Shape, embedded_name, shaped
+from transform_assets.loading.semantic_models import embedded_name, shaped
 
 _TYPES = ("simple", "ratio", "cumulative", "derived", "conversion")
 

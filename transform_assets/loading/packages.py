@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from transform_assets.graph.errors import ProjectError
-from transform_assets.graph.project import Project
+from transform_assets.graph.project import PROJECT_FILE, Project
 from transform_assets.loading.deps.specs import declared_packages, packages_file
 from transform_assets.loading.entries import read_entry
 
 
 def installed_folders(project: Project) -> list[Path]:
     install_path = project.packages[project.name].config["packages-install-path"]
-    folders = sorted(file.parent for file in (project.root / install_path).glob("*/dbt_project.yml"))
+    folders = sorted(file.parent for file in (project.root / install_path).glob(f"*/{PROJECT_FILE}"))
     folders = [folder for folder in folders if not folder.name.startswith(("__", "."))]
     count = len(declared_packages(project.root))
     locked = read_entry(project.root / "package-lock.yml", "package-lock.yml").children("packages") if count else []

@@ -1,15 +1,19 @@
 """What the passes over one project share."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
 
-from transform_assets.artifacts.manifest import graph_dict, node_dict
+from transform_assets.artifacts.manifest import graph_dict
+from transform_assets.artifacts.shapes import node_dict
+from transform_assets.graph.digests import digest
 from transform_assets.graph.errors import ProjectError
 from transform_assets.graph.nodes import Kind, Node
 from transform_assets.graph.project import LoadWarning, Project
-from transform_assets.loading.cache import ParseCache, digest
+from transform_assets.loading.cache import ParseCache
 from transform_assets.loading.configs import SECTIONS, ConfigTrees, Layer
 from transform_assets.loading.entries import Entry, listed
 from transform_assets.loading.files import Files, SourceFile
@@ -122,6 +126,14 @@ class Parser:
         node.meta = config["meta"]
         node.group = config.get("group")
         node.access = config.get("access") or "protected"
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """For a file that others rest on. Its errors are noted, and end the load before any node is linked."""
+        before = len(self.problems.errors)
+        with self.problems:
+            yield
+        self.lost_a_file |= len(self.problems.errors) > before
 
     def warn(self, name: str, message: str, entry: Entry, *keys: str | int) -> None:
         self.project.warnings.append(LoadWarning(name, str(entry.error(message, *keys))))

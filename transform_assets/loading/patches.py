@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from transform_assets.graph.errors import MAX_NEAR_MISSES, did_you_mean
-from transform_assets.graph.nodes import REFABLE, Kind, Version
+from transform_assets.graph.nodes import ACCESS_LEVELS, REFABLE, Kind, Version
 from transform_assets.loading.code_files import python_default
 from transform_assets.loading.columns import COLUMN_KEYS, model_constraints, read_columns
 from transform_assets.loading.configs import Layer
@@ -173,7 +173,7 @@ def _patch_version(parser: Parser, entry: Entry, version: Entry, latest: Version
         _patch(parser, draft, entry, Layer(values, own.unrendered, entry.blame), columns)
         node.description = version.text("description") or node.description
         if "access" in version.data and "access" not in values:
-            node.access = version.choice("access", ("private", "protected", "public"))
+            node.access = version.choice("access", ACCESS_LEVELS)
         _patch_model(parser, draft, entry, version)
     has_own_tests = version.data.get("tests") or version.data.get("data_tests") is not None
     subject = Subject.of_node(entry, "models", draft.node if draft else None, number)

@@ -5,9 +5,9 @@ from collections.abc import Collection
 from functools import partial
 from typing import Any
 
+from transform_assets.graph.digests import digest
 from transform_assets.graph.errors import did_you_mean
 from transform_assets.graph.project import LoadWarning
-from transform_assets.loading.cache import digest
 from transform_assets.loading.entries import Entry
 from transform_assets.loading.files import SourceFile
 from transform_assets.loading.parser import Parser
@@ -41,11 +41,9 @@ _NEEDS_RENDERING = re.compile(r"\{[{%#]|\d{4}-\d\d?-\d|[|>]\s*[\n#]")  # Jinja, 
 def read_properties(parser: Parser) -> None:
     warn_of_typos(parser, parser.project_files[parser.project.name], _PROJECT_KEYS)
     warn_of_unread(parser)
-    errors = len(parser.problems.errors)
     for file in parser.files.find(SOURCE_PATHS, ".yml", ".yaml"):
-        with parser.problems:
+        with parser.reading():
             _read_file(parser, file)
-    parser.lost_a_file |= len(parser.problems.errors) > errors
 
 
 def _read_file(parser: Parser, file: SourceFile) -> None:

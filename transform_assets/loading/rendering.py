@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from typing import Any
 
+from transform_assets.graph.digests import digest
 from transform_assets.graph.errors import TaError
 from transform_assets.graph.nodes import Node
 from transform_assets.graph.project import LoadWarning
-from transform_assets.loading.cache import digest
 from transform_assets.loading.configs import Layer
 from transform_assets.loading.parser import Draft, Parser
 from transform_assets.loading.unrendered import unrendered_call
 from transform_assets.templating.context import Parsed
 from transform_assets.templating.literal import has_jinja
-from transform_assets.templating.parsing import parse_code, parse_texts
+from transform_assets.templating.parsing import parse_code, parse_text
 
 Result = tuple[Parsed, dict[str, Any]]  # and the `config()` call as written
 
@@ -61,7 +61,7 @@ def parse_snippet(parser: Parser, draft: Draft, text: str, setting: str) -> None
         return
     key = (node.unique_id, node.original_file_path, node.raw_code, node.config, node.relation_name, text)
     try:
-        parsed, _ = _cached(parser, lambda: (parse_texts(parser.templates, node, [text]), {}), *key, _entry_of(draft))
+        parsed, _ = _cached(parser, lambda: (parse_text(parser.templates, node, text), {}), *key, _entry_of(draft))
     except TaError as error:
         written = setting if setting in node.raw_code else setting.replace("-", "_")
         raise draft.blame(written, f"In `{setting}`: {error.message}", error.hint) from None

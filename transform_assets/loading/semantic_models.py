@@ -3,12 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
+from transform_assets.artifacts.shapes import Shape
 from transform_assets.graph.nodes import Kind, Node
 from transform_assets.loading.entries import Entry
 from transform_assets.loading.parser import Parser
 from transform_assets.loading.rendering import parse_snippet
-
-Shape = dict[str, Any]
 
 
 def shaped(entry: Entry, *optional: str, **defaults: Any) -> Shape:
@@ -106,7 +105,7 @@ def _entity(owner: Node, entry: Entry) -> Shape:
 def _measure(owner: Node, entry: Entry) -> Shape:
     measure = _element(owner, entry) | shaped(entry, "agg_time_dimension", "agg_params", "non_additive_dimension")
     if measure["agg_params"]:
-        measure["agg_params"] = aggregation_parameters(entry.child("agg_params"))
+        measure["agg_params"] = _aggregation_parameters(entry.child("agg_params"))
     if measure["non_additive_dimension"]:
         measure["non_additive_dimension"] = shaped(
             entry.child("non_additive_dimension"), "name", "window_choice", window_groupings=[]
@@ -114,7 +113,7 @@ def _measure(owner: Node, entry: Entry) -> Shape:
     return measure | {"agg": entry.require("agg", str).lower(), "create_metric": False}
 
 
-def aggregation_parameters(entry: Entry) -> Shape:
+def _aggregation_parameters(entry: Entry) -> Shape:
     return shaped(entry, "percentile", use_discrete_percentile=False, use_approximate_percentile=False)
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from transform_assets.graph.errors import TemplateError
 from transform_assets.graph.nodes import Macro
+from transform_assets.templating.literal import OPENER
 
 MACRO_BLOCKS = ("macro", "test", "data_test", "materialization")
 
-_OPENER = re.compile(r"\{[{%#]")
 _TAG_NAME = re.compile(r"\{%[-+]?\s*(\w*)\s*(\w*)")
 _END_RAW = re.compile(r"\{%[-+]?\s*endraw\s*[-+]?%\}")
 _STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
@@ -34,7 +34,7 @@ class Block:
 def tags(text: str) -> Iterator[tuple[int, int]]:
     """Where each `{% %}` and `{{ }}` starts and ends, outside comments and raw blocks."""
     position = 0
-    while opener := _OPENER.search(text, position):
+    while opener := OPENER.search(text, position):
         start = opener.start()
         rest = _REST_OF[opener[0]].match(text, opener.end())
         if rest and (name := _TAG_NAME.match(text, start)) and name[1] == "raw":

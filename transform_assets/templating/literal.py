@@ -14,7 +14,7 @@ from typing import Any
 Expression = Callable[[Mapping[str, Any], bool], Any]  # from the names and whether undefined ones are forgiven
 
 _TAG = re.compile(r"\{\{(.*?)\}\}|\{#(?![-+]).*?(?<![-+])#\}", re.DOTALL)
-_OPENER = re.compile(r"\{[{%#]")
+OPENER = re.compile(r"\{[{%#]")
 _DIFFERS_IN_JINJA = re.compile(r"""[\\#\r]|^[-+]|-$|'''|\"\"\"""")
 _CONSTANTS = {"true": True, "false": False, "none": None}
 _MISSING = object()
@@ -25,7 +25,7 @@ class _NotLiteral(Exception):
 
 
 def has_jinja(text: str) -> bool:
-    return "{" in text and _OPENER.search(text) is not None
+    return "{" in text and OPENER.search(text) is not None
 
 
 def literal_parts(source: str) -> list[tuple[int, str | Expression]] | None:

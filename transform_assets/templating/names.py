@@ -212,13 +212,6 @@ def _print(context: "Context") -> Callable[..., str]:
     return print_
 
 
-def _metadata_envs(context: "Context") -> dict[str, str]:
-    prefix = "DBT_ENV_CUSTOM_ENV_"
-    found = {name.removeprefix(prefix): value for name, value in context.project.env.items() if name.startswith(prefix)}
-    _volatile(context)
-    return found
-
-
 MAKERS: dict[str, Maker] = {
     "context": lambda context: context.names,
     "builtins": _Builtins,
@@ -234,7 +227,7 @@ MAKERS: dict[str, Maker] = {
     "invocation_id": lambda context: _volatile(context, context.settings.invocation_id),
     "invocation_args_dict": lambda context: _volatile(context, invocation_args(context.templates)),
     "thread_id": lambda context: _volatile(context, threading.current_thread().name),
-    "dbt_metadata_envs": _metadata_envs,
+    "dbt_metadata_envs": lambda context: _volatile(context, context.project.custom_env),
     "selected_resources": lambda context: sorted(context.run.selected) if context.run else [],
     "log": _log,
     "print": _print,

@@ -1,6 +1,6 @@
 """Renders a node's code without a warehouse, to learn its parents and its config."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from transform_assets.graph.nodes import Node
@@ -11,16 +11,15 @@ from transform_assets.templating.standard import Return
 
 def parse_code(templates: Templates, node: Node) -> Parsed:
     """For SQL nodes and generic tests. Of a test's config calls, it gives those in the test's macro."""
-    return _parse(templates, node, [node.raw_code], Context.render_code)
+    return _parse(templates, node, node.raw_code, Context.render_code)
 
 
-def parse_texts(templates: Templates, node: Node, texts: Iterable[str]) -> Parsed:
-    """For what else a node renders: its hooks, or an exposure's `depends_on` in braces."""
-    sources = list(texts)
-    return _parse(templates, node, sources, lambda context: [context.render(text) for text in sources])
+def parse_text(templates: Templates, node: Node, text: str) -> Parsed:
+    """For what else a node renders: a hook, or an exposure's `depends_on` in braces."""
+    return _parse(templates, node, text, lambda context: context.render(text))
 
 
-def _parse(templates: Templates, node: Node, sources: list[str], render: Callable[[Context], Any]) -> Parsed:
+def _parse(templates: Templates, node: Node, source: str, render: Callable[[Context], Any]) -> Parsed:
     context = Context(templates, node)
     parsed = context.parsed = Parsed()
     try:
@@ -29,16 +28,16 @@ def _parse(templates: Templates, node: Node, sources: list[str], render: Callabl
         pass
     except Exception as error:
         raise context.explain(error) from None
-    if parsed.macros or any("var" in source for source in sources):
-        _note_unread(templates, node, sources, parsed)
+    if parsed.macros or "var" in source:
+        _note_unread(templates, node, source, parsed)
     return parsed
 
 
-def _note_unread(templates: Templates, node: Node, sources: list[str], parsed: Parsed) -> None:
+def _note_unread(templates: Templates, node: Node, source: str, parsed: Parsed) -> None:
     """Vars in branches that only a run takes, such as under is_incremental(), shape the node as well."""
     if node.test and all(unique_id.startswith("macro.dbt.") for unique_id in parsed.macros):
         return
-    mentioned = templates.macros.closure(sources, node.package)
+    mentioned = templates.macros.closure([source], node.package)
     for name in mentioned.vars:
         parsed.vars_read.setdefault(name, templates.vars_for(node.package).get(name))
     for name in mentioned.env_vars:
@@ -60,7 +59,7 @@ def generate_name(templates: Templates, name: str, custom: str | None, node: Nod
 
 def pointer_alias(templates: Templates, node: Node) -> str | None:
     """The name of the view on a model's latest version, if it has one."""
-    if node.version is None or str(node.version) != str(node.latest_version) or node.is_ephemeral:
+    if not node.is_latest_version or node.is_ephemeral:
         return None
     pointer = node.config["latest_version_pointer"]
     default = templates.project.flags.get("latest_version_pointer_enabled_by_default")

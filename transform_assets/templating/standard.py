@@ -5,10 +5,10 @@ import itertools
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping
-from hashlib import md5
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
+from transform_assets.graph.digests import md5_of
 from transform_assets.graph.errors import TemplateError
 from transform_assets.graph.project import DBT_VERSION, Target
 from transform_assets.graph.secrets import SECRET_PREFIX
@@ -100,7 +100,7 @@ FUNCTIONS: dict[str, Any] = {
     "set_strict": lambda value: set(value),
     "zip": _zip,
     "zip_strict": lambda *args: zip(*args, strict=False),
-    "local_md5": lambda value: md5(value.encode(), usedforsecurity=False).hexdigest(),
+    "local_md5": lambda value: md5_of(value),
     "diff_of_two_dicts": diff_of_two_dicts,
     "dbt_version": DBT_VERSION,
     "otel_trace_id": None,

@@ -1,7 +1,6 @@
 """Jinja inside YAML files: profiles, projects, packages and properties."""
 
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 from typing import Any
 
 from transform_assets.graph.errors import TemplateError
@@ -29,10 +28,7 @@ class _Names(dict[str, Any]):
 
 
 class ValueRenderer:
-    """Renders the strings of loaded YAML, and notes what they read.
-
-    `names` adds to the standard ones: `target`, `project_name`, `doc`.
-    """
+    """Renders the strings of loaded YAML. `names` adds to the standard ones: `target`, `project_name`, `doc`."""
 
     def __init__(
         self,
@@ -44,19 +40,14 @@ class ValueRenderer:
         secrets_allowed: bool = False,
         vars_required: bool = True,
     ):
-        self.vars_read: dict[str, Any] = {}
-        self.env_read: dict[str, str | None] = {}
-        self.read_clock = False
 
         def env_var(var: str, default: Any = UNSET) -> Any:
-            value = standard.read_env_var(env, var, default, secrets_allowed=secrets_allowed)
-            self.env_read[var] = env.get(var)
-            return value
+            return standard.read_env_var(env, var, default, secrets_allowed=secrets_allowed)
 
         self._names = _Names(
             standard.FUNCTIONS,
             env_var=env_var,
-            modules=standard.Modules(partial(setattr, self, "read_clock", True)),
+            modules=standard.Modules(on_clock=lambda: None),
             flags=standard.flags_of(settings),
             run_started_at=settings.started_at,
             invocation_id=settings.invocation_id,
@@ -65,28 +56,18 @@ class ValueRenderer:
             print=lambda msg: "",
             **names or {},
         )
-        self._names["var"] = standard.Var(
-            variables,
-            lambda text: render(text, self._names),
-            required=vars_required,
-            on_read=self.vars_read.__setitem__,
-        )
+        self._names["var"] = standard.Var(variables, lambda text: render(text, self._names), required=vars_required)
 
-    def render(self, value: Any, path: str | None = None, skip: Callable[[KeyPath], bool] = lambda keys: False) -> Any:
-        """A copy with every string rendered, but for those below a key path that `skip` accepts.
+    def render(self, value: Any, path: str | None = None) -> Any:
+        """A copy with every string rendered. An error names `path`, and the keys that lead to the string."""
+        return self._render(value, (), path)
 
-        An error names `path`, and carries the key path of the failing string as `keys`.
-        """
-        return self._render(value, (), path, skip)
-
-    def _render(self, value: Any, keys: KeyPath, path: str | None, skip: Callable[[KeyPath], bool]) -> Any:
-        if isinstance(value, str):
-            return self._string(value, keys, path) if has_jinja(value) and not skip(keys) else value
-        if isinstance(value, dict) and not skip(keys):
-            return {key: self._render(item, (*keys, key), path, skip) for key, item in value.items()}
-        if isinstance(value, list) and not skip(keys):
-            return [self._render(item, (*keys, index), path, skip) for index, item in enumerate(value)]
-        return value
+    def _render(self, value: Any, keys: KeyPath, path: str | None) -> Any:
+        if isinstance(value, dict):
+            return {key: self._render(item, (*keys, key), path) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._render(item, (*keys, index), path) for index, item in enumerate(value)]
+        return self._string(value, keys, path) if isinstance(value, str) and has_jinja(value) else value
 
     def _string(self, text: str, keys: KeyPath, path: str | None) -> Any:
         try:
@@ -97,7 +78,6 @@ class ValueRenderer:
             explained = explain(error, path, known_names=self._names.keys)
             if keys:
                 explained.message = f"In `{'.'.join(map(str, keys))}`: {explained.message}"
-            explained.keys = keys  # type: ignore[attr-defined]
             raise explained from None
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Sequence
 
-from transform_assets.graph.errors import ProjectError
+from transform_assets.graph.errors import ProjectError, Warn
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import Kind
 from transform_assets.graph.selection.evaluate import evaluate
-from transform_assets.graph.selection.scope import SELECTORS_FILE, Scope, State, Warn
+from transform_assets.graph.selection.scope import SELECTORS_FILE, Scope, State
 from transform_assets.graph.selection.syntax import EVERYTHING, INDIRECT_MODES, Combination, Spec, parse_expression
 
 __all__ = ["INDIRECT_MODES", "State", "select"]

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from transform_assets.graph.errors import ProjectError, did_you_mean
-from transform_assets.graph.nodes import Kind, Node, Version
+from transform_assets.graph.nodes import ACCESS_LEVELS, Kind, Node, Version
 from transform_assets.graph.results import Status
 from transform_assets.graph.selection.scope import Scope
 
@@ -83,7 +83,7 @@ def group(scope: Scope, value: str) -> set[str]:
 
 
 def access(scope: Scope, value: str) -> set[str]:
-    _require_one_of("access", value, ("private", "protected", "public"))
+    _require_one_of("access", value, ACCESS_LEVELS)
     return scope.where(lambda node: node.kind is Kind.MODEL and node.access == value)
 
 

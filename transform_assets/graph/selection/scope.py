@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Protocol
 
-from transform_assets.graph.errors import ProjectError, did_you_mean
+from transform_assets.graph.errors import ProjectError, Warn, did_you_mean
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import Kind, Node
 from transform_assets.graph.project import Project
@@ -14,8 +14,6 @@ from transform_assets.graph.selection.definitions import DefinitionReader
 from transform_assets.graph.selection.syntax import EVERYTHING, Combination, Spec
 
 SELECTORS_FILE = "selectors.yml"
-
-Warn = Callable[[str, str], None]  # dbt's name for the warning, and its text
 
 
 class State(Protocol):

@@ -2,11 +2,11 @@
 
 import io
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from transform_assets.graph.errors import ProjectError, did_you_mean
+from transform_assets.graph.errors import ProjectError, Warn, did_you_mean
 from transform_assets.graph.project import DBT_VERSION
 from transform_assets.loading.deps.archives import NotFound, download
 from transform_assets.loading.deps.specs import Spec
@@ -23,7 +23,7 @@ class Release(NamedTuple):
 
 
 class Hub:
-    def __init__(self, env: Mapping[str, str], warn: Callable[[str, str], None], *, version_check: bool):
+    def __init__(self, env: Mapping[str, str], warn: Warn, *, version_check: bool):
         self._url = (env.get("DBT_PACKAGE_HUB_URL") or _DEFAULT_URL).rstrip("/")
         self._warn = warn
         self._version_check = version_check

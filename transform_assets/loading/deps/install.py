@@ -2,11 +2,11 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from transform_assets.graph.errors import ProjectError
+from transform_assets.graph.errors import ProjectError, Warn
 from transform_assets.graph.files import write_atomically
 from transform_assets.graph.secrets import Secrets
 from transform_assets.loading.deps import editing, lock
@@ -20,7 +20,7 @@ from transform_assets.loading.project_file import FILE
 def install_packages(
     folders: Folders,
     secrets: Secrets,
-    warn: Callable[[str, str], None],
+    warn: Warn,
     *,
     added: dict[str, Any] | None,
     upgrade: bool,

@@ -11,15 +11,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from transform_assets.graph.errors import ProjectError
+from transform_assets.graph.errors import ProjectError, Warn
+from transform_assets.graph.project import PROJECT_FILE
 from transform_assets.loading.deps import git
 from transform_assets.loading.deps.archives import download, unpack
 from transform_assets.loading.deps.hub import Hub
 from transform_assets.loading.deps.specs import Spec, checked_entries, declared_packages, packages_file, read_spec
 from transform_assets.loading.yaml_files import read_yaml
 from transform_assets.templating.values import ValueRenderer
-
-_PROJECT_FILE = "dbt_project.yml"
 
 
 @dataclass(kw_only=True)
@@ -35,7 +34,7 @@ class Pinned:
 class Resolver:
     """Downloads go into `scratch`."""
 
-    def __init__(self, root: Path, scratch: Path, renderer: ValueRenderer, hub: Hub, warn: Callable[[str, str], None]):
+    def __init__(self, root: Path, scratch: Path, renderer: ValueRenderer, hub: Hub, warn: Warn):
         self._root = root
         self._scratch = scratch
         self._renderer = renderer
@@ -120,13 +119,13 @@ class Resolver:
     def _local_folder(self, spec: Spec) -> Path:
         """dbt starts from the root project even in a package's own list, so that place is tried first."""
         places = [(start / _portable(spec.location)).resolve() for start in (self._root, spec.folder) if start]
-        return next((place for place in places if (place / _PROJECT_FILE).is_file()), places[0])
+        return next((place for place in places if (place / PROJECT_FILE).is_file()), places[0])
 
     def _found_in(self, folder: Path, spec: Spec, version: str, pin: dict[str, Any]) -> Pinned:
-        if not (folder / _PROJECT_FILE).is_file():
+        if not (folder / PROJECT_FILE).is_file():
             hint = "Set `subdirectory` to its folder." if "revision" in pin else "Point it at a dbt project."
-            raise ProjectError(f"There is no {_PROJECT_FILE} in it.", hint=hint)
-        name = str(self._renderer.render(read_yaml(folder / _PROJECT_FILE, _PROJECT_FILE).get("name", "")))
+            raise ProjectError(f"There is no {PROJECT_FILE} in it.", hint=hint)
+        name = str(self._renderer.render(read_yaml(folder / PROJECT_FILE, PROJECT_FILE).get("name", "")))
         start = folder if spec.kind == "local" else None
         return Pinned(
             spec=spec,
@@ -146,9 +145,9 @@ class Resolver:
         with tempfile.TemporaryFile(dir=self._scratch) as file:
             download(url, file)
             unpack(file, folder)
-        projects = [*folder.glob(_PROJECT_FILE)] or [*folder.glob(f"*/{_PROJECT_FILE}")]
+        projects = [*folder.glob(PROJECT_FILE)] or [*folder.glob(f"*/{PROJECT_FILE}")]
         if len(projects) != 1:
-            raise ProjectError(f"The archive must hold one folder with a {_PROJECT_FILE}.")
+            raise ProjectError(f"The archive must hold one folder with a {PROJECT_FILE}.")
         return projects[0].parent
 
 

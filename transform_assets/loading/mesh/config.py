@@ -6,10 +6,9 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from transform_assets.graph.errors import did_you_mean
-from transform_assets.graph.project import LoadWarning, Package, Project
-from transform_assets.loading.entries import Entry
-from transform_assets.loading.files import SourceFile, read_text
-from transform_assets.loading.yaml_files import parse_yaml, top_mapping
+from transform_assets.graph.project import SETTINGS_FILE, LoadWarning, Project
+from transform_assets.loading.entries import Entry, entry_of, read_entry
+from transform_assets.loading.files import read_text
 
 LOOM_CONFIG = "dbt_loom.config.yml"
 
@@ -69,36 +68,23 @@ def references(project: Project, *, from_environment: bool = True) -> list[Refer
         return []
     project.uses_loom = True
     text = re.sub(r"\$(\w+)|\$\{([^}]+)\}", lambda m: project.env.get(m[1] or m[2], ""), read_text(base / name, name))
-    top = _top_entry(base, name, text)
+    top = entry_of(text, base / name, name)
     _check_keys(project, top, ("manifests", "enable_telemetry"))
     return [_reference(project, entry, base) for entry in top.children("manifests")]
 
 
 def dependencies(project: Project) -> list[Entry]:
     """The entries under `projects` in dependencies.yml."""
-    top = _read(project.root, "dependencies.yml")
-    return top.children("projects") if top else []
+    return read_entry(project.root / "dependencies.yml", "dependencies.yml").children("projects")
 
 
 def asset_key_prefix(root: Path) -> tuple[str, ...]:
     """What the project in this folder puts before its asset keys."""
-    top = _read(root, "transform_assets.yml")
-    if top is None:
-        return ()
+    top = read_entry(root / SETTINGS_FILE, SETTINGS_FILE)
     prefix = tuple(part for text in top.texts("asset_key_prefix") for part in text.split("/") if part)
     if not all(re.fullmatch(r"[\w.-]+", part, re.ASCII) for part in prefix):
         raise top.error("`asset_key_prefix` may hold only letters, digits, `_`, `.` and `-`.", "asset_key_prefix")
     return prefix
-
-
-def _read(root: Path, name: str) -> Entry | None:
-    return _top_entry(root, name, read_text(root / name, name)) if (root / name).exists() else None
-
-
-def _top_entry(folder: Path, name: str, text: str) -> Entry:
-    data = top_mapping(parse_yaml(text, name), name)
-    file = SourceFile(Package(name="", root=folder, config={}), name, name, name, Path(name).stem, ".yml")
-    return Entry(file, text, (), data, data)
 
 
 def _reference(project: Project, entry: Entry, base: Path) -> Reference:

@@ -153,8 +153,8 @@ class _Mesh:
     def _exports_of(self, project: Project) -> Exports:
         if project not in self._exports:
             if self._is_loaded(project):
-                own = [n for n in project.nodes.values() if n.project == project.name and not n.imported]
-                exports = Exports(project.name, [n for n in own if n.kind in REFABLE], groups=project.groups)
+                own = [node for node in project.nodes.values() if project.owns(node) and node.kind in REFABLE]
+                exports = Exports(project.name, own, groups=project.groups)
             else:
                 exports = project_exports(project)
             self._exports[project] = exports

@@ -35,7 +35,7 @@ class Exports:
 
 def project_exports(project: Project) -> Exports:
     """A project's own nodes, as its manifest would give them."""
-    own = [node for node in project.nodes.values() if node.project == project.name and not node.imported]
+    own = list(filter(project.owns, project.nodes.values()))
     tests = _tests_by_parent((node.name, node.depends_on) for node in own if node.kind is Kind.TEST)
     sources = {node.unique_id: node for node in own if node.kind is Kind.SOURCE}
     nodes = [_imported(node, sources, tests) for node in own if node.kind in REFABLE]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from transform_assets.graph.errors import ProjectError
-from transform_assets.graph.project import Project
+from transform_assets.graph.project import PROJECT_FILE, Project
 from transform_assets.graph.settings import Settings
 from transform_assets.loading.entries import listed
 from transform_assets.loading.mesh.config import Reference, references
@@ -14,7 +14,6 @@ from transform_assets.loading.yaml_files import read_yaml
 
 Parse = Callable[[Path, Settings], Project]
 
-PROJECT_FILE = "dbt_project.yml"
 _NODE_FOLDERS = {"model-paths": "models", "seed-paths": "seeds", "snapshot-paths": "snapshots", "macro-paths": "macros"}
 
 

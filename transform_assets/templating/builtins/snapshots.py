@@ -13,14 +13,12 @@ from transform_assets.warehouse.relation import Relation, literal, quote
 
 Strategy = Mapping[str, Any]  # unique_key, updated_at, row_changed and scd_id as SQL, and hard_deletes
 
-_META_COLUMNS = ("dbt_valid_to", "dbt_valid_from", "dbt_scd_id", "dbt_updated_at", "dbt_is_deleted")
 _WITHOUT_EQUALITY = ("json", "xml", "point")  # of PostgreSQL's types
 
 
 @macro()
 def get_snapshot_table_column_names(context: Context) -> dict[str, str]:
-    renamed = context.config.get("snapshot_meta_column_names") or {}
-    return {name: renamed.get(name) or name for name in _META_COLUMNS}
+    return context.config.snapshot_columns
 
 
 @dispatched()
