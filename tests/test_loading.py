@@ -219,6 +219,14 @@ def test_a_config_key_that_is_nearly_a_known_one_warns(duck):
     assert "cluster_by" not in output
 
 
+def test_a_dagster_setting_that_does_nothing_warns(duck):
+    meta = {"dagster": {"partition": {}, "freshness_check": {}, "my_own": 1}}
+    output = duck.write({"models/m.sql": f"{{{{ config(meta={meta}) }}}} select 1"}).ta("parse").output
+    assert "`meta.dagster.partition` means nothing. Did you mean 'partitions'?" in output
+    assert "`meta.dagster.freshness_check` is not supported" in output
+    assert "my_own" not in output
+
+
 def test_a_microbatch_models_errors_name_its_own_settings(duck):
     config = "materialized='incremental', incremental_strategy='microbatch', event_time='ts', begin='2024-01-01'"
     duck.write({"models/m.sql": f"{{{{ config({config}, batch_size='week') }}}} select 1"})

@@ -2,20 +2,15 @@
 
 from datetime import datetime
 
-from transform_assets.graph.errors import TaError, did_you_mean
+from transform_assets.graph.errors import TaError
 from transform_assets.graph.nodes import REFABLE, Kind, Node
 from transform_assets.graph.partitions import partitioning_of
-from transform_assets.graph.project import LoadWarning
-from transform_assets.loading.configs import DEFAULTS
+from transform_assets.loading.idle_settings import warn_of_idle_settings
 from transform_assets.loading.parser import Draft, Parser
 from transform_assets.loading.primary_keys import declared_keys
 from transform_assets.templating.parsing import pointer_alias
 
 _SCHEMA_CHANGES = ("append_new_columns", "fail")
-_OPTIONAL = (
-    *("merge_update_columns", "merge_exclude_columns", "incremental_predicates", "sql_header", "indexes"),
-    *("hard_deletes", "invalidate_hard_deletes"),
-)
 _RENAME = "Rename one of them, or disable it."
 
 
@@ -28,24 +23,10 @@ def check_nodes(parser: Parser) -> None:
                     raise draft.blame("name", f"The name '{node.name}' has a space in it.", "Use underscores.")
                 if check := _CHECKS.get(node.kind):
                     check(draft)
-    _warn_of_config_typos(parser)
+    warn_of_idle_settings(parser)
     for entry in parser.trees.unused():
         message = f"Nothing matches `{'.'.join(map(str, entry.keys))}`, so its settings have no effect."
         parser.warn("UnusedResourceConfigPath", message, entry)
-
-
-def _warn_of_config_typos(parser: Parser) -> None:
-    """Keys of the user's own are allowed, but `unique_keys` would silently double rows."""
-    seen: set[str] = set()
-    for draft in parser.drafts:
-        node, defaults = draft.node, DEFAULTS[draft.node.kind]
-        own = node.config.keys() - defaults.keys() - seen if node.package == node.project else ()
-        for key in sorted(own):
-            seen.add(key)
-            unset = [name for name in (*defaults, *_OPTIONAL) if node.config.get(name) == defaults.get(name)]
-            if key not in _OPTIONAL and (hint := did_you_mean(key, unset, likeness=0.85)):
-                problem = draft.blame(key, f"The config `{key}` means nothing. {hint}")
-                parser.project.warnings.append(LoadWarning("CustomKeyInConfigDeprecation", str(problem)))
 
 
 def _check_model(draft: Draft) -> None:
