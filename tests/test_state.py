@@ -171,3 +171,12 @@ def test_defer_reads_unbuilt_parents_from_production(project):
     assert origin("-s child") == "dev"
     assert origin("-s child --favor-state") == "prod"
     assert "--state" in project.ta("run --defer", exit=2).output
+
+
+def test_a_seed_too_large_for_a_checksum_never_passes_for_unchanged_in_silence(duck):
+    rows = "id\n" + "1234567\n" * 2**17
+    duck.write({"seeds/codes.csv": rows}).ta("parse --target-path before")
+    duck.write({"seeds/codes.csv": rows + "8\n"})
+    assert "a change to it goes unseen" in duck.ta("ls --state before -s state:modified").output
+    duck.write({"seeds/codes.csv": "id\n1\n"})
+    assert chosen(duck, "state:modified") == ["codes"]

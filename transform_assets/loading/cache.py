@@ -99,6 +99,8 @@ def _code_version() -> bytes:
     """Changes with the code that made the results, in a release or in a checkout."""
     top = Path(__file__).parent.parent
     files = sorted(
-        file for part in ("graph", "loading", "templating", "warehouse") for file in (top / part).rglob("*.py")
+        file
+        for part in ("artifacts", "graph", "loading", "templating", "warehouse")
+        for file in (top / part).rglob("*.py")
     )
     return digest(*((file.name, (stat := file.stat()).st_size, stat.st_mtime_ns) for file in files))
