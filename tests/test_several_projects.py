@@ -298,3 +298,13 @@ def test_a_consumer_without_a_manifest_is_listed_but_stays_out_of_graph(two):
     assert "support.tickets" in listed(two, "-s orders_v2+", folder="sales")
     probe = """compile --inline "{{ graph.nodes.values() | map(attribute='package_name') | unique | list }}" """
     assert "['sales']" in two.ta(probe, folder="sales").output
+
+
+@pytest.mark.parametrize(("paths", "clash"), [(("w.duckdb", "../a/w.duckdb"), True), (("w.duckdb", "w.duckdb"), False)])
+def test_two_projects_share_a_table_when_their_paths_lead_to_one_file(duck, paths, clash):
+    outputs = {name: {"type": "duckdb", "path": path} for name, path in zip("ab", paths, strict=True)}
+    duck.write({"profiles.yml": json.dumps({name: {"outputs": {"default": each}} for name, each in outputs.items()})})
+    for name in outputs:
+        duck.write({f"{name}/dbt_project.yml": f"name: {name}\nprofile: {name}", f"{name}/models/m.sql": "select 1"})
+    outcome = duck.ta("ls --project-dir a --project-dir b", exit=2 if clash else 0)
+    assert ("would both build" in outcome.output) is clash

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from transform_assets.graph.errors import ProjectError
 from transform_assets.graph.nodes import REFABLE, Kind, Node
 from transform_assets.graph.project import Project
+from transform_assets.warehouse.duckdb.profile import local_file
 
 
 def separate_package_nodes(projects: Sequence[Project]) -> None:
@@ -33,7 +34,9 @@ def check_relations(projects: Sequence[Project]) -> None:
     """Two projects that build one table would overwrite each other's rows."""
     builders: dict[tuple[str, ...], Node] = {}
     for project in projects:
-        place = tuple(str(project.target.options.get(key)) for key in ("path", "host", "port"))
+        options = project.target.options
+        file = local_file(str(options["path"]), project.working_dir) if "path" in options else None
+        place = (str(file.resolve()),) if file else tuple(str(options.get(key)) for key in ("path", "host", "port"))
         for node in project.nodes.values():
             if node.kind in REFABLE and node.relation_name and not node.is_ephemeral:
                 other = builders.setdefault((*place, node.relation_name.lower()), node)
