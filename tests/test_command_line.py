@@ -50,6 +50,9 @@ def test_the_projects_flags_hold_unless_the_command_says_otherwise(duck):
     duck.write({"dbt_project.yml": "name: shop\nprofile: shop\nflags: {warn_error: true}", **CHAIN})
     duck.ta("ls -s absent", exit=2)
     duck.ta("ls -s absent --no-warn-error")
+    duck.write({"models/wary.sql": "{{ exceptions.warn('Mind the gap.') }} select 1"}).ta("ls", exit=2)
+    duck.ta("ls --no-warn-error")
+    duck.write({".env": "DBT_WARN_ERROR=false"}).ta("ls")
 
 
 @pytest.mark.parametrize(

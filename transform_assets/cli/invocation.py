@@ -33,6 +33,7 @@ _SETTINGS = (
     *("full_refresh", "empty", "event_time_start", "event_time_end", "store_failures", "fail_fast", "introspect"),
     *("warn_error", "warn_error_options", "state", "defer_state", "defer", "favor_state"),
 )
+_BY_HAND = (ParameterSource.COMMANDLINE, ParameterSource.ENVIRONMENT)
 
 
 class Invocation:
@@ -65,6 +66,7 @@ class Invocation:
             command=self.name,
             invocation_id=self.console.invocation_id,
             arguments=self._arguments(),
+            overruling=frozenset(name for name in flags if self.context.get_parameter_source(name) in _BY_HAND),
             working_dir=Path.cwd() if len(self.project_dirs) == 1 else None,
             profiles_dir=flags["profiles_dir"] and flags["profiles_dir"].resolve(),
             use_cache=flags["partial_parse"],
@@ -210,6 +212,7 @@ def _all_flags(context: click.Context, env: Mapping[str, str]) -> dict[str, Any]
         if text := next(filter(None, map(env.get, parameter.envvar or ())), None):
             value = parameter.type.split_envvar_value(text) if parameter.multiple else text
             flags[name] = unset.pop(name).type_cast_value(context, value)
+            context.set_parameter_source(name, ParameterSource.ENVIRONMENT)
     for name, value in _project_flags(flags).items():
         if name in unset and name in options.PROJECT_FLAGS and value is not None:
             try:

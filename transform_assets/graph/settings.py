@@ -15,6 +15,7 @@ class Settings:
     invocation_id: str = field(default_factory=lambda: str(uuid4()))
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     arguments: Mapping[str, Any] = field(default_factory=dict)  # as given: invocation_args_dict, run_results' args
+    overruling: frozenset[str] = frozenset()  # the flags set by hand, over those in dbt_project.yml
 
     working_dir: Path | None = None  # where relative paths start; None means each project's own folder
     profiles_dir: Path | None = None

@@ -192,6 +192,7 @@ def _check_version(entry: Entry, settings: Settings) -> None:
 
 def _under_flags(settings: Settings, flags: Entry) -> Settings:
     """The project's `flags` fill in what the invocation leaves open."""
+    flags = replace(flags, data={name: value for name, value in flags.data.items() if name not in settings.overruling})
     changes: dict[str, Any] = {name: True for name in ("warn_error", "fail_fast") if flags.get(name, bool)}
     if (options := flags.child("warn_error_options")).data and not settings.warn_error_options:
         changes["warn_error_options"] = {
