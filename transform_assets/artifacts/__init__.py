@@ -8,7 +8,13 @@ from transform_assets.artifacts.results import write_run_results
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.results import NodeResult
 
-__all__ = ["write_manifest", "write_run"]
+__all__ = ["write_manifest", "write_manifests", "write_run"]
+
+
+def write_manifests(graph: Graph) -> None:
+    for project in graph.projects.values():
+        if project.settings.write_json:
+            write_manifest(project)
 
 
 def write_run(graph: Graph, results: Sequence[NodeResult]) -> None:

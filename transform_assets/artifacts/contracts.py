@@ -10,7 +10,7 @@ from transform_assets.graph.errors import ProjectError, ProjectErrors, TaError, 
 
 class Terms(NamedTuple):
     types: dict[str, str]  # by column
-    constraints: frozenset[str]  # those that the warehouse enforces, in words
+    constraints: frozenset[str]  # in words; only a table has any
 
 
 def terms_of(shape: Shape) -> Terms | None:

@@ -13,8 +13,6 @@ from transform_assets.graph.project import Project
 from transform_assets.graph.results import NodeResult
 from transform_assets.templating.macros import MacroTable
 
-__all__ = ["graph_dict", "node_dict", "write_manifest"]
-
 FILE = "manifest.json"
 
 # dbt's schema has room for facts of our own only among the texts of metadata.env.

@@ -1,7 +1,7 @@
 """run_results.json (v6) and sources.json (v3)."""
 
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -59,13 +59,13 @@ def _freshness_dict(result: NodeResult) -> dict[str, Any]:
 
 
 def _outcome(result: NodeResult) -> dict[str, Any]:
-    start, end = timestamp(result.started_at), timestamp(result.started_at + timedelta(seconds=result.seconds))
-    # Compiling is not timed apart, but readers look for both of dbt's steps.
-    steps = (("compile", start), ("execute", end)) if result.status is not Status.SKIPPED else ()
+    start = timestamp(result.started_at)
     return {
         "unique_id": result.node.unique_id,
         "status": result.status.value,
-        "timing": [{"name": name, "started_at": start, "completed_at": completed} for name, completed in steps],
+        "timing": [
+            {"name": name, "started_at": start, "completed_at": timestamp(end)} for name, end in result.timing.items()
+        ],
         "thread_id": result.thread,
         "execution_time": result.seconds,
         "adapter_response": result.adapter_response,

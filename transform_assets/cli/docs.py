@@ -2,7 +2,7 @@
 
 import click
 
-from transform_assets.artifacts import write_manifest, write_run
+from transform_assets.artifacts import write_manifests, write_run
 from transform_assets.cli import options
 from transform_assets.cli.compiling import COMPILABLE, compile_nodes
 from transform_assets.cli.dev import ADDRESS, serve_ui
@@ -31,9 +31,8 @@ def generate(call: Invocation) -> int:
         if any(result.status.failed for result in results):
             report_failures(call.console, graph, results)
             return 2
-    elif call.settings.write_json:
-        for project in graph.projects.values():
-            write_manifest(project)
+    else:
+        write_manifests(graph)
     _write_catalogs(call, graph)
     return 0
 

@@ -8,7 +8,7 @@ import click
 
 from transform_assets.cli.invocation import Invocation, command
 from transform_assets.graph.errors import ProjectError
-from transform_assets.loading.project_file import FILE as PROJECT_FILE
+from transform_assets.graph.project import PROJECT_FILE
 
 _FILES = {
     PROJECT_FILE: """\

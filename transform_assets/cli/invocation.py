@@ -18,13 +18,12 @@ from transform_assets.cli.console import Console
 from transform_assets.graph.errors import ProjectError, TaError
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import Kind, Node
-from transform_assets.graph.project import Project
-from transform_assets.graph.secrets import SECRET_PREFIX, Secrets
+from transform_assets.graph.project import PROJECT_FILE, Project
+from transform_assets.graph.secrets import Secrets
 from transform_assets.graph.selection import select
 from transform_assets.graph.settings import Settings
 from transform_assets.loading import load, load_config
-from transform_assets.loading.project_file import FILE as PROJECT_FILE
-from transform_assets.loading.project_file import environment
+from transform_assets.loading.environment import environment
 from transform_assets.loading.yaml_files import read_yaml
 
 # The flags that are fields of Settings under the same name.
@@ -170,7 +169,7 @@ def command(
 def _perform(name: str, action: Callable[[Invocation], int | None], context: click.Context) -> int:
     try:
         env = environment(Path.cwd())
-        secrets = Secrets(value for key, value in env.items() if key.startswith(SECRET_PREFIX))
+        secrets = Secrets.of_environment(env)
         flags = _all_flags(context, env)
         console = Console(flags, secrets)
     except (OSError, TaError) as error:

@@ -8,14 +8,14 @@ from typing import Any
 import click
 import orjson
 
-from transform_assets.artifacts import write_manifest
+from transform_assets.artifacts import write_manifests
 from transform_assets.artifacts.documents import encode_masked
-from transform_assets.artifacts.manifest import SECTIONS, node_dict
+from transform_assets.artifacts.manifest import SECTIONS
+from transform_assets.artifacts.shapes import node_dict
 from transform_assets.cli import options
 from transform_assets.cli.invocation import Invocation, command
 from transform_assets.cli.progress import counted_kinds
 from transform_assets.graph.errors import ProjectError
-from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import BUILDABLE, Kind, Node
 from transform_assets.graph.project import Project
 from transform_assets.loading.automation import read_automation
@@ -35,7 +35,7 @@ def parse(call: Invocation) -> None:
         from transform_assets.orchestration.definitions import check_definitions
 
         check_definitions(graph, partial(call.console.message, "warning"))
-    _write_manifests(call, graph)
+    write_manifests(graph)
     call.console.message("info", f"Found {counted_kinds(graph.nodes.values())}.")
 
 
@@ -60,7 +60,7 @@ def ls(call: Invocation) -> None:
     graph = call.load()
     kinds = {Kind.MODEL} if flags["models"] else call.kinds(_LISTED - {Kind.ANALYSIS}, _LISTED)
     nodes = [graph.nodes[key] for key in sorted(call.select(graph, kinds))]
-    _write_manifests(call, graph)
+    write_manifests(graph)
     if not nodes:
         call.warn("NoNodesSelected", "No nodes are selected.")
     elif flags["output"] == "json":
@@ -70,16 +70,8 @@ def ls(call: Invocation) -> None:
         call.console.output(*map(spell, nodes))
 
 
-def _write_manifests(call: Invocation, graph: Graph) -> None:
-    if call.settings.write_json:
-        for project in graph.projects.values():
-            write_manifest(project)
-
-
 def _name(node: Node) -> str:
-    if node.source:
-        return f"{node.source.source_name}.{node.name}"
-    return f"{node.name}.v{node.version}" if node.kind is Kind.MODEL and node.version is not None else node.name
+    return f"{node.name}.v{node.version}" if node.kind is Kind.MODEL and node.version is not None else node.full_name
 
 
 def _selector(node: Node) -> str:

@@ -12,7 +12,7 @@ from transform_assets.cli import options
 from transform_assets.graph.collector import seldom_collected
 from transform_assets.graph.errors import did_you_mean
 from transform_assets.graph.project import DBT_VERSION
-from transform_assets.graph.secrets import SECRET_PREFIX, Secrets
+from transform_assets.graph.secrets import Secrets
 
 # Each command's module and name there. A module is imported only when its command is wanted.
 _COMMANDS = {
@@ -110,7 +110,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with seldom_collected():
             return program.main(words, None if argv is None else "ta", standalone_mode=False, obj=words) or 0
     except click.ClickException as error:
-        secrets = Secrets(value for name, value in os.environ.items() if name.startswith(SECRET_PREFIX))
+        secrets = Secrets.of_environment(os.environ)
         label = "Error: " if words else ""  # without any word, the message is the help
         click.echo(secrets.mask(label + error.format_message()), err=True)
     except click.Abort:

@@ -14,7 +14,7 @@ from transform_assets.cli.invocation import Invocation, command
 from transform_assets.graph.errors import ProjectError
 from transform_assets.graph.results import Status
 from transform_assets.graph.secrets import MASK
-from transform_assets.loading.deps.folders import Folders
+from transform_assets.loading.folders import Folders
 
 _BUILDING = (building.build, building.run, building.test, building.seed, building.snapshot, building.clone)
 _COMMANDS = {each.name: each for each in (*_BUILDING, compiling.compile_, operations.run_operation)}

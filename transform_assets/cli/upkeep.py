@@ -8,8 +8,8 @@ import click
 from transform_assets.cli import options
 from transform_assets.cli.invocation import Invocation, command
 from transform_assets.graph.errors import ProjectError
-from transform_assets.loading.deps.folders import Folders
-from transform_assets.loading.project_file import FILE
+from transform_assets.graph.project import PROJECT_FILE
+from transform_assets.loading.folders import Folders
 
 
 @command(
@@ -68,5 +68,5 @@ def _deletable(folders: Folders, target: str) -> Path:
     else:
         return path
     raise ProjectError(
-        f"'{target}' {problem}, so nothing was deleted.", path=FILE, hint="Take it out of clean-targets."
+        f"'{target}' {problem}, so nothing was deleted.", path=PROJECT_FILE, hint="Take it out of clean-targets."
     )

@@ -1,7 +1,6 @@
 """on-run-start and on-run-end."""
 
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
 from typing import Any
 
 from transform_assets.graph.nodes import Kind
@@ -32,8 +31,6 @@ def _record(templates: Templates, result: NodeResult) -> Record:
     node = node_record(templates, result.node)
     if result.compiled_code is not None:
         node.update(compiled=True, compiled_code=result.compiled_code)
-    started, ended = result.started_at, result.started_at + timedelta(seconds=result.seconds)
-    phases = () if result.status is Status.SKIPPED else (("compile", started), ("execute", ended))
     return Record(
         node=node,
         status=result.status,
@@ -42,5 +39,7 @@ def _record(templates: Templates, result: NodeResult) -> Record:
         execution_time=result.seconds,
         thread_id=result.thread,
         adapter_response=dict(result.adapter_response),
-        timing=[Record(name=name, started_at=started, completed_at=end) for name, end in phases],
+        timing=[
+            Record(name=name, started_at=result.started_at, completed_at=end) for name, end in result.timing.items()
+        ],
     )

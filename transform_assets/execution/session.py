@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, Self
 
-from transform_assets.artifacts.manifest import graph_dict, node_dict
+from transform_assets.artifacts.manifest import graph_dict
+from transform_assets.artifacts.shapes import node_dict
 from transform_assets.artifacts.state import deferred_relations
 from transform_assets.execution import data_tests, freshness, materializations, operations, run_hooks, unit_tests
 from transform_assets.execution.shared_scans import pass_together
@@ -65,7 +66,7 @@ class Session:
 
         def work(context: Context, result: NodeResult) -> None:
             for node in selected:
-                if node.project == self.project.name and not node.imported:
+                if self.project.owns(node):
                     self._ensure_schema(context.derive(node))
             run_hooks.run(context, result, {})
 
@@ -150,7 +151,6 @@ class Session:
         return {column.name: column.exact_type for column in found}
 
     def cancel(self) -> None:
-        self._run.cancelled = True
         self.warehouse.cancel()
 
     def close(self) -> None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from transform_assets.graph.config import Config
 from transform_assets.templating.context import Context
-from transform_assets.templating.parsing import pointer_alias
+from transform_assets.templating.naming import pointer_alias
 
 # It has the model's grants, but nothing that belongs to building the model itself.
 _LEFT_OUT = ("pre-hook", "post-hook", "persist_docs", "sql_header", "contract")

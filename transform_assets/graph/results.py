@@ -1,7 +1,7 @@
 """What running a node gives: plain records that become Dagster events, console lines and run_results.json."""
 
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from typing import Any, Literal
 
@@ -65,13 +65,19 @@ class NodeResult:
     adapter_response: dict[str, Any] = field(default_factory=dict)
     compiled_code: str | None = None
     failed_sql: str | None = None
-    columns: dict[str, str] | None = None  # name -> type, where they came free
     batches: list[Batch] = field(default_factory=list)
     replaced: bool = False  # the table was built anew, so slices that it held before are gone
     freshness: Freshness | None = None
     thread: str = "main"
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     seconds: float = 0.0
+
+    @property
+    def timing(self) -> dict[str, datetime]:
+        """When each of dbt's two steps ended. Compiling is not timed apart, but readers look for both."""
+        if self.status is Status.SKIPPED:
+            return {}
+        return {"compile": self.started_at, "execute": self.started_at + timedelta(seconds=self.seconds)}
 
 
 class Listener:

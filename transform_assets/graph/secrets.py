@@ -1,7 +1,8 @@
 """Values that must reach no console, log, event, cache or artifact."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Self
 from urllib.parse import quote
 
 SECRET_PREFIX = "DBT_ENV_SECRET"
@@ -19,6 +20,10 @@ class Secrets:
         self._values: list[str] = []
         for value in values:
             self.add(value)
+
+    @classmethod
+    def of_environment(cls, env: Mapping[str, str]) -> Self:
+        return cls(value for name, value in env.items() if name.startswith(SECRET_PREFIX))
 
     def add(self, value: str) -> None:
         if value.strip() and value not in self._values:

@@ -1,17 +1,15 @@
-"""What must hold of a project's finished nodes, each alone and all together."""
+"""What must hold of each finished node."""
 
 from datetime import datetime
 
 from transform_assets.graph.errors import TaError
-from transform_assets.graph.nodes import REFABLE, Kind, Node
+from transform_assets.graph.nodes import REFABLE, Kind
 from transform_assets.graph.partitions import partitioning_of
 from transform_assets.loading.idle_settings import warn_of_idle_settings
 from transform_assets.loading.parser import Draft, Parser
 from transform_assets.loading.primary_keys import declared_keys
-from transform_assets.templating.parsing import pointer_alias
 
 _SCHEMA_CHANGES = ("append_new_columns", "fail")
-_RENAME = "Rename one of them, or disable it."
 
 
 def check_nodes(parser: Parser) -> None:
@@ -92,51 +90,3 @@ def _check_materialized(draft: Draft) -> None:
 _CHECKS = {Kind.MODEL: _check_model, Kind.SNAPSHOT: _check_snapshot, Kind.SEED: _check_materialized}
 _NO_SPACES = REFABLE | {Kind.TEST, Kind.ANALYSIS}
 _NO_SPACES_FLAG = "require_resource_names_without_spaces"
-
-
-def register_nodes(parser: Parser) -> None:
-    """Put each node into the project, unless another has its id, its name or its relation."""
-    project = parser.project
-    ids: dict[str, Draft] = {}
-    names: dict[tuple[str, str], Draft] = {}
-    relations: dict[str, Draft] = {}
-    for draft in parser.drafts:
-        node = draft.node
-        if not node.config.enabled:
-            project.disabled.append(node)
-            continue
-        with parser.problems:
-            if (other := ids.setdefault(node.unique_id, draft)) is not draft:
-                raise draft.blame("", f"The {node.kind} '{node.name}' is also defined {_place(other)}.", _RENAME)
-            project.nodes[node.unique_id] = node
-            if node.kind in REFABLE:
-                other = names.setdefault((node.package, node.name), draft)
-                if other is not draft and (node.version is None or other.node.version is None):
-                    message = f"The {node.kind} '{node.name}' has the name of the {other.node.kind} {_place(other)}."
-                    is_allowed = node.version is None and other.node.version is None
-                    if not is_allowed or project.flags["require_unique_project_resource_names"]:
-                        raise draft.blame("", message, _RENAME)
-            written = _relations(parser, node)
-            if len(written) > len({key for _, key in written}):
-                message = f"The latest version of '{node.name}' is built as {written[0][0]}, like its pointer."
-                raise draft.blame("alias", message, "Remove the alias, or turn `latest_version_pointer` off.")
-            for name, key in written:
-                if (other := relations.setdefault(key, draft)) is not draft:
-                    twin = f"'{other.node.name}' {_place(other)}"
-                    message = f"The {node.kind} '{node.name}' would be built as {name}, like {twin}."
-                    raise draft.blame("alias", message, "Give one of them another name, `alias` or `schema`.")
-
-
-def _place(draft: Draft) -> str:
-    error = draft.blame("", "")
-    return f"at {error.path}:{error.line}"
-
-
-def _relations(parser: Parser, node: Node) -> list[tuple[str, str]]:
-    """What a node writes to: each relation's name, and that name as the warehouse compares it."""
-    if node.relation_name is None or node.kind in (Kind.SOURCE, Kind.FUNCTION):
-        return []
-    aliases = filter(None, (node.alias, pointer_alias(parser.templates, node)))
-    folds = parser.templates.warehouse_class.dialect.ignores_case or not all(node.quoting)
-    names = [f"{node.database}.{node.schema}.{alias}" for alias in aliases]
-    return [(name, name.lower() if folds else name) for name in names]

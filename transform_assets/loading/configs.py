@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from transform_assets.graph.config import Config
+from transform_assets.graph.config import SNAPSHOT_COLUMNS, Config
 from transform_assets.graph.errors import TaError
 from transform_assets.graph.nodes import Kind
 from transform_assets.loading.config_values import ValueProblem, checked, checked_extra
@@ -44,7 +44,6 @@ _NODE: dict[str, Any] = _COMMON | {
     "concurrent_batches": None,
 }
 _SEMANTIC: dict[str, Any] = {"enabled": True, "group": None, "meta": {}}
-_SNAPSHOT_COLUMNS = ("dbt_valid_to", "dbt_valid_from", "dbt_scd_id", "dbt_updated_at", "dbt_is_deleted")
 
 DEFAULTS: dict[Kind, dict[str, Any]] = {
     Kind.ANALYSIS: _NODE,
@@ -56,7 +55,7 @@ DEFAULTS: dict[Kind, dict[str, Any]] = {
     Kind.SNAPSHOT: _NODE
     | dict.fromkeys(("strategy", "target_schema", "target_database", "updated_at", "check_cols"))
     | {"materialized": "snapshot", "dbt_valid_to_current": None}
-    | {"snapshot_meta_column_names": dict.fromkeys(_SNAPSHOT_COLUMNS)},
+    | {"snapshot_meta_column_names": dict.fromkeys(SNAPSHOT_COLUMNS)},
     Kind.FUNCTION: _NODE
     | dict.fromkeys(("volatility", "runtime_version", "entry_point"))
     | {"materialized": "function", "type": "scalar", "snowflake": {"quote_args": True}},

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from transform_assets.graph.digests import md5_of
-from transform_assets.graph.errors import did_you_mean
 from transform_assets.graph.nodes import GenericTest, Kind, Node, Ref, Version
 from transform_assets.loading.columns import column_tags
 from transform_assets.loading.configs import Layer
 from transform_assets.loading.entries import Entry, describe
 from transform_assets.loading.parser import Draft, Parser
 from transform_assets.loading.rendering import parse_node
+from transform_assets.templating.generic_tests import macro_of, no_such_test
 from transform_assets.warehouse.relation import quote
 
 # dbt takes these as config wherever they stand, and in this order.
@@ -150,8 +150,7 @@ def _add(parser: Parser, subject: Subject, written: str, entry: Entry, column: s
 def _parse(parser: Parser, draft: Draft, subject: Subject, config: Layer | None) -> None:
     node = draft.node
     assert node.test
-    macros, name, namespace = parser.templates.macros, f"test_{node.test.name}", node.test.namespace
-    macro = macros.in_package(namespace, name) if namespace else macros.find(name, node.package)
+    macro = macro_of(parser.templates, node.test, node.package)
     if macro and macro.unique_id not in _PLAIN_TESTS:
         parse_node(parser, draft, config)
         return
@@ -161,13 +160,8 @@ def _parse(parser: Parser, draft: Draft, subject: Subject, config: Layer | None)
     if macro:
         node.macros = [macro.unique_id]
     elif draft.entry and node.config.enabled:  # As in dbt, only the test itself fails, when it is run.
-        known = [
-            each.removeprefix("test_")
-            for owner in {namespace or "dbt", node.package}
-            for each in macros.names_in(owner)
-        ]
-        hint = did_you_mean(node.test.name, known) or "Define it, or install its package with `ta deps`."
-        parser.warn("GenericTestNotFound", f"There is no generic test '{node.test.name}'. {hint}", draft.entry)
+        error = no_such_test(parser.templates, node.test, node.package)
+        parser.warn("GenericTestNotFound", f"{error.message} {error.hint}", draft.entry)
 
 
 def _take_config(parser: Parser, entry: Entry, kwargs: dict[str, Any]) -> dict[str, Any]:

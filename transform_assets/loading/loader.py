@@ -23,6 +23,8 @@ from transform_assets.loading import (
     patches,
     primary_keys,
     properties,
+    registration,
+    saved_queries,
     seeds,
     semantic_models,
     snapshots,
@@ -57,12 +59,12 @@ PASSES = (
     exposures.read_exposures,
     semantic_models.read_semantic_models,
     metrics.read_metrics,
-    metrics.read_saved_queries,
+    saved_queries.read_saved_queries,
     metrics.connect_metrics,
     docs.render_descriptions,
     primary_keys.infer_primary_keys,
     checks.check_nodes,
-    checks.register_nodes,
+    registration.register_nodes,
 )
 
 

@@ -1,16 +1,14 @@
-"""Metrics and saved queries. They are loaded for `graph`, selection and the manifest, and never computed."""
+"""Metrics. They are loaded for `graph`, selection and the manifest, and never computed."""
 
 from dataclasses import replace
 from typing import Any
 
 from transform_assets.artifacts.shapes import Shape
-from transform_assets.graph.config import Config
 from transform_assets.graph.errors import did_you_mean
-from transform_assets.graph.nodes import Kind, Node, Ref
+from transform_assets.graph.nodes import Kind, Node
 from transform_assets.loading.entries import Entry, listed
-from transform_assets.loading.naming import Namer
 from transform_assets.loading.parser import Draft, Parser
-from transform_assets.loading.semantic_models import embedded_name, shaped
+from transform_assets.loading.semantic_models import embedded_name, filters, shaped
 
 _TYPES = ("simple", "ratio", "cumulative", "derived", "conversion")
 
@@ -47,7 +45,7 @@ def _add(parser: Parser, entry: Entry, model: Entry | None) -> None:
         "label": entry.text("label") or entry.name,
         "type": kind,
         "type_params": _parameters(entry, kind, model),
-        "filter": _filters(entry.data.get("filter")),
+        "filter": filters(entry.data.get("filter")),
     }
     node = parser.add_entry(Kind.METRIC, entry, properties).node
     node.meta, node.tags = node.meta or entry.mapping("meta"), entry.texts("tags")
@@ -106,14 +104,10 @@ def _aggregation(entry: Entry, model: Entry | None) -> Shape:
     }
 
 
-def _filters(written: Any) -> Shape | None:
-    return None if written is None else {"where_filters": [{"where_sql_template": each} for each in listed(written)]}
-
-
 def _input(written: Any, **defaults: Any) -> Shape:
     given = written if isinstance(written, dict) else {"name": written}
     known = {key: given.get(key, default) for key, default in {"name": None, "alias": None, **defaults}.items()}
-    return known | {"name": str(known["name"]), "filter": _filters(given.get("filter"))}
+    return known | {"name": str(known["name"]), "filter": filters(given.get("filter"))}
 
 
 def _measure(written: Any) -> Shape | None:
@@ -175,35 +169,3 @@ def connect_metrics(parser: Parser) -> None:
 
 _CONNECTED = (Kind.METRIC, Kind.SEMANTIC_MODEL)
 _METRIC_INPUTS = ("numerator", "denominator", "metric", "base_metric", "conversion_metric")
-
-
-def read_saved_queries(parser: Parser) -> None:
-    for entry in parser.entries["saved_queries"]:
-        with parser.problems:
-            entry.require("query_params", dict)
-            query = entry.child("query_params")
-            parameters: Shape = {key: query.texts(key) for key in ("metrics", "group_by", "order_by")}
-            parameters |= shaped(query, "limit") | {"where": _filters(query.data.get("where"))}
-            properties = shaped(entry, "label", "metadata") | {"query_params": parameters}
-            node = parser.add_entry(Kind.SAVED_QUERY, entry, properties).node
-            node.tags = sorted({*entry.texts("tags"), *node.tags})
-            node.metrics = [Ref(name) for name in query.texts("metrics")]
-            properties["exports"] = [_export(parser, node, export) for export in entry.children("exports")]
-
-
-def _export(parser: Parser, query: Node, entry: Entry) -> Shape:
-    for key in ("database", "schema", "alias"):
-        entry.child("config").get(key, str)
-    config = Config(query.config | entry.mapping("config"))
-    target = replace(query, name=entry.name, alias=entry.name, config=config)
-    Namer(parser).name(target)
-    return {
-        "name": entry.name,
-        "config": {
-            "export_as": config["export_as"],
-            "schema_name": config["schema"] or target.schema,
-            "alias": config.get("alias") or target.alias,
-            "database": target.database,
-        },
-        "unrendered_config": entry.mapping("config"),
-    }

@@ -6,7 +6,7 @@ from functools import cache
 from transform_assets.graph.errors import TaError
 from transform_assets.graph.nodes import BUILDABLE, Kind, Macro, Node
 from transform_assets.loading.parser import Draft, Parser
-from transform_assets.templating.parsing import generate_name
+from transform_assets.templating.naming import generate_name
 
 _SECOND_PARAMETER = re.compile(r"[^(]*\([^,()]*,\s*(\w+)")
 

@@ -1,7 +1,5 @@
-"""dbt_project.yml of a project and of its installed packages, with vars.yml, selectors.yml and .env."""
+"""dbt_project.yml of a project and of its installed packages, with vars.yml and selectors.yml."""
 
-import io
-import os
 import re
 from collections import defaultdict
 from dataclasses import replace
@@ -10,18 +8,18 @@ from typing import Any
 
 from transform_assets.graph.errors import ProjectError, TaError
 from transform_assets.graph.nodes import Quoting
-from transform_assets.graph.project import DBT_VERSION, Package, Project
-from transform_assets.graph.secrets import SECRET_PREFIX, Secrets
+from transform_assets.graph.project import DBT_VERSION, PROJECT_FILE, Package, Project
+from transform_assets.graph.secrets import Secrets
 from transform_assets.graph.settings import Settings
 from transform_assets.loading.entries import Entry, listed, read_entry
-from transform_assets.loading.files import read_text, shown_folder
+from transform_assets.loading.environment import environment
+from transform_assets.loading.files import shown_folder
 from transform_assets.loading.packages import installed_folders
 from transform_assets.loading.problems import Problems, masked
 from transform_assets.loading.profiles import Surroundings, read_target
 from transform_assets.templating.standard import target_of
 from transform_assets.templating.values import ValueRenderer
 
-FILE = "dbt_project.yml"
 RUN_HOOKS = ("on-run-start", "on-run-end")
 HOOK_KEYS = frozenset({"pre-hook", "post-hook", "pre_hook", "post_hook"})
 SOURCE_PATHS = {
@@ -54,7 +52,7 @@ def read_project(folder: Path, settings: Settings, *, with_packages: bool) -> tu
     root = folder.resolve()
     working_dir = settings.working_dir or root
     env = environment(working_dir)
-    secrets = Secrets(value for name, value in env.items() if name.startswith(SECRET_PREFIX))
+    secrets = Secrets.of_environment(env)
     around = Surroundings(root=root, working_dir=working_dir, settings=settings, env=env, secrets=secrets)
     try:
         project, entry = _read_root(around, vars_required=with_packages)
@@ -76,22 +74,11 @@ def read_package_only(folder: Path, settings: Settings) -> Package:
 
 
 def _project_file(root: Path) -> Entry:
-    if not (root / FILE).is_file():
+    if not (root / PROJECT_FILE).is_file():
         raise ProjectError(
-            f"There is no {FILE} in {root}.", hint="Go to a project, pass --project-dir, or run `ta init`."
+            f"There is no {PROJECT_FILE} in {root}.", hint="Go to a project, pass --project-dir, or run `ta init`."
         )
-    return read_entry(root / FILE, FILE)
-
-
-def environment(start: Path) -> dict[str, str]:
-    """The environment of the process, over the nearest .env at or above `start`."""
-    file = next(filter(Path.is_file, (folder / ".env" for folder in (start, *start.parents))), None)
-    if file is None:
-        return dict(os.environ)
-    from dotenv import dotenv_values
-
-    values = dotenv_values(stream=io.StringIO(read_text(file, str(file))))
-    return {name: value for name, value in values.items() if value is not None} | dict(os.environ)
+    return read_entry(root / PROJECT_FILE, PROJECT_FILE)
 
 
 def _read_root(around: Surroundings, *, vars_required: bool) -> tuple[Project, Entry]:
@@ -99,7 +86,9 @@ def _read_root(around: Surroundings, *, vars_required: bool) -> tuple[Project, E
     target, default_target = read_target(written, around)
     vars_file = read_entry(around.root / "vars.yml", "vars.yml")
     if vars_file.mapping("vars") and written.mapping("vars"):
-        raise vars_file.error(f"Vars are set both here and in {FILE}.", "vars", hint="Keep them all in one of the two.")
+        raise vars_file.error(
+            f"Vars are set both here and in {PROJECT_FILE}.", "vars", hint="Keep them all in one of the two."
+        )
     variables = vars_file.mapping("vars") | dict(around.settings.vars)
     names = {"target": target_of(target)}
     renderer = ValueRenderer(around.settings, around.env, variables, names, vars_required=vars_required)
@@ -135,7 +124,7 @@ def _read_packages(project: Project) -> dict[str, Entry]:
     problems = Problems()
     for folder in installed_folders(project):
         with problems:
-            written = read_entry(folder / FILE, shown_folder(project.root, folder) + FILE)
+            written = read_entry(folder / PROJECT_FILE, shown_folder(project.root, folder) + PROJECT_FILE)
             variables = read_entry(folder / "vars.yml", shown_folder(project.root, folder) + "vars.yml").mapping("vars")
             # As in dbt, --vars does not reach a package's own dbt_project.yml.
             renderer = ValueRenderer(project.settings, project.env, variables, {"target": target_of(project.target)})
@@ -168,7 +157,7 @@ def _read_package(written: Entry, root: Path, renderer: ValueRenderer, settings:
     config["packages-install-path"] = entry.path("packages-install-path") or "dbt_packages"
     config["clean-targets"] = entry.paths("clean-targets") if "clean-targets" in config else [config["target-path"]]
     package = Package(name=entry.name, root=root, config=config, vars=entry.mapping("vars"))
-    return replace(entry, file=replace(entry.file, package=package, original_file_path=f"./{FILE}"))
+    return replace(entry, file=replace(entry.file, package=package, original_file_path=f"./{PROJECT_FILE}"))
 
 
 def _is_late(keys: tuple[Any, ...]) -> bool:

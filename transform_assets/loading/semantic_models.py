@@ -5,7 +5,7 @@ from typing import Any
 
 from transform_assets.artifacts.shapes import Shape
 from transform_assets.graph.nodes import Kind, Node
-from transform_assets.loading.entries import Entry
+from transform_assets.loading.entries import Entry, listed
 from transform_assets.loading.parser import Parser
 from transform_assets.loading.rendering import parse_snippet
 
@@ -17,6 +17,10 @@ def shaped(entry: Entry, *optional: str, **defaults: Any) -> Shape:
         key: default if data.get(key) is None else data[key]
         for key, default in (dict.fromkeys(optional) | defaults).items()
     }
+
+
+def filters(written: Any) -> Shape | None:
+    return None if written is None else {"where_filters": [{"where_sql_template": each} for each in listed(written)]}
 
 
 def embedded_name(model: Entry) -> str | None:

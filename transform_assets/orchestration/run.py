@@ -22,12 +22,12 @@ class Work(NamedTuple):
 class Run:
     """Steps call `session` and `record` from their threads. The rest is the thread executor's `Rules`."""
 
-    def __init__(self, layout: Layout, steps: Mapping[str, Work], listener: Listener, *, marks: bool = True):
+    def __init__(self, layout: Layout, steps: Mapping[str, Work], listener: Listener):
         self.layout = layout
         self.graph = layout.graph
         self.steps = steps
         self.listener = listener
-        self.marks = marks  # whether it may report materializations and check results
+        self.marks = True  # whether it may report materializations and check results
         self.gated = False  # whether the executor applies the rules
         self.selected = {key for work in steps.values() for key in work.nodes}
         self.results: dict[str, NodeResult] = {}
@@ -77,9 +77,7 @@ class Run:
 
     def columns(self, node: Node, result: NodeResult) -> dict[str, str]:
         """The real columns of the node that gave the result, or of one that it read."""
-        if node is result.node and result.columns:
-            self._columns[node.unique_id] = result.columns
-        elif node.unique_id not in self._columns:
+        if node.unique_id not in self._columns:
             self._columns[node.unique_id] = self.session(result.node).columns(node)
         return self._columns[node.unique_id]
 

@@ -74,7 +74,6 @@ class Run:
     warehouse: Warehouse
     listener: Listener
     selected: Collection[str] = ()
-    cancelled: bool = False
     deferred: Mapping[str, Relation] = field(default_factory=dict)  # where the state's run built each node
     ephemerals: dict[str, dict[str, str]] = field(default_factory=dict)  # each one's CTEs, its own last
 
@@ -113,7 +112,7 @@ class Context:
         self.names: Names = Names(self)
         self.sql: str | None = None  # the compiled code, once `compile` has run
         self.results: dict[str, StatementResult | None] = {}
-        self.outcome: NodeResult | None = None  # for a materialization to note its rows, columns and batches
+        self.outcome: NodeResult | None = None  # for a materialization to note its rows and batches
         self.slice: Slice | None = None  # the partitions that the run asks for
         self.window: Slice | None = None  # parents with an event_time show only its rows
         self.incremental: bool | None = None  # decides is_incremental(), where a materialization knows better

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 from transform_assets.graph.errors import TemplateError, did_you_mean
 from transform_assets.graph.nodes import GenericTest
 from transform_assets.templating.compiler import render_native
+from transform_assets.templating.macros import AnyMacro
 
 if TYPE_CHECKING:
-    from transform_assets.templating.context import Context
+    from transform_assets.templating.context import Context, Templates
 
 _BARE_CALL = re.compile(r"\s*(env_var|ref|var|source|doc)\s*\(.+\)\s*")
 
@@ -25,16 +26,24 @@ def rendered_arguments(context: "Context", test: GenericTest) -> dict[str, Any]:
     return {key: value if key == "column_name" else rendered(value) for key, value in test.kwargs.items()}
 
 
+def macro_of(templates: "Templates", test: GenericTest, package: str) -> AnyMacro | None:
+    macros, name = templates.macros, f"test_{test.name}"
+    return macros.in_package(test.namespace, name) if test.namespace else macros.find(name, package)
+
+
+def no_such_test(templates: "Templates", test: GenericTest, package: str) -> TemplateError:
+    packages = [test.namespace] if test.namespace else [package, templates.project.name, "dbt"]
+    known = (each[5:] for owner in packages for each in templates.macros.names_in(owner) if each.startswith("test_"))
+    return TemplateError(
+        f"There is no generic test '{'.'.join(filter(None, (test.namespace, test.name)))}'.",
+        hint=did_you_mean(test.name, known) or "Define it, or install its package with `ta deps`.",
+    )
+
+
 def render_test(context: "Context", test: GenericTest) -> str:
-    macros, name, package = context.templates.macros, f"test_{test.name}", context.node.package
-    macro = macros.in_package(test.namespace, name) if test.namespace else macros.find(name, package)
+    macro = macro_of(context.templates, test, context.node.package)
     if macro is None:
-        packages = [test.namespace] if test.namespace else [package, context.project.name, "dbt"]
-        known = (each[5:] for owner in packages for each in macros.names_in(owner) if each.startswith("test_"))
-        raise TemplateError(
-            f"There is no generic test '{'.'.join(filter(None, (test.namespace, test.name)))}'.",
-            hint=did_you_mean(test.name, known) or "Define it, or install its package with `ta deps`.",
-        )
+        raise no_such_test(context.templates, test, context.node.package)
     if context.parsed is not None:  # listed before the macros of its arguments
         context.parsed.macros.append(macro.unique_id)
     return str(context.invoke(macro, (), rendered_arguments(context, test)))

@@ -81,7 +81,7 @@ def _zip(*args: Iterable[Any], default: Any = None) -> Any:
         return default
 
 
-def diff_of_two_dicts(dict_a: Mapping[str, list[str]], dict_b: Mapping[str, list[str]]) -> dict[str, list[str]]:
+def _diff_of_two_dicts(dict_a: Mapping[str, list[str]], dict_b: Mapping[str, list[str]]) -> dict[str, list[str]]:
     """What the lists of the first hold and those of the second don't, whatever the case."""
     other = {key.casefold(): {item.casefold() for item in items} for key, items in dict_b.items()}
     left = {
@@ -101,7 +101,7 @@ FUNCTIONS: dict[str, Any] = {
     "zip": _zip,
     "zip_strict": lambda *args: zip(*args, strict=False),
     "local_md5": lambda value: md5_of(value),
-    "diff_of_two_dicts": diff_of_two_dicts,
+    "diff_of_two_dicts": _diff_of_two_dicts,
     "dbt_version": DBT_VERSION,
     "otel_trace_id": None,
     "otel_span_id": None,

@@ -8,13 +8,13 @@ from typing import Any
 
 from transform_assets.graph.errors import ProjectError, Warn
 from transform_assets.graph.files import write_atomically
+from transform_assets.graph.project import PROJECT_FILE
 from transform_assets.graph.secrets import Secrets
 from transform_assets.loading.deps import editing, lock
-from transform_assets.loading.deps.folders import Folders
 from transform_assets.loading.deps.hub import Hub
 from transform_assets.loading.deps.resolver import Pinned, Resolver, blamed_on
 from transform_assets.loading.deps.specs import declared_packages, packages_file
-from transform_assets.loading.project_file import FILE
+from transform_assets.loading.folders import Folders
 
 
 def install_packages(
@@ -61,7 +61,7 @@ def _install(packages: Sequence[Pinned], folders: Folders) -> None:
     home = folders.packages.resolve()
     if folders.holds_sources(home):
         hint = "Give packages a folder of their own, such as dbt_packages."
-        raise ProjectError("packages-install-path holds the project's own files.", path=FILE, hint=hint)
+        raise ProjectError("packages-install-path holds the project's own files.", path=PROJECT_FILE, hint=hint)
     fetched = {}
     for package in packages:
         with blamed_on(package.spec):
@@ -83,7 +83,9 @@ def _install(packages: Sequence[Pinned], folders: Folders) -> None:
             else:
                 shutil.copytree(fetched[name], new / name)
         for entry in list(home.iterdir()):
-            if entry.name not in kept and (entry.name in fetched or entry.is_symlink() or (entry / FILE).is_file()):
+            if entry.name not in kept and (
+                entry.name in fetched or entry.is_symlink() or (entry / PROJECT_FILE).is_file()
+            ):
                 entry.rename(old / entry.name)
         for entry in list(new.iterdir()):
             entry.rename(home / entry.name)

@@ -1,10 +1,12 @@
-"""Where a project keeps its files. `deps` and `clean` need this before any profile exists."""
+"""Where a project keeps its files. `deps`, `clean` and `retry` need this before any profile exists."""
 
 from pathlib import Path
 
+from transform_assets.graph.project import PROJECT_FILE
 from transform_assets.graph.settings import Settings
 from transform_assets.loading.entries import read_entry
-from transform_assets.loading.project_file import FILE, SOURCE_PATHS, environment, read_package_only
+from transform_assets.loading.environment import environment
+from transform_assets.loading.project_file import SOURCE_PATHS, read_package_only
 from transform_assets.templating.values import ValueRenderer
 
 
@@ -23,7 +25,9 @@ class Folders:
 
     def holds_sources(self, path: Path) -> bool:
         """Whether deleting the path would take the project's own files with it."""
-        return any(own.resolve().is_relative_to(path) for own in (self.root / FILE, self.root / ".git", *self._own))
+        return any(
+            own.resolve().is_relative_to(path) for own in (self.root / PROJECT_FILE, self.root / ".git", *self._own)
+        )
 
     def is_source(self, path: Path) -> bool:
         """Whether the path lies in a folder of models, macros or the like."""
