@@ -24,13 +24,13 @@ def wait_for(condition):
 
 
 def ta_process(*arguments, folder, **options):
-    program = "import sys; from transform_assets.cli.main import main; sys.exit(main(sys.argv[1:]))"
-    return subprocess.Popen([sys.executable, "-c", program, *map(str, arguments)], cwd=folder, **options)
+    return subprocess.Popen([sys.executable, "-m", "transform_assets", *map(str, arguments)], cwd=folder, **options)
 
 
 class DevServer:
-    def __init__(self, url):
+    def __init__(self, url, console):
         self.url = url
+        self.console = console
 
     def query(self, text, **variables):
         with requests.Session() as web:
@@ -43,10 +43,11 @@ class DevServer:
 @contextmanager
 def dev_server(folder, *arguments):
     port = free_port()
-    with ta_process("dev", "--port", port, *arguments, folder=folder, stdout=subprocess.PIPE, text=True) as process:
+    piped = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with ta_process("dev", "--port", port, *arguments, folder=folder, **piped) as process:
         try:
             assert any("The Dagster UI is at" in line for line in process.stdout), "`ta dev` ended"
-            yield DevServer(f"http://127.0.0.1:{port}")
+            yield DevServer(f"http://127.0.0.1:{port}", process.stdout)
         finally:
             process.terminate()
 

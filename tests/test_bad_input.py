@@ -19,7 +19,7 @@ from transform_assets.loading import load
 from transform_assets.loading.automation import read_automation
 from transform_assets.loading.files import MAX_FILE_BYTES
 
-PROGRAM = [sys.executable, "-c", "from transform_assets.cli.main import main; exit(main())"]
+PROGRAM = [sys.executable, "-m", "transform_assets"]
 
 
 def test_any_wrong_value_gives_a_graph_or_an_error_with_its_file(tmp_path):

@@ -188,8 +188,8 @@ def test_four_processes_write_windows_of_one_new_model(project):
     commands = [
         [
             sys.executable,
-            "-c",
-            "from transform_assets.cli.main import main; raise SystemExit(main())",
+            "-m",
+            "transform_assets",
             "run",
             *DAYS(day, day + 5).split(),
         ]

@@ -74,6 +74,9 @@ def test_the_ui_redoes_what_a_command_failed_then_materializes_all_and_shows_the
         count = sum(each.asset_key == key("orders") for each in run.evaluations)
         page.get_by_text(f"{count} / {count} Passed").first.wait_for()
 
+        model.write_text("select * from {{ ref('nope') }}")
+        assert "models/staging/stg_orders.sql:1: ref('nope') was not found" in server.console.readline()
+
 
 def test_a_backfill_a_schedule_and_a_sensor_start_the_right_runs(example):
     events = example("events")

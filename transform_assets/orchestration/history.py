@@ -29,6 +29,8 @@ event_log_storage:
   class: GroupedEventLog
   config:
     base_dir: {}
+run_queue:
+  dequeue_interval_seconds: 1
 telemetry:
   enabled: false
 nux:
