@@ -7,6 +7,7 @@ from dagster_runs import definitions, key, launch
 
 from transform_assets import load_definitions, with_hooks
 from transform_assets.graph.errors import ProjectError
+from transform_assets.orchestration import dev_location, dev_server
 
 SHOP = {
     "seeds/people.csv": "id,name\n1,Ana\n2,Bo\n",
@@ -383,3 +384,11 @@ def test_a_database_in_memory_outlasts_a_python_asset(duck, instance):
     )
     between = dg.asset(key=["raw", "t"], deps=["a"])(lambda: None)
     assert launch(dg.Definitions.merge(definitions(duck), dg.Definitions(assets=[between])), instance).success
+
+
+def test_the_ui_loads_a_project_whose_version_check_the_command_turned_off(duck, monkeypatch):
+    duck.write(
+        {"dbt_project.yml": "name: shop\nprofile: shop\nrequire-dbt-version: <1.0.0", "models/a.sql": "select 1"}
+    )
+    monkeypatch.setenv(dev_server.REQUEST, dev_server._request(duck.load(version_check=False), [], []))
+    assert dev_location.defs().resolve_assets_def("a")

@@ -26,6 +26,7 @@ from transform_assets.orchestration.definitions import check_definitions
 
 REQUEST = "TA_DEV_REQUEST"  # the variable through which the code location learns what to load
 _WATCHED = (".sql", ".py", ".yml", ".yaml", ".md", ".csv", ".j2", ".jinja", ".jinja2")
+_PASSED_ON = ("profile", "target", "vars", "threads", "use_cache", "version_check")
 _POLL_SECONDS = 0.5
 _STOP_SECONDS = 30
 _RELOAD = """mutation($name: String!) { reloadRepositoryLocation(repositoryLocationName: $name) {
@@ -95,7 +96,7 @@ def _request(graph: Graph, select: Sequence[str], exclude: Sequence[str]) -> str
     paths = {name: getattr(settings, name) for name in ("working_dir", "profiles_dir", "target_path")}
     request = {
         "projects": [project.root.resolve() for project in graph.projects.values()],
-        "settings": {name: getattr(settings, name) for name in ("profile", "target", "vars", "threads", "use_cache")},
+        "settings": {name: getattr(settings, name) for name in _PASSED_ON},
         "paths": {name: path.resolve() for name, path in paths.items() if path},
         "select": list(select),
         "exclude": list(exclude),
