@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from transform_assets.graph.errors import ProjectError
+from transform_assets.graph.nodes import REFABLE
 from transform_assets.graph.selection.methods import METHODS
 
 
@@ -20,7 +21,7 @@ def complete_selection(context: click.Context, _: click.Parameter, typed: str) -
             continue
         for node in manifest["nodes"].values():
             words.update(f"tag:{tag}" for tag in node["tags"])
-            if node["resource_type"] in ("model", "seed", "snapshot"):
+            if node["resource_type"] in REFABLE:
                 words.add(node["name"])
         words.update(f"source:{source['source_name']}.{source['name']}" for source in manifest["sources"].values())
     start = typed.rpartition(",")[2].lstrip("@+")

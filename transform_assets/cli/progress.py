@@ -124,7 +124,7 @@ class Progress(Listener):
 
 def describe(node: Node) -> str:
     if node.source:
-        return f"source {node.source.source_name}.{node.name}"
+        return f"source {node.full_name}"
     if node.kind in BUILDABLE:
         return f"{node.config.materialized or node.kind} {node.schema}.{node.alias}"
     is_hook = node.kind is Kind.OPERATION and any(tag.startswith("on-run-") for tag in node.tags)

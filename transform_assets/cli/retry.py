@@ -12,6 +12,7 @@ from transform_assets.artifacts.state import read_run_results
 from transform_assets.cli import building, compiling, operations, options
 from transform_assets.cli.invocation import Invocation, command
 from transform_assets.graph.errors import ProjectError
+from transform_assets.graph.partitions import wall_clock
 from transform_assets.graph.results import Status
 from transform_assets.graph.secrets import MASK
 from transform_assets.loading.folders import Folders
@@ -88,12 +89,8 @@ def _failed_batches(
     results: list[dict[str, Any]], continued: Collection[str]
 ) -> dict[str, list[tuple[datetime, datetime]]]:
     """A model that has stored no batch yet, in the first run or a retry of it, starts over."""
-
-    def bound(text: str) -> datetime:
-        return datetime.fromisoformat(text).replace(tzinfo=None)
-
     return {
-        result["unique_id"]: [(bound(start), bound(end)) for start, end in batches["failed"]]
+        result["unique_id"]: [(wall_clock(start), wall_clock(end)) for start, end in batches["failed"]]
         for result in results
         if (batches := result.get("batch_results")) and batches["failed"]
         if batches["successful"] or result["unique_id"] in continued

@@ -73,7 +73,7 @@ def _read(declared: Any, timezone: str) -> Partitioning:
     if grain not in GRAINS:
         raise ProjectError(f"A partition spans one of {', '.join(GRAINS)}, not {grain!r}.", hint=_EXAMPLE)
     try:
-        begin = datetime.fromisoformat(str(declared.get("begin"))).replace(tzinfo=None)
+        begin = wall_clock(declared.get("begin"))
     except ValueError:
         raise ProjectError(f"Partitions cannot begin at {declared.get('begin')!r}.", hint=_EXAMPLE) from None
     zone = known_zone(declared.get("timezone", timezone))
@@ -87,6 +87,11 @@ def known_zone(name: Any) -> str:
         return ZoneInfo(str(name)).key
     except (KeyError, ValueError, OSError):
         raise ProjectError(f"{name!r} is not a time zone.", hint="Use a name such as Europe/Berlin.") from None
+
+
+def wall_clock(written: object) -> datetime:
+    """An ISO date or time as the bound of a window, which has no zone. Raises ValueError."""
+    return datetime.fromisoformat(str(written)).replace(tzinfo=None)
 
 
 def floor(moment: datetime, grain: str) -> datetime:

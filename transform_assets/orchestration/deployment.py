@@ -11,7 +11,7 @@ from dagster import Field
 from transform_assets import loading
 from transform_assets.graph.errors import ProjectError
 from transform_assets.graph.nodes import Node
-from transform_assets.graph.partitions import Partitioning, partitioning_of
+from transform_assets.graph.partitions import Partitioning, partitioning_of, wall_clock
 from transform_assets.graph.settings import Settings
 from transform_assets.orchestration.layout import Layout
 from transform_assets.orchestration.versions import digest
@@ -117,7 +117,7 @@ def _as_json(value: Any, mask: Callable[[str], str]) -> Any:
 
 def _moment(config: Mapping[str, Any], name: str) -> datetime | None:
     try:
-        return datetime.fromisoformat(config[name]).replace(tzinfo=None) if config.get(name) else None
+        return wall_clock(config[name]) if config.get(name) else None
     except ValueError:
         raise ProjectError(
             f"{name} is no date: {config[name]!r}.", hint="Write 2024-01-31 or 2024-01-31 13:00."

@@ -6,7 +6,7 @@ from typing import Any
 
 from transform_assets.execution.materializations.incremental_steps import is_table
 from transform_assets.graph.errors import TemplateError
-from transform_assets.graph.partitions import Partitioning, floor, shift, windows
+from transform_assets.graph.partitions import Partitioning, floor, shift, wall_clock, windows
 from transform_assets.graph.results import Slice
 from transform_assets.templating.context import Context
 
@@ -59,7 +59,7 @@ def _asked_range(context: Context) -> tuple[datetime | None, datetime | None]:
 
 def _moment(value: Any) -> datetime | None:
     try:
-        return None if value is None else datetime.fromisoformat(str(value)).replace(tzinfo=None)
+        return None if value is None else wall_clock(value)
     except ValueError:
         raise TemplateError(f"A partition cannot start or end at {value!r}.", hint="Write it as 2024-01-31.") from None
 
