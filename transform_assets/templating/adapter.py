@@ -6,6 +6,7 @@ As in dbt, a method that has a macro of its name goes through it, so that a proj
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from functools import partial
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,9 @@ from transform_assets.graph.errors import TemplateError
 from transform_assets.templating.records import Record, project_record
 from transform_assets.templating.results import Response, to_table
 from transform_assets.templating.sqltext import with_aliases, without_terminator
+from transform_assets.warehouse.base import Swap
 from transform_assets.warehouse.relation import Relation, quote
+from transform_assets.warehouse.relation_cache import Key
 
 if TYPE_CHECKING:
     from transform_assets.templating.context import Context
@@ -41,6 +44,7 @@ class _Behavior:
 class Adapter:
     def __init__(self, context: "Context"):
         self._context = context
+        self._backups: dict[Key, Relation] = {}  # by the name that each had
 
     def dispatch(self, macro_name: str, macro_namespace: str | None = None, packages: Any = None) -> Callable[..., Any]:
         if packages is not None or "." in macro_name or not isinstance(macro_namespace, str | None):
@@ -76,7 +80,21 @@ class Adapter:
     def is_motherduck(self, relation: Any = None) -> bool:
         return False
 
-    is_ducklake = is_motherduck
+    is_ducklake = use_ducklake_table_workarounds = uses_remote_temp_schema = is_motherduck
+    catalog_supports_native_partitioned_by = is_motherduck
+
+    def catalog_supports_rename(self, relation: Any = None) -> bool:
+        return True
+
+    catalog_supports_transactions = catalog_supports_drop_cascade = catalog_supports_rename
+    catalog_supports_foreign_keys = catalog_supports_rename
+
+    def catalog_rebuilds_indexes_on_alter(self, relation: Any = None) -> bool:
+        """The built-in macros that alter columns keep the indexes themselves."""
+        return self._context.overridden("alter_relation_add_remove_columns", "alter_column_type")
+
+    def disable_transactions(self) -> bool:
+        return bool(self._context.run) and not self._context.warehouse.begins_transactions
 
     @property
     def behavior(self) -> _Behavior:
@@ -112,6 +130,11 @@ class Adapter:
 
     def commit(self) -> str:
         self._context.commit()
+        return ""
+
+    def ensure_transaction(self) -> str:
+        if self._context.run and not self._context.connection.in_transaction:
+            self._context.connection.run("begin")
         return ""
 
     def submit_python_job(self, parsed_model: Any, compiled_code: str) -> Any:
@@ -172,8 +195,26 @@ class Adapter:
         return ""
 
     def rename_relation(self, from_relation: Any, to_relation: Any) -> str:
+        context = self._context
+        if context.run is None:
+            return ""
+        backup = self._backups.pop(context.warehouse.key(to_relation), None)
+        if backup and (backup := context.connection.find(backup)):
+            self._take_over(backup, from_relation, to_relation)
+            return ""
         self._through("rename_relation", from_relation, to_relation)
+        if self.type() == "postgres" and to_relation.identifier.endswith("__dbt_backup"):
+            self._backups[context.warehouse.key(from_relation)] = to_relation
         return ""
+
+    def _take_over(self, backup: Any, draft: Any, target: Any) -> None:
+        """Views and foreign keys followed the old relation to its backup name, and would be dropped with it."""
+        context, rename = self._context, partial(self._through, "rename_relation")
+        old = target.incorporate(type=backup.type)
+        with context.connection.atomic():
+            rename(backup, old)
+            swap = Swap(old, lambda aside: rename(aside, backup), lambda: rename(draft, target))
+            context.connection.replace(swap, context.run.selected if context.run else ())
 
     def truncate_relation(self, relation: Any) -> str:
         self._through("truncate_relation", relation)
@@ -195,6 +236,14 @@ class Adapter:
 
     def location_exists(self, location: str) -> Any:
         return self._builtin("location_exists", location)
+
+    def external_write_options(self, *_: Any) -> None:
+        raise TemplateError(
+            "The steps of dbt-duckdb's `external` materialization cannot be called one by one.",
+            hint="Delete the copy, or have it return dbt.materialization_external_duckdb().",
+        )
+
+    external_read_location = external_write_options
 
     def external_root(self) -> Any:
         return self._context.project.target.options.get("external_root", ".")
@@ -236,6 +285,13 @@ class Adapter:
         if values and type(values[0]) not in (int, Decimal):
             return _SQL_TYPES.get(type(values[0]), "text")
         return "float8" if any(value % 1 for value in values) else "integer"
+
+    def convert_datetimes_to_strs(self, table: Any) -> Any:
+        """Both drivers bind a datetime as it is."""
+        return table
+
+    def get_seed_file_path(self, model: Any) -> str:
+        return str(self._context.project.file_of(model["package_name"], model["original_file_path"]))
 
     # SQL text.
 
@@ -279,6 +335,9 @@ class Adapter:
         if name not in model_context:
             raise TemplateError(f"There is no incremental strategy '{strategy}'.", hint=f"Define the macro {name}.")
         return model_context[name]
+
+    def batch_id_for_model(self, model: Any) -> Any:
+        return (model.get("batch") or {}).get("id", "")
 
     def get_hard_deletes_behavior(self, config: Any) -> Any:
         return "invalidate" if config.get("invalidate_hard_deletes") else config.get("hard_deletes") or "ignore"

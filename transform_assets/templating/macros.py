@@ -20,7 +20,7 @@ AnyMacro = Macro | Builtin
 # dbt's adapters have their own version of these, which overrides call by name, though ours is the default one.
 _ADAPTERS_DEFINE = frozenset(
     {"current_timestamp", "current_timestamp_backcompat", "current_timestamp_in_utc_backcompat"}
-    | {"last_day", "listagg", "split_part"}
+    | {"any_value", "date", "dateadd", "datediff", "last_day", "listagg", "safe_cast", "split_part"}
 )
 _MENTION = re.compile(
     r"""\b(?:adapter\.)?(var|env_var|dispatch)\s*\(\s*(?:\w+\s*=\s*)?['"]([^'"]+)['"](?:\s*,\s*(?:\w+\s*=\s*)?['"](\w+)['"])?"""
@@ -44,6 +44,7 @@ class MacroTable:
         self._project = project
         self._type = project.target.type
         self._dialect = _dialect_macros(self._type)
+        self._specialized = warehouse_class(self._type).specialized
         self._mentions: dict[tuple[str, str], Mentions] = {}
         self.find = cache(self._find)
         self.dispatch = cache(self._dispatch)
@@ -90,10 +91,16 @@ class MacroTable:
         return isinstance(found, Macro)
 
     def materialization(self, name: str) -> AnyMacro:
+        """What builds a node. An override of a materialization that keeps rows is run by a guard."""
+        found = self.defined_materialization(name)
+        return BUILTINS.get(f"guarded_{name}_materialization", found) if isinstance(found, Macro) else found
+
+    def defined_materialization(self, name: str) -> AnyMacro:
         builtin = BUILTINS.get(f"materialization_{name}_default")
         explicit = self._project.flags.get("require_explicit_package_overrides_for_builtin_materializations", True)
         packages = [self._project.name] if builtin and explicit else [self._project.name, *self._project.macros]
-        for adapter in (self._type, "default"):
+        specialized = name in self._specialized
+        for adapter in (self._type,) if specialized else (self._type, "default"):
             for package in packages:
                 if found := self.in_package(package, f"materialization_{name}_{adapter}"):
                     return found
@@ -160,7 +167,7 @@ class MacroTable:
         hooks = [hook["sql"] for key in ("pre-hook", "post-hook") for hook in node.config.hooks(key)]
         named = [self.in_package(*unique_id.split(".", 2)[1:]) for unique_id in node.macros]
         with suppress(TemplateError):
-            named.append(self.materialization(node.config.materialized) if self._is_custom(node) else None)
+            named.append(self.defined_materialization(node.config.materialized) if self._is_custom(node) else None)
         direct = [macro for macro in named if isinstance(macro, Macro)]
         values = [value for value in node.vars_read.values() if isinstance(value, str)]
         reached = self.closure([node.raw_code, *hooks, *values, *(macro.sql for macro in direct)], node.package)

@@ -264,6 +264,7 @@ class Warehouse(ABC):
     max_name_bytes: ClassVar[int | None] = None
     bare_decimal: ClassVar[tuple[int, int] | None] = None  # the precision and scale of a plain `numeric`, if limited
     renames_indexed_tables: ClassVar[bool] = True
+    specialized: ClassVar[Collection[str]] = ()  # materializations that only an override for this adapter replaces
 
     def __init__(self, project: Project, listener: Listener):
         self.project = project

@@ -7,7 +7,7 @@ from transform_assets.execution.materializations.incremental_steps import (
     strategy_arguments,
     strategy_macro,
 )
-from transform_assets.execution.materializations.slices import write_slices
+from transform_assets.execution.materializations.slices import Batches
 from transform_assets.execution.materializations.steps import temporary_table
 from transform_assets.graph.partitions import partitioning_of
 from transform_assets.templating.context import Context
@@ -18,9 +18,13 @@ from transform_assets.warehouse.relation import Relation
 @macro("materialization_incremental_default")
 def incremental(context: Context) -> dict[str, Any]:
     strategy_macro(context)  # a wrong name fails the first run too, which needs no strategy
+    return write_increment(context)
+
+
+def write_increment(context: Context) -> dict[str, Any]:
     refresh = bool(context.call("should_full_refresh"))
     if partitioning := partitioning_of(context.node):
-        write_slices(context, partitioning, refresh=refresh)
+        Batches(context, partitioning, refresh=refresh).write_all()
     else:
         _write_whole(context, refresh=refresh)
     return {"relations": [context.this.incorporate(type=Relation.Table)]}

@@ -77,19 +77,24 @@ def strategy_arguments(context: Context, staged: Relation, target: Relation) -> 
             context.call("process_schema_changes", mode.replace("sync_all", "append_new"), staged, target)
         return None
     columns = _fitted_columns(context, mode, staged, target)
-    key = (merges(context) and config.get("merge_on_using_columns")) or config.get("unique_key")
-    if key and config.get("incremental_strategy") != "append":
-        context.connection.analyze(staged)
-        if merges(context):
-            refuse_duplicates(context, staged, key_parts(key), "Keep one row for each key, or use delete+insert.")
-        key = marked_keys(context, staged, key)
     return {
         "target_relation": target,
         "temp_relation": staged,
-        "unique_key": key,
+        "unique_key": checked_key(context, staged, config.get("unique_key")),
         "dest_columns": columns,
         "incremental_predicates": listed(config.get("predicates") or config.get("incremental_predicates")) or None,
     }
+
+
+def checked_key(context: Context, staged: Relation, unique_key: Any) -> Any:
+    """The key to hand to the strategy, once the staged rows are known to suit it."""
+    key = (merges(context) and context.config.get("merge_on_using_columns")) or unique_key
+    if not key or context.config.get("incremental_strategy") == "append":
+        return key
+    context.connection.analyze(staged)
+    if merges(context):
+        refuse_duplicates(context, staged, key_parts(key), "Keep one row for each key, or use delete+insert.")
+    return marked_keys(context, staged, key)
 
 
 def _fitted_columns(context: Context, mode: str, staged: Relation, target: Relation) -> Sequence[Column]:

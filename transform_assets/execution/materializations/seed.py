@@ -29,7 +29,7 @@ def seed(context: Context) -> dict[str, Any]:
     with building(context, Relation.Table) as build:
         old = build.existing
         own_way = context.overridden("reset_csv_table")
-        if old and old.is_table and (own_way or (not full_refresh and _has_columns_of(context, old, rows))):
+        if old and old.is_table and (own_way or (not full_refresh and has_columns_of(context, old, rows))):
             context.call("reset_csv_table", model, full_refresh, old, rows)
             load()
         else:
@@ -41,7 +41,7 @@ def seed(context: Context) -> dict[str, Any]:
     return build.relations
 
 
-def _has_columns_of(context: Context, table: Relation, rows: Any) -> bool:
+def has_columns_of(context: Context, table: Relation, rows: Any) -> bool:
     """Only the warehouse knows which names and types the definitions come to, so an empty table is made to compare."""
     connection = context.connection
     probe = Relation(identifier=context.warehouse.scratch_name(table.identifier), type=Relation.Table)

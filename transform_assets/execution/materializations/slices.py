@@ -1,5 +1,6 @@
 """Microbatch and partitioned models: each batch replaces its slice of the table in a transaction of its own."""
 
+from collections.abc import Callable
 from typing import Any
 
 from transform_assets.execution.materializations.incremental_steps import (
@@ -9,7 +10,7 @@ from transform_assets.execution.materializations.incremental_steps import (
     strategy_macro,
 )
 from transform_assets.execution.materializations.slices_checks import SlicedModel
-from transform_assets.execution.materializations.slices_plan import Plan, plan_batches
+from transform_assets.execution.materializations.slices_plan import plan_batches
 from transform_assets.execution.materializations.steps import temporary_table
 from transform_assets.graph.errors import TaError
 from transform_assets.graph.partitions import Partitioning
@@ -19,20 +20,17 @@ from transform_assets.templating.builtins.merging import clear_unmatched_sql, ke
 from transform_assets.templating.context import Context
 from transform_assets.templating.results import Response, StatementResult
 from transform_assets.warehouse.base import WarehouseBusy
+from transform_assets.warehouse.relation import Relation
 
 _SHOWN_BATCHES = 10
 
 
-def write_slices(context: Context, partitioning: Partitioning, *, refresh: bool) -> None:
-    model = SlicedModel(context, partitioning)
-    plan = plan_batches(context, partitioning, model.column, refresh=refresh)
-    _Batches(model, plan, context.outcome or NodeResult(node=context.node)).write_all()
-
-
-class _Batches:
-    def __init__(self, model: SlicedModel, plan: Plan, outcome: NodeResult):
-        self.model, self.plan, self.outcome = model, plan, outcome
-        self.context = model.context
+class Batches:
+    def __init__(self, context: Context, partitioning: Partitioning, *, refresh: bool):
+        self.context = context
+        self.model = SlicedModel(context, partitioning)
+        self.plan = plan = plan_batches(context, partitioning, self.model.column, refresh=refresh)
+        self.outcome = context.outcome or NodeResult(node=context.node)
         self.parts = plan.batches[-1:] if self.context.settings.empty else plan.batches
         self.any_stored = False
         self.checked = False
@@ -72,20 +70,31 @@ class _Batches:
         ):
             if not keeps_rows:
                 build.replace_table(sql)
-                rows = model.drop_strays(batch, build.target, part)
+                rows: int | None = model.drop_strays(batch, build.target, part)
             else:
-                if batch.incremental and not self.checked:
-                    model.refuse_ignored_slice(batch, part)
-                    self.checked = True
+                self._check_once(batch, part)
                 with temporary_table(batch, sql) as staged:
-                    rows = model.drop_strays(batch, staged, part)
-                    if part in self.plan.tentative and not model.merges_only and rows < model.count(build.target, part):
-                        return None
-                    if arguments := strategy_arguments(batch, staged, build.target):
-                        model.refuse_rows_hidden_by_this(batch, part, rows)
-                        self._replace_slice(batch, part, arguments)
+                    rows = self._store(batch, part, staged, lambda: strategy_arguments(batch, staged, build.target))
         # Runs that share a new table must not unmark each other's partitions.
         self.outcome.replaced |= build.replaced and (refresh or build.existing is not None)
+        return rows
+
+    def _check_once(self, batch: Context, part: Slice) -> None:
+        if batch.incremental and not self.checked:
+            self.model.refuse_ignored_slice(batch, part)
+            self.checked = True
+
+    def _store(
+        self, batch: Context, part: Slice, staged: Relation, prepare: Callable[[], dict[str, Any] | None]
+    ) -> int | None:
+        """Put the staged rows in their slice's place. None where the stored ones stay."""
+        model = self.model
+        rows = model.drop_strays(batch, staged, part)
+        if part in self.plan.tentative and not model.merges_only and rows < model.count(batch.this, part):
+            return None
+        if arguments := prepare():
+            model.refuse_rows_hidden_by_this(batch, part, rows)
+            self._replace_slice(batch, part, arguments)
         return rows
 
     def _replace_slice(self, batch: Context, part: Slice, arguments: dict[str, Any]) -> None:

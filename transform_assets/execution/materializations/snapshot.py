@@ -20,7 +20,7 @@ from transform_assets.templating.context import Context
 from transform_assets.templating.registry import macro
 from transform_assets.warehouse.relation import Relation
 
-_ONE_ROW_A_KEY = "Make the query give one row for each key, or add columns to unique_key."
+ONE_ROW_A_KEY = "Make the query give one row for each key, or add columns to unique_key."
 
 
 @macro("materialization_snapshot_default")
@@ -43,11 +43,17 @@ def _strategy(context: Context, *, target_exists: bool) -> dict[str, Any]:
     return dict(make(model, "snapshotted_data", "source_data", model["config"], target_exists))
 
 
+def for_rows_read(context: Context, strategy: Strategy) -> dict[str, Any]:
+    """A row that is not in a sample was not deleted."""
+    spared = {"hard_deletes": "ignore", "invalidate_hard_deletes": False} if context.settings.sample else {}
+    return {**strategy, **spared}
+
+
 def _begin_history(context: Context, build: Build, sql: str) -> None:
     strategy = _strategy(context, target_exists=False)
     build.replace_table(context.call("build_snapshot_table", strategy, sql))
     refuse_clashing_names(context, context.connection.describe(sql), strategy)
-    refuse_duplicates(context, build.target, listed(strategy["unique_key"]), _ONE_ROW_A_KEY)
+    refuse_duplicates(context, build.target, listed(strategy["unique_key"]), ONE_ROW_A_KEY)
     context.call("check_time_data_types", f"select * from {build.target}")
 
 
@@ -56,7 +62,7 @@ def _continue_history(context: Context, source: Relation, target: Relation) -> N
     keys = listed(strategy["unique_key"])
     refuse_clashing_names(context, context.connection.columns(source), strategy)
     context.connection.analyze(source)
-    refuse_duplicates(context, source, keys, _ONE_ROW_A_KEY)
+    refuse_duplicates(context, source, keys, ONE_ROW_A_KEY)
     _add_new_columns(context, strategy, rows, History(context, target))
     if context.settings.empty:
         context.execute("", "main")
@@ -66,8 +72,7 @@ def _continue_history(context: Context, source: Relation, target: Relation) -> N
     history = History(context, target)
     refuse_forgotten_open_end(context, history)
     warn_of_damage(context, history, keys)
-    if context.settings.sample:  # a row that is not in the sample was not deleted
-        strategy |= {"hard_deletes": "ignore", "invalidate_hard_deletes": False}
+    strategy = for_rows_read(context, strategy)
     strategy["unique_key"] = marked_keys(context, source, strategy["unique_key"])
     with _staging_table(context, strategy, rows, target) as staging:
         context.execute(_merge_sql(context, strategy, staging, history), "main")

@@ -21,7 +21,7 @@ def marked_keys(context: Context, staged: Relation, unique_key: Any) -> Any:
     return [key if count else FilledKey(key) for key, count in zip(keys, nulls, strict=True)]
 
 
-def refuse_duplicates(context: Context, rows: Relation, keys: Sequence[str], hint: str) -> None:
+def refuse_duplicates(context: Context, rows: Relation | str, keys: Sequence[str], hint: str) -> None:
     repeated = f"select {key_columns(keys)} from {rows} group by {', '.join(keys)} having count(*) > 1"
     if examples := some_keys(context, keys, repeated):
         raise DataError(f"More than one row has the same unique_key: {examples}. Nothing was written.", hint=hint)

@@ -1,10 +1,12 @@
 """dbt's built-in macros. The cross-database ones are the methods of `warehouse.dialect.Dialect`."""
 
 from transform_assets.templating.builtins import (
+    catalog,
     comments,
     contracts,
     data_tests,
     ddl,
+    duckdb_tables,
     external,
     functions,
     grants,
@@ -24,10 +26,12 @@ from transform_assets.templating.builtins import (
 )
 
 __all__ = [
+    "catalog",
     "comments",
     "contracts",
     "data_tests",
     "ddl",
+    "duckdb_tables",
     "external",
     "functions",
     "grants",

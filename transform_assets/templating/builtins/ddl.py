@@ -7,7 +7,7 @@ from transform_assets.templating.context import Context
 from transform_assets.templating.registry import also_for, dispatched, macro
 from transform_assets.warehouse.relation import Relation
 
-_DUCKLAKE_CONFIGS = ("partitioned_by", "partition_by", "sorted_by", "sort_by")
+_DUCKLAKE_CONFIGS = ("partitioned_by", "partition_by", "sorted_by", "sort_by", "table_properties")
 
 
 def _header(context: Context) -> str:

@@ -120,10 +120,15 @@ def get_alter_materialized_view_as_sql(
     existing_relation: Relation,
     backup_relation: Relation,
     intermediate_relation: Relation,
-) -> str:
+) -> Any:
+    return context.call("postgres__update_indexes_on_materialized_view", relation, configuration_changes["indexes"])
+
+
+@macro()
+def postgres__update_indexes_on_materialized_view(context: Context, relation: Relation, index_changes: Any) -> str:
     return ";\n".join(
         context.call("get_drop_index_sql", relation, change["context"].name)
         if change["action"] == "drop"
         else context.call("get_create_index_sql", relation, change["context"].as_node_config)
-        for change in configuration_changes["indexes"]
+        for change in index_changes
     )

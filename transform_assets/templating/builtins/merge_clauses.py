@@ -6,7 +6,7 @@ from typing import Any
 from transform_assets.graph.errors import TemplateError
 from transform_assets.templating.builtins.keys import listed
 from transform_assets.templating.context import Context
-from transform_assets.templating.registry import dispatched
+from transform_assets.templating.registry import dispatched, macro
 from transform_assets.warehouse.column import Column
 from transform_assets.warehouse.relation import quote
 
@@ -48,6 +48,34 @@ def merge_clauses(context: Context, columns: Sequence[Column], *, has_key: bool)
     if returning := listed(context.config.get("merge_returning_columns")):
         lines.append(f"returning {', '.join(returning)}")
     return "\n".join(lines)
+
+
+@macro()
+def validate_merge_config(context: Context, config: Any, target_relation: Any = None) -> str:
+    _configured(config)
+    return ""
+
+
+@macro()
+def merge_clause_defaults(
+    context: Context,
+    merge_update_condition: Any,
+    merge_insert_condition: Any,
+    merge_update_columns: Any = (),
+    merge_exclude_columns: Any = (),
+    merge_update_set_expressions: Any = None,
+) -> dict[str, Clause]:
+    update = {"action": "update", "condition": merge_update_condition, "mode": "by_name"}
+    columns = {
+        "include": merge_update_columns,
+        "exclude": merge_exclude_columns,
+        "set_expressions": merge_update_set_expressions or {},
+    }
+    return {
+        "when_matched_update_by_name": update,
+        "when_matched_update_explicit": update | {"mode": "explicit", "update": columns},
+        "when_not_matched_insert_by_name": update | {"action": "insert", "condition": merge_insert_condition},
+    }
 
 
 def _configured(config: Mapping[str, Any]) -> dict[str, list[Clause]]:

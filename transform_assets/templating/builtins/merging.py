@@ -82,6 +82,15 @@ def _merge_condition(
     return " and ".join([match or "false", *(f"({predicate})" for predicate in listed(predicates))])
 
 
+@macro()
+def duckdb__merge_join_clause(
+    context: Context, unique_key: Any, merge_on_using_columns: Any, incremental_predicates: Any
+) -> str:
+    keys = key_parts(merge_on_using_columns or unique_key)
+    matches = [f"{SOURCE}.{key} is not distinct from {DEST}.{key}" for key in keys] or ["false"]
+    return f"on {' and '.join(f'({each})' for each in (*matches, *listed(incremental_predicates)))}"
+
+
 @macro("default__get_merge_sql", "duckdb__get_merge_sql")
 def merge_sql(
     context: Context,

@@ -48,8 +48,12 @@ def make_temp_relation(context: Context, base_relation: Relation, suffix: str = 
 
 @macro("duckdb__make_temp_relation", "postgres__make_temp_relation")
 def _temp_relation(context: Context, base_relation: Relation, suffix: str = "__dbt_tmp") -> Relation:
-    named = make_intermediate_relation(context, base_relation, suffix + os.urandom(4).hex())
-    return named.replace_path(database=None, schema=None)
+    return _with_suffix(context, base_relation, suffix, dstring=True).replace_path(database=None, schema=None)
+
+
+@macro("postgres__make_relation_with_suffix")
+def _with_suffix(context: Context, base_relation: Relation, suffix: str, dstring: bool) -> Relation:
+    return make_intermediate_relation(context, base_relation, suffix + (os.urandom(4).hex() if dstring else ""))
 
 
 @dispatched()

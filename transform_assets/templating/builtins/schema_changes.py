@@ -6,7 +6,7 @@ from typing import Any
 from transform_assets.graph.errors import DataError
 from transform_assets.templating.builtins.column_types import by_name, fit_column_types
 from transform_assets.templating.context import Context
-from transform_assets.templating.registry import dispatched, macro
+from transform_assets.templating.registry import also_for, dispatched, macro
 from transform_assets.warehouse.column import Column
 from transform_assets.warehouse.relation import Relation
 from transform_assets.warehouse.widening import is_text
@@ -61,6 +61,7 @@ def check_for_schema_changes(context: Context, source_relation: Relation, target
 
 
 @dispatched()
+@also_for("duckdb")
 def sync_column_schemas(
     context: Context, on_schema_change: str, target_relation: Relation, schema_changes_dict: Mapping[str, Any]
 ) -> str:

@@ -48,8 +48,8 @@ def load_agate_table(context: Context) -> SeedTable:
     if node.kind is not Kind.SEED:
         raise TemplateError(f"load_agate_table() reads seeds, and this is a {node.kind}.")
     declared = dict(config.get("column_types") or {})
-    if context.project.flags.get("duckdb_float_as_double") and context.project.target.type == "duckdb":
-        declared |= {name: "double" for name, dtype in declared.items() if str(dtype).strip().lower() == "float"}
+    if context.project.target.type == "duckdb":
+        declared = {name: duckdb__seed_column_type(context, dtype) for name, dtype in declared.items()}
     seed = Seed(
         context.project.file_of(node.package, node.original_file_path),
         column_types=declared,
@@ -63,6 +63,12 @@ def load_agate_table(context: Context) -> SeedTable:
     if seed.unknown_columns:
         context.warn(f"{path} has no column {', '.join(seed.unknown_columns)}, which column_types names.")
     return SeedTable(seed)
+
+
+@macro()
+def duckdb__seed_column_type(context: Context, column_type: Any) -> Any:
+    widens = context.project.flags.get("duckdb_float_as_double") and str(column_type).strip().lower() == "float"
+    return "double" if widens else column_type
 
 
 @macro()

@@ -126,9 +126,9 @@ def meta_column(context: Context, columns: Iterable[Column], name: str) -> Colum
 
 @macro()
 def get_dbt_valid_to_current(context: Context, strategy: Strategy, columns: Mapping[str, str]) -> str:
-    """The `nullif` gives the column the type of `updated_at`."""
+    """The `nullif` gives the column the type of `updated_at`. Callers count on the space at the end."""
     updated_at, end = strategy["updated_at"], context.config.get("dbt_valid_to_current") or "null"
-    return f"coalesce(nullif({updated_at}, {updated_at}), {end}) as {columns['dbt_valid_to']}"
+    return f"coalesce(nullif({updated_at}, {updated_at}), {end}) as {columns['dbt_valid_to']}\n"
 
 
 @dispatched()
@@ -146,6 +146,7 @@ def build_snapshot_table(context: Context, strategy: Strategy, sql: str) -> str:
 
 
 @dispatched()
+@also_for("duckdb")
 def create_columns(context: Context, relation: Relation, columns: Sequence[Column]) -> str:
     if columns:
         context.call("alter_relation_add_remove_columns", relation, columns, [])
@@ -153,6 +154,7 @@ def create_columns(context: Context, relation: Relation, columns: Sequence[Colum
 
 
 @dispatched()
+@also_for("duckdb")
 def post_snapshot(context: Context, staging_relation: Relation) -> str:
     return ""
 

@@ -93,6 +93,8 @@ def set_sql_header(context: Context, config: Any, *, caller: Callable[[], str]) 
 
 @macro()
 def should_full_refresh(context: Context) -> bool:
+    if context.incremental:  # only the first batch of a full refresh replaces the table
+        return False
     configured = context.config.get("full_refresh")
     return context.run is not None and bool(context.settings.full_refresh if configured is None else configured)
 

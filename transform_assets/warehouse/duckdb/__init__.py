@@ -21,6 +21,7 @@ class DuckDB(Warehouse):
     dialect = DuckDBDialect()
     bare_decimal = (18, 3)
     renames_indexed_tables = False
+    specialized = ("table", "view", "incremental", "external", "table_function")
 
     _database: "Database | None" = None
 

@@ -1,7 +1,7 @@
 """DuckDB neither drops nor alters a table that a key or an index rests on, so such tables are written anew."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from graphlib import TopologicalSorter
 from typing import NamedTuple
@@ -113,18 +113,32 @@ def _children(connection: Connection, table: Relation) -> list[Relation]:
     return [table.replace_path(identifier=names[name]) for name in reached[1:]]
 
 
-@contextmanager
-def foreign_keys_kept(connection: Connection, table: Relation, selected: Collection[str]) -> Iterator[None]:
-    """Lift the foreign keys that point at a table, and put them back afterwards."""
+def constraint_types(connection: Connection, table: Relation) -> list[str]:
+    """In a contract's words, such as `foreign_key`."""
+    return [each.kind.lower().replace(" ", "_") for each in _Definition(connection, table).constraints]
+
+
+def lift_foreign_keys(connection: Connection, table: Relation, selected: Collection[str]) -> Callable[[], None]:
+    """Lift the foreign keys that point at a table, and give the function that puts them back."""
     children = [_Definition(connection, child) for child in _children(connection, table)]
     for child in reversed(children):
         child.strip()
+
+    def put_back() -> None:
+        for child in children:
+            for key in [key for key in child.constraints if key.parent and not child.holds(key)]:
+                connection.warehouse.give_up_foreign_key(child.table, key.sql, table, selected)
+                child.constraints.remove(key)
+            child.restore()
+
+    return put_back
+
+
+@contextmanager
+def foreign_keys_kept(connection: Connection, table: Relation, selected: Collection[str]) -> Iterator[None]:
+    put_back = lift_foreign_keys(connection, table, selected)
     yield
-    for child in children:
-        for key in [key for key in child.constraints if key.parent and not child.holds(key)]:
-            connection.warehouse.give_up_foreign_key(child.table, key.sql, table, selected)
-            child.constraints.remove(key)
-        child.restore()
+    put_back()
 
 
 def alter(connection: Connection, table: Relation, sql: str, selected: Collection[str]) -> None:
