@@ -4,6 +4,7 @@ import argparse
 import compileall
 import random
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
 
@@ -38,6 +39,12 @@ def row(case: Case, ours: Timing, peer: Timing | None = None) -> str:
     return f"| {' | '.join(cells + [''] * (7 - len(cells)))} |"
 
 
+def lacking(case: Case, dsn: str) -> str | None:
+    if (case.postgres or case.postgres_history) and not dsn:
+        return "--postgres"
+    return "dagster-postgres" if case.postgres_history and not find_spec("dagster_postgres") else None
+
+
 def main() -> None:
     keys = [case.key for case in CASES]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -54,8 +61,8 @@ def main() -> None:
     print(f"Medians of {options.runs} runs, seed {options.seed}.\n")
     print("| work | ta | memory | peer | memory | ratio | target |\n|---|---|---|---|---|---|---|", flush=True)
     for case in (case for case in CASES if case.key in (options.cases or keys)):
-        if (case.postgres or case.needs_server) and not options.postgres:
-            print(f"| {case.title} | needs --postgres | | | | | |")
+        if missing := lacking(case, options.postgres):
+            print(f"| {case.title} | needs {missing} | | | | | |")
             continue
         tools = ["ta", case.peer] if case.peer and not options.alone else ["ta"]
         with tempfile.TemporaryDirectory(prefix="ta-benchmark-") as scratch:

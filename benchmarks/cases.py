@@ -49,7 +49,7 @@ class Case:
     peer: str | None = "dbt"
     peer_needs: str | None = None  # a command that the peer must run first, timed with the other
     postgres: bool = False
-    needs_server: bool = False
+    postgres_history: bool = False  # Dagster's storage is PostgreSQL
     prepare: Callable[[Side], object] = lambda side: None
     outcome: Callable[[Side], Any] = lambda side: (side.statuses(), side.tables())
 
@@ -67,7 +67,7 @@ def _job_on(storage: str) -> Callable[[Side], None]:
         instance: dict[str, Any] = {"telemetry": {"enabled": False}}
         if storage == "postgres":
             login = fresh_database(side.dsn, f"ta_benchmark_history_{side.tool}")
-            url = "postgresql://{user}:{password}@{host}:{port}/{dbname}".format(**login)
+            url = "postgresql+psycopg2://{user}:{password}@{host}:{port}/{dbname}".format(**login)
             instance["storage"] = {"postgres": {"postgres_url": url}}
         elif storage == "own" and side.tool == "ta":
             instance["event_log_storage"] = _OUR_EVENT_LOG | {"config": {"base_dir": str(side.folder / "instance")}}
@@ -116,7 +116,7 @@ CASES = (
         key="job-postgres",
         title="the same on PostgreSQL storage",
         prepare=_job_on("postgres"),
-        needs_server=True,
+        postgres_history=True,
         target=1,
     ),
     _build(key="postgres", title="`build`, 200 models, PostgreSQL", files=_models(200), postgres=True, target=3),

@@ -45,7 +45,7 @@ def test_a_batch_replaces_its_window_and_no_other(project):
     }
     project.write(TIMED | {f"models/{name}.sql": sql for name, sql in models.items()})
     events(project, 1, 2, 3, 4)
-    assert "unfiltered gave 9 rows" in project.ta(f"run {DAYS(1, 4)}").output
+    assert "unfiltered gave rows outside the batch" in project.ta(f"run {DAYS(1, 4)}").output
     events(project, 3, 4)
     project.ta(f"run {DAYS(2, 4)}")
     assert {name: ids(project, name) for name in models} == {name: [1, 3] for name in models}

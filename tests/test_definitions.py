@@ -392,3 +392,17 @@ def test_the_ui_loads_a_project_whose_version_check_the_command_turned_off(duck,
     )
     monkeypatch.setenv(dev_server.REQUEST, dev_server._request(duck.load(version_check=False), [], []))
     assert dev_location.defs().resolve_assets_def("a")
+
+
+def test_an_edit_to_a_large_seed_changes_its_code_version(duck):
+    def version(last):
+        duck.write({"seeds/large.csv": "x\n" + "1234567\n" * 150_000 + last})
+        return definitions(duck).resolve_asset_graph().get(key("large")).code_version
+
+    assert version("1") == version("1") != version("2")
+
+
+def test_the_launchpad_refuses_a_time_with_an_offset(duck, instance):
+    duck.write({"models/m.sql": "select 1 as x"})
+    run = launch(definitions(duck), instance, config={"event_time_start": "2024-01-01T00:00+02:00"})
+    assert not run.success and "without an offset" in run.text

@@ -79,3 +79,15 @@ def test_a_misspelt_column_and_a_missing_input_are_named(duck):
     )
     output = duck.ta("test", exit=1).output
     assert "Did you mean 'price'?" in output and "gives no rows for prices" in output
+
+
+def test_an_input_without_rows_is_the_seed_with_its_nulls(project):
+    test = "{name: counts, model: m, given: [{input: ref('s')}], expect: {rows: [{n: 1}]}}"
+    project.write(
+        {
+            "seeds/s.csv": "id,x\n1,5\n2,null\n3,\n",
+            "models/m.sql": "select count(x) as n from {{ ref('s') }}",
+            "models/unit.yml": f"unit_tests: [{test}]",
+        }
+    )
+    assert [result["status"] for result in project.ta("build").results] == ["success", "pass", "success"]

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from transform_assets.graph.errors import ProjectError
-from transform_assets.graph.partitions import GRAINS, floor, shift
+from transform_assets.graph.partitions import GRAINS, floor, shift, wall_clock
 from transform_assets.loading.yaml_files import parse_yaml
 
 
@@ -41,12 +41,10 @@ _EVERY_WARNING = [(key, word) for key in ("error", "include") for word in ("all"
 def moment(value: Any) -> datetime:
     """A wall-clock time. Windows are cut in the warehouse connection's own zone, so an offset has no meaning."""
     try:
-        parsed = datetime.fromisoformat(str(value))
+        return wall_clock(value)
     except ValueError:
-        raise click.BadParameter(f"'{value}' is not a time such as 2024-01-31 or '2024-01-31 08:00:00'.") from None
-    if parsed.utcoffset():
-        raise click.BadParameter(f"Write '{value}' without an offset: it is read in the warehouse's time zone.")
-    return parsed.replace(tzinfo=None)
+        form = "2024-01-31 or '2024-01-31 08:00:00', without an offset: it is read in the warehouse's time zone"
+        raise click.BadParameter(f"'{value}' is not a time such as {form}.") from None
 
 
 def sample(value: Any) -> dict[str, datetime]:

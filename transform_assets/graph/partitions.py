@@ -1,5 +1,6 @@
 """How a model is cut into partitions, and the calendar arithmetic of time windows."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -11,6 +12,7 @@ from transform_assets.graph.nodes import Node
 from transform_assets.graph.results import Slice
 
 GRAINS = ("hour", "day", "month", "year")
+_THIS = re.compile(r"\{[{%][^}]*?(?<![\w.'\"])this\b")
 _KEYS = ("column", "grain", "begin", "keys", "timezone")
 _EXAMPLE = "Write partitions: {column: day, grain: day, begin: 2024-01-01} or {column: region, keys: [eu, us]}."
 
@@ -73,7 +75,7 @@ def _read(declared: Any, timezone: str) -> Partitioning:
     if grain not in GRAINS:
         raise ProjectError(f"A partition spans one of {', '.join(GRAINS)}, not {grain!r}.", hint=_EXAMPLE)
     try:
-        begin = wall_clock(declared.get("begin"))
+        begin = datetime.fromisoformat(str(declared.get("begin"))).replace(tzinfo=None)
     except ValueError:
         raise ProjectError(f"Partitions cannot begin at {declared.get('begin')!r}.", hint=_EXAMPLE) from None
     zone = known_zone(declared.get("timezone", timezone))
@@ -90,8 +92,16 @@ def known_zone(name: Any) -> str:
 
 
 def wall_clock(written: object) -> datetime:
-    """An ISO date or time as the bound of a window, which has no zone. Raises ValueError."""
-    return datetime.fromisoformat(str(written)).replace(tzinfo=None)
+    """An ISO date or time as the bound of a window, which has no zone. Raises ValueError, also for an offset."""
+    moment = datetime.fromisoformat(str(written))
+    if moment.utcoffset():
+        raise ValueError(written)
+    return moment.replace(tzinfo=None)
+
+
+def names_this(node: Node) -> bool:
+    """Whether the node's Jinja uses `this`, as a model does that reads its own past."""
+    return _THIS.search(node.raw_code) is not None
 
 
 def floor(moment: datetime, grain: str) -> datetime:

@@ -131,7 +131,9 @@ def _seed_rows(parser: Parser, entry: Entry, source: str | None) -> list[dict[st
         for draft in parser.by_name.get(call["name"], ()):
             if draft.node.kind is Kind.SEED and draft.node.package == (call["package"] or entry.file.package.name):
                 with entry.placing("input"):
-                    return _csv_rows(draft.file.read(), draft.node.config["delimiter"])
+                    rows = _csv_rows(draft.file.read(), draft.node.config["delimiter"])
+                # In a seed, unlike a fixture, the word stands for NULL.
+                return [{k: None if str(v).strip().lower() == "null" else v for k, v in row.items()} for row in rows]
     raise entry.error("`rows` is missing here.", hint="Write `rows: []` for none. Only a seed can go without.")
 
 

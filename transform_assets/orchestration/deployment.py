@@ -120,5 +120,5 @@ def _moment(config: Mapping[str, Any], name: str) -> datetime | None:
         return wall_clock(config[name]) if config.get(name) else None
     except ValueError:
         raise ProjectError(
-            f"{name} is no date: {config[name]!r}.", hint="Write 2024-01-31 or 2024-01-31 13:00."
+            f"{name} is no date: {config[name]!r}.", hint="Write 2024-01-31 or 2024-01-31 13:00, without an offset."
         ) from None

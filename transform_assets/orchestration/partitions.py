@@ -1,6 +1,5 @@
 """Between a model's slices and Dagster's partitions."""
 
-import re
 from collections.abc import Iterable
 from datetime import timedelta
 from functools import cache
@@ -15,11 +14,10 @@ from dagster import (
 )
 
 from transform_assets.graph.nodes import Kind, Node
-from transform_assets.graph.partitions import Partitioning, partitioning_of
+from transform_assets.graph.partitions import Partitioning, names_this, partitioning_of
 from transform_assets.graph.results import Slice
 
 _CRON = {"hour": "0 * * * *", "day": "0 0 * * *", "month": "0 0 1 * *", "year": "0 0 1 1 *"}
-_READS_THIS = re.compile(r"\{[{%][^}]*?(?<![\w.'\"])this\b")
 
 
 def partitions_of(node: Node) -> PartitionsDefinition | None:
@@ -42,7 +40,7 @@ def _definition(partitioning: Partitioning) -> PartitionsDefinition:
 
 
 def reads_its_past(node: Node) -> bool:
-    return bool(node.dagster_meta.get("has_self_dependency", _READS_THIS.search(node.raw_code)))
+    return bool(node.dagster_meta.get("has_self_dependency", names_this(node)))
 
 
 def slice_of(partitions: PartitionsDefinition, keys: PartitionKeyRange) -> Slice:

@@ -1,11 +1,10 @@
 """A partitioned model's SQL for one slice, and the checks that replacing the slice with its rows loses none."""
 
-import re
 from datetime import datetime, timedelta
 from typing import Any
 
 from transform_assets.graph.errors import DataError
-from transform_assets.graph.partitions import Partitioning, floor, shift
+from transform_assets.graph.partitions import Partitioning, floor, names_this, shift
 from transform_assets.graph.results import Slice
 from transform_assets.templating import sqltext
 from transform_assets.templating.builtins.keys import key_parts
@@ -14,7 +13,6 @@ from transform_assets.templating.context import Context
 from transform_assets.templating.references import event_time_column
 from transform_assets.warehouse.relation import Relation, literal
 
-_NAMES_THIS = re.compile(r"\{[{%][^}]*\bthis\b")
 _PAST = "dbt_earlier_rows"
 
 
@@ -23,7 +21,7 @@ class SlicedModel:
         self.context = context
         self.partitioning = partitioning
         self.column = (context.config.is_microbatch and event_time_column(context.node)) or partitioning.column
-        self._names_this = _NAMES_THIS.search(context.node.raw_code) is not None
+        self._names_this = names_this(context.node)
         self.reads_itself = self._names_this  # a guess, until a batch is compiled for a stored table
         self.strays = False  # batches gave rows for other slices than their own
         self.homeless: set[str] = set()  # some values that they gave, and that belong to no slice

@@ -20,7 +20,7 @@ class FilledKey(str):
 
 def listed(value: Any) -> list[Any]:
     """A config that takes one item or several."""
-    return [] if not value else [value] if isinstance(value, str) else list(value)
+    return [] if not value else [value] if isinstance(value, str | dict) else list(value)
 
 
 def key_parts(unique_key: Any) -> list[str]:
