@@ -43,6 +43,13 @@ def test_a_setting_that_a_results_node_lacks_is_none(duck):
     assert "[None, 'test']" in duck.ta("test").output
 
 
+def test_results_include_exposures(duck):
+    hook = 'on-run-end: "{% for r in results %}{{ print(r.node.unique_id ~ r.status) }}{% endfor %}"'
+    exposure = """exposures: [{name: e, type: dashboard, owner: {name: x}, depends_on: ["ref('m')"]}]"""
+    duck.write({"dbt_project.yml": HEAD + hook, "models/m.sql": "select 1", "models/e.yml": exposure})
+    assert "exposure.shop.eno-op" in duck.ta("build").output
+
+
 def test_schemas_include_where_tests_store_their_failures(duck):
     hook = 'on-run-end: "{{ print(schemas | sort) if execute }}"'
     duck.write({"dbt_project.yml": HEAD + hook, "models/m.sql": "select 1", "tests/t.sql": "select 1 where false"})

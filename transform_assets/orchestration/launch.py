@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dagster import DagsterExecutionInterruptedError, DagsterInstance, logger
 
 from transform_assets.graph.graph import Graph
-from transform_assets.graph.results import Listener, NodeResult, Status
+from transform_assets.graph.results import Listener, NodeResult
 from transform_assets.graph.settings import Settings
 from transform_assets.orchestration import history
 from transform_assets.orchestration.assets import step_definitions
@@ -38,15 +38,16 @@ def run_nodes(graph: Graph, selected: set[str], settings: Settings, listener: Li
             host = layout.checks[key].host if key in layout.checks else key
             steps.setdefault(layout.names[host], Work(host, [])).nodes.append(key)
     run = Run(layout, steps, listener)
+    run.idle = selected - run.selected
     if steps:
         try:
             with suppress(HookError), _quiet_dagster():
                 _execute(run, settings)
         except (DagsterExecutionInterruptedError, KeyboardInterrupt):
-            raise Interrupted(_results(run, selected)) from None
+            raise Interrupted(_results(run)) from None
         finally:
             run.make_way()
-    return _results(run, selected)
+    return _results(run)
 
 
 def _execute(run: Run, settings: Settings) -> None:
@@ -86,16 +87,8 @@ def _execute(run: Run, settings: Settings) -> None:
             launch.execute(instance, record)
 
 
-def _results(run: Run, selected: set[str]) -> list[NodeResult]:
-    run.skip(sorted(run.selected))
-    if idle := selected - run.selected:  # exposures and saved queries
-        nodes = run.graph.nodes
-        stopped = [
-            key for key, result in run.results.items() if result.status.failed or result.status is Status.SKIPPED
-        ]
-        below = run.graph.descendants(key for key in stopped if not nodes[key].config.continues_on_error)
-        for key in sorted(idle):
-            run.record(NodeResult(node=nodes[key], status=Status.SKIPPED if key in below else Status.NO_OP))
+def _results(run: Run) -> list[NodeResult]:
+    run.complete_results()
     return [*run.hook_results, *run.results.values()]
 
 

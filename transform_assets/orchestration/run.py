@@ -30,6 +30,7 @@ class Run:
         self.marks = True  # whether it may report materializations and check results
         self.gated = False  # whether the executor applies the rules
         self.selected = {key for work in steps.values() for key in work.nodes}
+        self.idle: set[str] = set()  # selected too, but with nothing to run: exposures and saved queries
         self.results: dict[str, NodeResult] = {}
         self.hook_results: list[NodeResult] = []
         self.versions = CodeVersions(self.graph)
@@ -67,7 +68,7 @@ class Run:
 
     def finish(self) -> None:
         """Run the `on-run-end` hooks."""
-        self.skip(self.selected)
+        self.complete_results()
         if self._halted:  # by --fail-fast, and a cancelled session takes no more queries
             self.make_way()
             self._sessions = self._new_sessions()
@@ -93,6 +94,17 @@ class Run:
         for key in keys:
             if key not in self.results:
                 self.record(NodeResult(node=self.graph.nodes[key], status=Status.SKIPPED))
+
+    def complete_results(self) -> None:
+        """Give a result to each selected node that has none."""
+        self.skip(sorted(self.selected))
+        if idle := self.idle - self.results.keys():
+            nodes = self.graph.nodes
+            stopped = [key for key, each in self.results.items() if each.status.failed or each.status is Status.SKIPPED]
+            below = self.graph.descendants(key for key in stopped if not nodes[key].config.continues_on_error)
+            self.skip(sorted(idle.intersection(below)))
+            for key in sorted(idle.difference(below)):
+                self.record(NodeResult(node=nodes[key], status=Status.NO_OP, message="NO-OP"))
 
     @cached_property
     def guards(self) -> dict[str, list[str]]:
