@@ -21,7 +21,7 @@ from benchmarks.projects import Files
 
 _PEERS = {
     "dbt": ["dbt-core==1.12.*", "dbt-duckdb", "dbt-postgres"],
-    "dagster-dbt": ["dbt-core==1.12.*", "dbt-duckdb", "dagster-dbt", "dagster-postgres"],
+    "dagster-dbt": ["dbt-core==1.12.*", "dbt-duckdb", "dagster-dbt", "dagster-postgres>=0.29"],
 }
 
 

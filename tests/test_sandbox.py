@@ -15,7 +15,8 @@ from transform_assets.graph.nodes import Node
 from transform_assets.graph.project import Project
 from transform_assets.templating.context import Context
 from transform_assets.templating.sandbox import environment
-from transform_assets.warehouse.base import Connection, Warehouse
+from transform_assets.warehouse.base import Warehouse
+from transform_assets.warehouse.connection import Connection
 
 TABLE = "run_query('select 1 as a')"
 

@@ -16,7 +16,7 @@ from transform_assets.graph.errors import ProjectError
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import BUILDABLE, Kind, Node
 from transform_assets.graph.results import NodeResult
-from transform_assets.warehouse.base import QueryResult
+from transform_assets.warehouse.connection import QueryResult
 
 COMPILABLE = BUILDABLE | {Kind.TEST, Kind.ANALYSIS, Kind.OPERATION}
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from transform_assets.execution.session import Session
 from transform_assets.graph.nodes import REFABLE, Kind, Node
-from transform_assets.warehouse.base import CatalogColumn
+from transform_assets.warehouse.connection import CatalogColumn
 from transform_assets.warehouse.relation import Relation
 from transform_assets.warehouse.relation_cache import Key
 

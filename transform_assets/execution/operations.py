@@ -8,7 +8,7 @@ from transform_assets.graph.nodes import Kind, Macro, Node
 from transform_assets.graph.project import Project
 from transform_assets.graph.results import NodeResult
 from transform_assets.templating.context import Context, Templates
-from transform_assets.warehouse.base import QueryResult
+from transform_assets.warehouse.connection import QueryResult
 
 
 def loose_node(project: Project, name: str, code: str = "", package: str | None = None) -> Node:

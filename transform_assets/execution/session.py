@@ -18,7 +18,7 @@ from transform_assets.graph.results import Listener, NodeResult, Slice, Status
 from transform_assets.templating.context import Context, Run, Templates
 from transform_assets.templating.registry import Builtin
 from transform_assets.templating.results import Response
-from transform_assets.warehouse.base import QueryResult
+from transform_assets.warehouse.connection import QueryResult
 from transform_assets.warehouse.relation import Relation
 
 __all__ = ["Session", "materializations"]  # importing the materializations registers them

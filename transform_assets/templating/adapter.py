@@ -14,7 +14,7 @@ from transform_assets.graph.errors import TemplateError
 from transform_assets.templating.records import Record, project_record
 from transform_assets.templating.results import Response, to_table
 from transform_assets.templating.sqltext import with_aliases, without_terminator
-from transform_assets.warehouse.base import Swap
+from transform_assets.warehouse.connection import Swap
 from transform_assets.warehouse.relation import Relation, quote
 from transform_assets.warehouse.relation_cache import Key
 

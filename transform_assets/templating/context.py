@@ -20,7 +20,8 @@ from transform_assets.templating.references import References
 from transform_assets.templating.results import Response, StatementResult
 from transform_assets.templating.tracing import explain
 from transform_assets.warehouse import warehouse_class
-from transform_assets.warehouse.base import Connection, QueryResult, Warehouse
+from transform_assets.warehouse.base import Warehouse
+from transform_assets.warehouse.connection import Connection, QueryResult
 from transform_assets.warehouse.relation import Relation
 from transform_assets.warehouse.slice_filter import slice_filter
 

@@ -9,7 +9,7 @@ from decimal import Decimal
 from functools import cache
 from typing import Any
 
-from transform_assets.warehouse.base import QueryResult
+from transform_assets.warehouse.connection import QueryResult
 
 
 @dataclass

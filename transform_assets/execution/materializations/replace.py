@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from transform_assets.templating.context import Context
-from transform_assets.warehouse.base import QueryResult, Swap
+from transform_assets.warehouse.connection import QueryResult, Swap
 from transform_assets.warehouse.relation import Relation
 
 _DROP_MACROS = ("drop_relation", "get_drop_sql", "drop_table", "drop_view", "drop_materialized_view")

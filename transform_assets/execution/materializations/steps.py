@@ -8,7 +8,7 @@ from typing import Any
 from transform_assets.execution.materializations.replace import existing, replace_relation, temporary_table
 from transform_assets.graph.errors import TemplateError
 from transform_assets.templating.context import Context
-from transform_assets.warehouse.base import QueryResult
+from transform_assets.warehouse.connection import QueryResult
 from transform_assets.warehouse.relation import Relation
 
 __all__ = ["Build", "building", "require_duckdb", "temporary_table"]

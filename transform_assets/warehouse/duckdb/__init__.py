@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from transform_assets.graph.nodes import Node
-from transform_assets.warehouse.base import Connection, Warehouse
+from transform_assets.warehouse.base import Warehouse
+from transform_assets.warehouse.connection import Connection
 from transform_assets.warehouse.duckdb import profile
 from transform_assets.warehouse.duckdb.dialect import DuckDBDialect
 from transform_assets.warehouse.duckdb.sources import external_sql

@@ -9,8 +9,9 @@ from typing import Any
 
 import duckdb
 
-from transform_assets.warehouse.base import CatalogColumn, Connection, QueryResult, Swap, Warehouse
+from transform_assets.warehouse.base import Warehouse
 from transform_assets.warehouse.column import Column
+from transform_assets.warehouse.connection import CatalogColumn, Connection, QueryResult, Swap
 from transform_assets.warehouse.duckdb import dependents
 from transform_assets.warehouse.duckdb.database import Database, translated_errors
 from transform_assets.warehouse.duckdb.dialect import DuckDBColumn

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
-from transform_assets.warehouse.base import Connection
+from transform_assets.warehouse.connection import Connection
 from transform_assets.warehouse.relation import Relation, literal, quote
 
 FOREIGN_KEY_TABLES = """

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from transform_assets.graph.errors import DatabaseError, ProjectError
 from transform_assets.graph.project import Project
 from transform_assets.graph.results import Listener
-from transform_assets.warehouse.base import Connection, Warehouse
+from transform_assets.warehouse.base import Warehouse
+from transform_assets.warehouse.connection import Connection
 from transform_assets.warehouse.postgres.dialect import PostgresDialect
 from transform_assets.warehouse.profile import require, typed
 from transform_assets.warehouse.relation import Relation

@@ -9,8 +9,9 @@ import psycopg
 from psycopg.pq import TransactionStatus
 
 from transform_assets.graph.errors import DatabaseError, TaError
-from transform_assets.warehouse.base import CatalogColumn, Connection, QueryResult, Swap, Warehouse
+from transform_assets.warehouse.base import Warehouse
 from transform_assets.warehouse.column import Column
+from transform_assets.warehouse.connection import CatalogColumn, Connection, QueryResult, Swap
 from transform_assets.warehouse.postgres import dependents
 from transform_assets.warehouse.postgres.dialect import PostgresColumn
 from transform_assets.warehouse.relation import Relation, literal

@@ -9,7 +9,8 @@ from typing import NamedTuple, TypeVar
 from psycopg import errors
 
 from transform_assets.graph.errors import DatabaseError, DataError
-from transform_assets.warehouse.base import LOCK_TIMEOUT, Connection, Swap, Warehouse, WarehouseBusy
+from transform_assets.warehouse.base import LOCK_TIMEOUT, Warehouse, WarehouseBusy
+from transform_assets.warehouse.connection import Connection, Swap
 from transform_assets.warehouse.postgres import views
 from transform_assets.warehouse.relation import Relation, literal, quote
 

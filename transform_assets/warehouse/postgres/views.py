@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from transform_assets.warehouse.base import Connection
+from transform_assets.warehouse.connection import Connection
 from transform_assets.warehouse.relation import Relation, literal
 
 _GRANTEE = "case g.grantee when 0 then 'public' else g.grantee::regrole::text end"
