@@ -6,7 +6,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -23,6 +22,13 @@ _PEERS = {
     "dbt": ["dbt-core==1.12.*", "dbt-duckdb", "dbt-postgres"],
     "dagster-dbt": ["dbt-core==1.12.*", "dbt-duckdb", "dagster-dbt", "dagster-postgres>=0.29"],
 }
+# A process's peak memory starts at its parent's, so a small one stands between.
+_TIMER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+code = subprocess.call(sys.argv[1:], stdout=sys.stderr)
+print(code, time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 class Timing(NamedTuple):
@@ -84,17 +90,13 @@ class Side:
         if (self.folder / "instance").exists():
             env["DAGSTER_HOME"] = str(self.folder / "instance")
         log = self.folder / "output.log"
+        timer = [sys.executable, "-S", "-c", _TIMER, self.programs / program, *arguments]
         with log.open("wb") as output:
-            started = time.perf_counter()
-            process = subprocess.Popen(
-                [self.programs / program, *arguments], cwd=self.folder, env=env, stdout=output, stderr=output
-            )
-            _, status, usage = os.wait4(process.pid, 0)
-            seconds = time.perf_counter() - started
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
+            timed = subprocess.run(timer, cwd=self.folder, env=env, stdout=subprocess.PIPE, stderr=output, check=True)
+        code, seconds, peak = map(float, timed.stdout.split())
+        if code:
             raise SystemExit(f"`{command}` failed for {self.tool}:\n{log.read_text()[-3000:]}")
-        return Timing(seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+        return Timing(seconds, peak / (2**20 if sys.platform == "darwin" else 2**10))
 
     @property
     def _file(self) -> Path:

@@ -39,6 +39,7 @@ class Session:
         )
         self._schemas: set[tuple[str | None, str]] = set()
         self._schemas_lock = threading.Lock()
+        self._row_counts: dict[str, int] = {}  # of the tables that this run has built, where they came free
 
     def __enter__(self) -> Self:
         return self
@@ -106,7 +107,7 @@ class Session:
 
     def run_tests(self, tests: Sequence[Node]) -> list[NodeResult]:
         """Run tests, in their order. Built-in ones on one relation share scans."""
-        passed = pass_together(self.context, tests)
+        passed = pass_together(self.context, tests, self._row_counts)
         return [passed.get(test.unique_id) or self.run(test) for test in tests]
 
     def compile(self, node: Node) -> NodeResult:
@@ -192,6 +193,8 @@ class Session:
         context.invoke(materialization, (), {})
         if node.version is not None and not cloning:
             point_at(context)
+        if result.rows is not None:
+            self._row_counts[node.unique_id] = result.rows
         if main := context.results.get("main"):
             result.message = result.message or str(main.response)
             if isinstance(main.response, Response):

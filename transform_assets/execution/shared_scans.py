@@ -4,7 +4,7 @@ import re
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from transform_assets.templating.builtins.data_tests import unaccepted
 from transform_assets.templating.context import Context
 from transform_assets.templating.generic_tests import rendered_arguments
 from transform_assets.templating.registry import Builtin
+from transform_assets.warehouse.connection import LARGE_TABLE
 from transform_assets.warehouse.relation import Relation
 
 _CONDITIONS: dict[str, Callable[..., str]] = {
@@ -34,14 +35,16 @@ class _Member(NamedTuple):
     proven: bool  # to pass, with no scan
 
 
-def pass_together(context_of: Callable[[Node], Context], tests: Sequence[Node]) -> dict[str, NodeResult]:
+def pass_together(
+    context_of: Callable[[Node], Context], tests: Sequence[Node], row_counts: Mapping[str, int]
+) -> dict[str, NodeResult]:
     """The results of the tests that pass so. The others then run alone, so that counts and errors are their own."""
     candidates = [test for test in tests if _is_plain(test)]
     passed: dict[str, NodeResult] = {}
     members = []
     for test in candidates if len(candidates) > 1 else ():
         started = time.perf_counter()
-        member = _member(context_of(test))
+        member = _member(context_of(test), row_counts.get(next(iter(test.depends_on), "")))
         if member and member.proven:
             passed[test.unique_id] = _passed(member, time.perf_counter() - started)
         elif member:
@@ -67,7 +70,7 @@ def _is_plain(test: Node) -> bool:
     )
 
 
-def _member(context: Context) -> _Member | None:
+def _member(context: Context, rows: int | None) -> _Member | None:
     test = context.node.test
     try:
         with context:
@@ -83,7 +86,8 @@ def _member(context: Context) -> _Member | None:
             if grouped and not _PLAIN_COLUMN.fullmatch(column):
                 return None
             context.compile()
-            proven = grouped and _is_table(context, model) and context.connection.proves_unique(model, column)
+            maybe_large = grouped and (rows is None or rows >= LARGE_TABLE) and _is_table(context, model)
+            proven = maybe_large and context.connection.proves_unique(model, column)
             return _Member(context, str(model), column, _CONDITIONS[test.name](**arguments), grouped, proven)
     except Exception:
         return None

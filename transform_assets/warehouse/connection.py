@@ -15,6 +15,8 @@ from transform_assets.warehouse.relation_cache import Key, may_change_relations
 if TYPE_CHECKING:
     from transform_assets.warehouse.base import Warehouse
 
+LARGE_TABLE = 200_000  # rows, below which `proves_unique` saves nothing
+
 
 @dataclass(slots=True)
 class QueryResult:

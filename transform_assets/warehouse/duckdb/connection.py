@@ -11,7 +11,7 @@ import duckdb
 
 from transform_assets.warehouse.base import Warehouse
 from transform_assets.warehouse.column import Column
-from transform_assets.warehouse.connection import CatalogColumn, Connection, QueryResult, Swap
+from transform_assets.warehouse.connection import LARGE_TABLE, CatalogColumn, Connection, QueryResult, Swap
 from transform_assets.warehouse.duckdb import dependents
 from transform_assets.warehouse.duckdb.database import Database, translated_errors
 from transform_assets.warehouse.duckdb.dialect import DuckDBColumn
@@ -22,7 +22,6 @@ from transform_assets.warehouse.seeds.file import MAX_ROW_BYTES
 
 _COMMENTS = r"(?:\s|--[^\n]*+|/\*.*?\*/)*+"
 _MAY_CONTROL_TRANSACTIONS = re.compile(rf"(?:\A|;){_COMMENTS}(begin|start|commit|end|rollback|abort)\b", re.I | re.S)
-_LARGE_TABLE = 200_000
 _MAX_BITS = 1_000_000_000  # DuckDB's limit
 
 
@@ -139,7 +138,7 @@ class DuckDBConnection(Connection):
     def proves_unique(self, table: Relation, column: str) -> bool:
         """A large table's dense integer keys fit a bitmap, which fills ten times as fast as a hash table."""
         [(rows,)] = self.execute(f"select count(*) from {table.render()}", fetch=True).rows
-        if rows < _LARGE_TABLE:
+        if rows < LARGE_TABLE:
             return False
         facts = f"select count({column}), min({column}), max({column}) from {table.render()}"
         [(count, low, high)] = self.execute(facts, fetch=True).rows
