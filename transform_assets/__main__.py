@@ -1,17 +1,18 @@
 """The `ta` process."""
 
-import gc
 import sys
+
+from transform_assets.graph.collector import skip_last_collection
 
 
 def run() -> None:
+    skip_last_collection()
     try:
         from transform_assets.cli.main import main  # in here, so that an early Ctrl-C shows no traceback
 
         code = main()
     except KeyboardInterrupt:
         code = 2
-    gc.freeze()  # or the process spends a second on collecting before it ends
     sys.exit(code)
 
 

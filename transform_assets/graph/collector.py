@@ -1,10 +1,18 @@
 """Python's cycle collector, kept out of the way of work that makes many lasting objects and little garbage."""
 
+import atexit
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 _SELDOM = (400_000, 50, 50)
+
+
+@cache
+def skip_last_collection() -> None:
+    """Python would otherwise spend seconds on collecting just before the process ends."""
+    atexit.register(gc.freeze)
 
 
 @contextmanager

@@ -28,7 +28,7 @@ from dagster._core.execution.plan.step import ExecutionStep
 from dagster._core.execution.retries import RetryMode
 from dagster._core.storage.tags import GLOBAL_CONCURRENCY_TAG, PRIORITY_TAG
 
-from transform_assets.graph.collector import seldom_collected
+from transform_assets.graph.collector import seldom_collected, skip_last_collection
 from transform_assets.orchestration.engine.steps import give_default_range, keep_resource_objects
 
 _POLL_SECONDS = 0.1
@@ -95,6 +95,7 @@ class ThreadExecutor(Executor):
         message = f"Executing steps on {threads} threads (pid: {os.getpid()})"
         yield DagsterEvent.engine_event(job_context, message, EngineEventData())
         keep_resource_objects(job_context)
+        skip_last_collection()
         with ExitStack() as stack:
             stack.enter_context(seldom_collected())
             if others := [key for key in execution_plan.step_keys_to_execute if key not in rules]:
