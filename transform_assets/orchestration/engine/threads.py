@@ -118,13 +118,13 @@ class _Workers:
     def __init__(self, size: int):
         self.size = size
         self.done: SimpleQueue[tuple[StepExecutionContext, list[DagsterEvent]]] = SimpleQueue()
-        self.todo: SimpleQueue[StepExecutionContext | None] = SimpleQueue()
+        self.queued: SimpleQueue[StepExecutionContext | None] = SimpleQueue()
         for number in range(1, size + 1):
             threading.Thread(target=self._work, name=f"Thread-{number} (worker)", daemon=True).start()
 
     def _work(self) -> None:
         with closing(asyncio.new_event_loop()) as loop:  # async ops cannot share the run's loop across threads
-            while context := self.todo.get():
+            while context := self.queued.get():
                 context._event_loop = loop
                 events: list[DagsterEvent] = []
                 try:
@@ -137,7 +137,7 @@ class _Workers:
 
     def close(self) -> None:
         for _ in range(self.size):
-            self.todo.put(None)
+            self.queued.put(None)
 
 
 class _Dispatcher:
@@ -247,7 +247,7 @@ class _Dispatcher:
                     if others.is_exclusive:
                         others.make_way()
             self._running.add(step.key)
-            self._workers.todo.put(context)
+            self._workers.queued.put(context)
 
     def _hold_back(self, step: ExecutionStep) -> Iterator[DagsterEvent]:
         context = self._context.for_step(step)
