@@ -2,9 +2,15 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 OLDEST := $(VENV)-oldest
+# uv finds or downloads the Python that .python-version names. Any Python can install uv.
+UV_HOME := $(abspath $(VENV))-uv
+UV := $(UV_HOME)/bin/uv --quiet
+INSTALL := $(UV) pip install --compile-bytecode
 CORE_TESTS := deployment automation batches conditions definitions dagster_partitions run_history warehouses
 
-.PHONY: demo dev test test-oldest lint
+.PHONY: install demo dev test test-oldest lint
+
+install: $(VENV)/installed  ## The package and the PostgreSQL driver, in a virtual environment
 
 demo: $(VENV)/installed  ## Build the example project
 	cd projects/shop && $(BIN)/ta build
@@ -15,7 +21,7 @@ dev: $(VENV)/installed  ## Open the example in the Dagster UI
 test: $(VENV)/installed-dev
 	$(BIN)/pytest -n auto
 
-test-oldest: $(OLDEST)/installed  ## The oldest Dagster and DuckDB that are allowed, and runs on several processes
+test-oldest: $(OLDEST)/installed  ## The oldest Dagster that is allowed, and runs on several processes
 	$(OLDEST)/bin/pytest -n auto -m '' $(CORE_TESTS:%=tests/test_%.py)
 
 lint: $(VENV)/installed-dev
@@ -24,19 +30,23 @@ lint: $(VENV)/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(BIN)/uv:
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet uv
+# Run from outside the clone, where pyenv would insist on the version in .python-version.
+$(UV_HOME)/bin/uv:
+	cd / && $(PYTHON) -m venv $(UV_HOME)
+	$(UV_HOME)/bin/pip install --quiet uv
 
-$(VENV)/installed: pyproject.toml | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable .
+$(VENV)/created $(OLDEST)/created: .python-version | $(UV_HOME)/bin/uv
+	$(UV) venv --clear --seed $(@D)
 	touch $@
 
-$(VENV)/installed-dev: pyproject.toml | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[dev]'
+$(VENV)/installed: pyproject.toml $(VENV)/created
+	$(INSTALL) --python $(VENV) --editable '.[postgres]'
 	touch $@
 
-$(OLDEST)/installed: pyproject.toml | $(BIN)/uv
-	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(OLDEST)
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(OLDEST)/bin/python --editable '.[postgres]' --group oldest
+$(VENV)/installed-dev: pyproject.toml $(VENV)/created
+	$(INSTALL) --python $(VENV) --editable '.[dev]'
+	touch $@
+
+$(OLDEST)/installed: pyproject.toml $(OLDEST)/created
+	$(INSTALL) --python $(OLDEST) --editable '.[postgres]' --group oldest
 	touch $@

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def open_sessions(graph: Graph, listener: Listener, selected: Collection[str] = ()) -> Iterator[dict[str, "Session"]]:
+def open_sessions(graph: Graph, listener: Listener, selected: Collection[str] = ()) -> Iterator[dict[str, Session]]:
     """A session for each project, by its name."""
     from transform_assets.execution.session import Session
 
@@ -23,7 +23,7 @@ def open_sessions(graph: Graph, listener: Listener, selected: Collection[str] = 
 
 
 def in_threads(
-    session: "Session", nodes: Sequence[Node], work: Callable[[Node], NodeResult], listener: Listener
+    session: Session, nodes: Sequence[Node], work: Callable[[Node], NodeResult], listener: Listener
 ) -> list[NodeResult]:
     """Work on those of the nodes that belong to the session's project, with its target's threads."""
 

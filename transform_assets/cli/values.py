@@ -57,7 +57,7 @@ def sample(value: Any) -> dict[str, datetime]:
         now = datetime.now()
         try:
             return {"start": shift(floor(now, grain), grain, -int(count)), "end": now}
-        except (OverflowError, ValueError):
+        except OverflowError, ValueError:
             raise click.BadParameter(f"'{value}' reaches back before the year 1.") from None
     bounds = mapping(value)
     if bounds.keys() != {"start", "end"}:

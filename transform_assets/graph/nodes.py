@@ -166,7 +166,7 @@ class Node:
     orphaned: bool = False  # a test of something missing or disabled: never run, though dbt lists it among its nodes
     imported: bool = False  # known from another project's manifest: read, never built
     imported_sql: str | None = None  # its compiled SQL, if that manifest had it
-    imported_sources: list["Node"] = field(default_factory=list)  # those it reads there; only lineage follows them
+    imported_sources: list[Node] = field(default_factory=list)  # those it reads there; only lineage follows them
     imported_tests: list[str] = field(default_factory=list)  # the names of its tests there
     key_prefix: tuple[str, ...] = ()  # its own project's asset_key_prefix
 

@@ -87,7 +87,7 @@ def known_zone(name: Any) -> str:
 
     try:
         return ZoneInfo(str(name)).key
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         raise ProjectError(f"{name!r} is not a time zone.", hint="Use a name such as Europe/Berlin.") from None
 
 

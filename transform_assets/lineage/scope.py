@@ -50,7 +50,7 @@ class Shape:
     _by_key: dict[str, Field] | None = field(default=None, compare=False, repr=False)
 
     @staticmethod
-    def open(why: str, origins: Origins | None = None) -> "Shape":
+    def open(why: str, origins: Origins | None = None) -> Shape:
         """Columns of unknown names, all with the given origins, or else untraceable."""
         return Shape(rests=[Rest(why, lambda _: gap(why) if origins is None else origins)])
 
@@ -76,10 +76,10 @@ class Shape:
     def whole_row(self) -> Origins:
         return merge([*(f.origins for f in self.fields), *(gap(rest.why) for rest in self.rests)])
 
-    def without(self, keys: set[str]) -> "Shape":
+    def without(self, keys: set[str]) -> Shape:
         return Shape([f for f in self.fields if f.key not in keys], self.rests)
 
-    def renamed(self, names: Sequence[Field]) -> "Shape":
+    def renamed(self, names: Sequence[Field]) -> Shape:
         """Apply a column list, as in `t(a, b)`."""
         if not names:
             return self
@@ -88,7 +88,7 @@ class Shape:
             return Shape(fields, Shape.open(self.rests[0].why).rests)
         return Shape(fields + self.fields[len(names) :])
 
-    def __add__(self, other: "Shape") -> "Shape":
+    def __add__(self, other: Shape) -> Shape:
         return Shape(self.fields + other.fields, self.rests + other.rests)
 
 
@@ -97,12 +97,12 @@ class Scope:
     """The names that one SELECT can see."""
 
     ctes: dict[str, Shape] = field(default_factory=dict)
-    outer: "Scope | None" = None
+    outer: Scope | None = None
     tables: dict[str, Shape] = field(default_factory=dict)
     row: Shape = field(default_factory=Shape)
     aliases: dict[str, Origins] = field(default_factory=dict)
 
-    def child(self) -> "Scope":
+    def child(self) -> Scope:
         return Scope(self.ctes, self)
 
     def column(self, path: Sequence[str]) -> Origins | None:

@@ -9,14 +9,12 @@ import zlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from transform_assets.graph.digests import digest
 from transform_assets.graph.files import write_atomically
 from transform_assets.graph.project import Project
 from transform_assets.graph.settings import cache_dir
-
-T = TypeVar("T")
 
 _SAFE_CLASSES = {
     "datetime": {"date", "datetime", "time", "timedelta", "timezone"},
@@ -46,7 +44,7 @@ class ParseCache:
         self._stored = self._read() if project.settings.use_cache else {}
         self._used: dict[bytes, bytes] = {}
 
-    def get(
+    def get[T](
         self, key: bytes, compute: Callable[[], T], env_of: Callable[[T], Mapping[str, Any] | None] | None = None
     ) -> T:
         """The result stored under `key`, or else that of `compute`.

@@ -116,7 +116,7 @@ class Layer(NamedTuple):
     blame: Callable[[str, str, str | None], TaError]  # from a key, a message and a hint to an error at that key
 
     @classmethod
-    def of_config(cls, entry: Entry) -> "Layer":
+    def of_config(cls, entry: Entry) -> Layer:
         """What stands under an entry's `config`."""
         config = entry.child("config")
         return cls(config.data, config.raw, entry.blame)
@@ -126,11 +126,11 @@ class Layer(NamedTuple):
 class _Level:
     entry: Entry
     layer: Layer
-    below: dict[str, "_Level"] = field(default_factory=dict)
+    below: dict[str, _Level] = field(default_factory=dict)
     used: bool = False
 
     @classmethod
-    def of(cls, entry: Entry) -> "_Level":
+    def of(cls, entry: Entry) -> _Level:
         level = cls(entry, Layer(_settings(entry.data), _settings(entry.raw), entry.blame))
         for key, value in entry.data.items():
             if isinstance(value, dict) and not str(key).startswith("+"):

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from transform_assets.graph.errors import ProjectError, TaError, did_you_mean
 from transform_assets.graph.project import Package
@@ -13,8 +13,6 @@ from transform_assets.loading.files import SourceFile, read_text
 from transform_assets.loading.yaml_files import BACKSLASHES, Keys, line_of, parse_yaml, top_mapping
 from transform_assets.templating.literal import has_jinja
 from transform_assets.templating.values import ValueRenderer
-
-T = TypeVar("T")
 
 _TYPE_NAMES = {str: "text", bool: "true or false", int: "a whole number", list: "a list", dict: "a mapping"}
 
@@ -60,7 +58,7 @@ class Entry:
         except TaError as error:
             raise self.error(error.message, *keys, hint=error.hint) from None
 
-    def rendered(self, renderer: ValueRenderer, is_late: Callable[[Keys], bool] = lambda keys: False) -> "Entry":
+    def rendered(self, renderer: ValueRenderer, is_late: Callable[[Keys], bool] = lambda keys: False) -> Entry:
         """With its Jinja rendered and its dates as text, but for what lies below the keys that `is_late` accepts."""
 
         def render(value: Any, keys: Keys) -> Any:
@@ -79,14 +77,14 @@ class Entry:
 
         return Entry(self.file, self.source, self.keys, render(self.data, ()), self.raw)
 
-    def get(self, key: str, kind: type[T]) -> T | None:
+    def get[T](self, key: str, kind: type[T]) -> T | None:
         value = self.data.get(key)
         if value is None or isinstance(value, kind):
             return value
         hint = "Put quotes around it." if kind is str and not isinstance(value, dict | list) else None
         raise self.error(f"`{key}` must be {_TYPE_NAMES[kind]}, but is {describe(value)}.", key, hint=hint)
 
-    def require(self, key: str, kind: type[T]) -> T:
+    def require[T](self, key: str, kind: type[T]) -> T:
         value = self.get(key, kind)
         if value is None or value == "":
             near = [other for other in self.data if other != key and did_you_mean(str(other), [key])]
@@ -128,11 +126,11 @@ class Entry:
             raise self.error(message, key, hint=did_you_mean(value, allowed))
         return value
 
-    def child(self, key: str) -> "Entry":
+    def child(self, key: str) -> Entry:
         """The mapping under a key; an empty one if there is none."""
         return self._below((key,), self.mapping(key), self.raw.get(key))
 
-    def children(self, key: str) -> list["Entry"]:
+    def children(self, key: str) -> list[Entry]:
         """The mappings listed under a key."""
         items, raw = self.get(key, list) or [], self.raw.get(key)
         for index, item in enumerate(items):
@@ -142,7 +140,7 @@ class Entry:
         raws = raw if isinstance(raw, list) else items
         return [self._below((key, index), item, raws[index]) for index, item in enumerate(items)]
 
-    def _below(self, keys: Keys, data: dict[str, Any], raw: Any) -> "Entry":
+    def _below(self, keys: Keys, data: dict[str, Any], raw: Any) -> Entry:
         return Entry(self.file, self.source, self.keys + keys, data, raw if isinstance(raw, dict) else data)
 
 

@@ -41,7 +41,7 @@ class Subject:
     quote_columns: bool | None = None
 
     @classmethod
-    def of_node(cls, entry: Entry, section: str, node: Node | None, version: Version | None = None) -> "Subject":
+    def of_node(cls, entry: Entry, section: str, node: Node | None, version: Version | None = None) -> Subject:
         name = entry.name
         return cls(
             label=name if version is None else f"{name}_v{version}",

@@ -65,7 +65,7 @@ def _literals(draft: Draft, name: str, call: ast.Call) -> tuple[list[Any], dict[
     try:
         positional = [ast.literal_eval(argument) for argument in call.args]
         named = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         hint = (
             "Write them out as plain strings, numbers, lists or dictionaries: they are read without running the code."
         )

@@ -154,7 +154,7 @@ class _Builder:
             return self._loader.construct_object(yaml.ScalarNode(tag, event.value, event.start_mark))
         except yaml.constructor.ConstructorError:
             raise _unknown_tag(event) from None
-        except (ValueError, LookupError, AttributeError):
+        except ValueError, LookupError, AttributeError:
             message = f"The value here is not a valid {tag.rpartition(':')[2]}."
             raise _error(message, event, "Correct it, or put quotes around it to keep it as text.") from None
 

@@ -38,7 +38,7 @@ class Deployment:
     settings: Settings
     shape: str | None = None  # of the graph that the definitions were built from
     claims_instance: bool = False  # its targets are the deployed ones of whichever instance runs it
-    runs: dict[str, "Run"] = field(default_factory=dict)  # those under way in this process, by id
+    runs: dict[str, Run] = field(default_factory=dict)  # those under way in this process, by id
 
     def load(self, run_id: str, run_config: Mapping[str, Any], launched_shapes: set[str]) -> Layout:
         """The current files under the launchpad's settings. Refuses a graph that the definitions do not show."""

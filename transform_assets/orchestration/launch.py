@@ -43,7 +43,7 @@ def run_nodes(graph: Graph, selected: set[str], settings: Settings, listener: Li
         try:
             with suppress(HookError), _quiet_dagster():
                 _execute(run, settings)
-        except (DagsterExecutionInterruptedError, KeyboardInterrupt):
+        except DagsterExecutionInterruptedError, KeyboardInterrupt:
             raise Interrupted(_results(run)) from None
         finally:
             run.make_way()

@@ -50,7 +50,7 @@ class Step:
         run = run_of(self.deployment, context)
         try:
             yield from _Attempt(self, run, context).events()
-        except (DagsterExecutionInterruptedError, KeyboardInterrupt):
+        except DagsterExecutionInterruptedError, KeyboardInterrupt:
             run.cancel()
             raise
 

@@ -42,7 +42,7 @@ class _Behavior:
 
 
 class Adapter:
-    def __init__(self, context: "Context"):
+    def __init__(self, context: Context):
         self._context = context
         self._backups: dict[Key, Relation] = {}  # by the name that each had
 

@@ -102,7 +102,7 @@ class Parsed:
 class Context:
     """Used in a `with` block when running, which gives back the connection that it may have borrowed."""
 
-    def __init__(self, templates: Templates, node: Node, run: Run | None = None, *, parent: "Context | None" = None):
+    def __init__(self, templates: Templates, node: Node, run: Run | None = None, *, parent: Context | None = None):
         self.templates: Templates = templates
         self.project: Project = templates.project
         self.settings: Settings = templates.project.settings
@@ -135,7 +135,7 @@ class Context:
             stack, self._lease = self._lease[0], None
             stack.close()
 
-    def derive(self, node: Node | None = None, *, window: Slice | None = None, **extra_vars: Any) -> "Context":
+    def derive(self, node: Node | None = None, *, window: Slice | None = None, **extra_vars: Any) -> Context:
         """A fresh context on the same connection: for another node, or for one batch or partition of this one."""
         derived = Context(self.templates, node or self.node, self.run, parent=self)
         derived.window, derived.extra_vars = window, extra_vars

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _BARE_CALL = re.compile(r"\s*(env_var|ref|var|source|doc)\s*\(.+\)\s*")
 
 
-def rendered_arguments(context: "Context", test: GenericTest) -> dict[str, Any]:
+def rendered_arguments(context: Context, test: GenericTest) -> dict[str, Any]:
     def rendered(value: Any) -> Any:
         if isinstance(value, str):
             text = f"{{{{ {value} }}}}" if _BARE_CALL.fullmatch(value) else value.removesuffix("\n")
@@ -26,12 +26,12 @@ def rendered_arguments(context: "Context", test: GenericTest) -> dict[str, Any]:
     return {key: value if key == "column_name" else rendered(value) for key, value in test.kwargs.items()}
 
 
-def macro_of(templates: "Templates", test: GenericTest, package: str) -> AnyMacro | None:
+def macro_of(templates: Templates, test: GenericTest, package: str) -> AnyMacro | None:
     macros, name = templates.macros, f"test_{test.name}"
     return macros.in_package(test.namespace, name) if test.namespace else macros.find(name, package)
 
 
-def no_such_test(templates: "Templates", test: GenericTest, package: str) -> TemplateError:
+def no_such_test(templates: Templates, test: GenericTest, package: str) -> TemplateError:
     packages = [test.namespace] if test.namespace else [package, templates.project.name, "dbt"]
     known = (each[5:] for owner in packages for each in templates.macros.names_in(owner) if each.startswith("test_"))
     return TemplateError(
@@ -40,7 +40,7 @@ def no_such_test(templates: "Templates", test: GenericTest, package: str) -> Tem
     )
 
 
-def render_test(context: "Context", test: GenericTest) -> str:
+def render_test(context: Context, test: GenericTest) -> str:
     macro = macro_of(context.templates, test, context.node.package)
     if macro is None:
         raise no_such_test(context.templates, test, context.node.package)

@@ -73,7 +73,7 @@ def _expression(text: str) -> Expression | None:
     try:
         tree = ast.parse(text.strip(), mode="eval").body
         return _compile(tree) if isinstance(tree, ast.Call) else None
-    except (SyntaxError, ValueError, RecursionError, MemoryError, _NotLiteral):
+    except SyntaxError, ValueError, RecursionError, MemoryError, _NotLiteral:
         return None
 
 

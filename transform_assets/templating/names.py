@@ -20,7 +20,7 @@ _MISSING = object()
 _UTC_NAMES = ("UTC", "ETC/UTC", "GMT", "ETC/GMT")
 
 
-def bound(context: "Context", macro: AnyMacro) -> Callable[..., Any]:
+def bound(context: Context, macro: AnyMacro) -> Callable[..., Any]:
     """A closure, because the sandbox lets a template read the attributes of most other callables."""
 
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -31,7 +31,7 @@ def bound(context: "Context", macro: AnyMacro) -> Callable[..., Any]:
 
 
 class _Lazy(MutableMapping[str, Any]):
-    def __init__(self, context: "Context"):
+    def __init__(self, context: Context):
         self._context = context
         self._values: dict[str, Any] = {}
 
@@ -106,7 +106,7 @@ class Names(_Lazy):
 
 
 class PackageNames(_Lazy):
-    def __init__(self, context: "Context", package: str):
+    def __init__(self, context: Context, package: str):
         super().__init__(context)
         self._package = package
 
@@ -126,19 +126,19 @@ class _Builtins(_Lazy):
         return [*standard.FUNCTIONS, *MAKERS]
 
 
-def _provided(context: "Context", name: str) -> Any:
+def _provided(context: Context, name: str) -> Any:
     if maker := MAKERS.get(name):
         return maker(context)
     return standard.jinja_global(name) if name in standard.JINJA_GLOBALS else standard.FUNCTIONS.get(name, _MISSING)
 
 
-def _volatile(context: "Context", value: Any = None) -> Any:
+def _volatile(context: Context, value: Any = None) -> Any:
     if context.parsed is not None:
         context.parsed.volatile = True
     return value
 
 
-def _var(context: "Context") -> standard.Var:
+def _var(context: Context) -> standard.Var:
     values: Mapping[str, Any] = context.templates.vars_for(context.node.package)
     if context.extra_vars:
         values = {**values, **context.extra_vars}
@@ -147,7 +147,7 @@ def _var(context: "Context") -> standard.Var:
     return standard.Var(values, context.render, required=False, on_read=context.parsed.vars_read.__setitem__)
 
 
-def _env_var(context: "Context") -> Callable[..., Any]:
+def _env_var(context: Context) -> Callable[..., Any]:
     def env_var(var: str, default: Any = standard.UNSET) -> Any:
         value = standard.read_env_var(context.project.env, var, default)
         if context.parsed is not None:
@@ -157,7 +157,7 @@ def _env_var(context: "Context") -> Callable[..., Any]:
     return env_var
 
 
-def _model(context: "Context") -> dict[str, Any]:
+def _model(context: Context) -> dict[str, Any]:
     model: dict[str, Any] = objects.without_nones(context.templates.node_dict(context.node))
     if model.get("contract", {}).get("alias_types"):
         for column in (column for column in model["columns"].values() if column.get("data_type")):
@@ -179,7 +179,7 @@ def _hooks(key: str) -> Maker:
     return lambda context: [] if context.node.kind in TESTS else [dict(hook) for hook in context.config.hooks(key)]
 
 
-def _store_result(context: "Context") -> Callable[..., str]:
+def _store_result(context: Context) -> Callable[..., str]:
     def store_result(name: str, response: Any, agate_table: Any = None) -> str:
         context.results[name] = StatementResult(response, table=agate_table)
         return ""
@@ -187,7 +187,7 @@ def _store_result(context: "Context") -> Callable[..., str]:
     return store_result
 
 
-def _store_raw_result(context: "Context") -> Callable[..., str]:
+def _store_raw_result(context: Context) -> Callable[..., str]:
     def store_raw_result(
         name: str, message: Any = None, code: Any = None, rows_affected: Any = None, agate_table: Any = None
     ) -> str:
@@ -196,7 +196,7 @@ def _store_raw_result(context: "Context") -> Callable[..., str]:
     return store_raw_result
 
 
-def _log(context: "Context") -> Callable[..., str]:
+def _log(context: Context) -> Callable[..., str]:
     def log(msg: Any, info: bool = False) -> str:
         context.log("info" if info else "debug", msg)
         return ""
@@ -204,7 +204,7 @@ def _log(context: "Context") -> Callable[..., str]:
     return log
 
 
-def _print(context: "Context") -> Callable[..., str]:
+def _print(context: Context) -> Callable[..., str]:
     def print_(msg: Any) -> str:
         context.log("print", msg)
         return ""

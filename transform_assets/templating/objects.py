@@ -21,7 +21,7 @@ BATCH_BOUND = "__dbt_internal_microbatch_event_time_"  # with start or end: wher
 class ConfigObject:
     """`config`. Calls count while parsing; reads count while running, and give "" before."""
 
-    def __init__(self, context: "Context"):
+    def __init__(self, context: Context):
         self._context = context
 
     def __call__(self, *args: Any, **kwargs: Any) -> str:
@@ -79,7 +79,7 @@ class ConfigObject:
 class Resolver:
     """`ref` or `source`. Packages reach the project's settings through it."""
 
-    def __init__(self, context: "Context", resolve: Callable[..., Relation]):
+    def __init__(self, context: Context, resolve: Callable[..., Relation]):
         self._context = context
         self._resolve = resolve
 
@@ -139,7 +139,7 @@ def try_or_compiler_error(message_if_exception: str, func: Callable[..., Any], *
         raise TemplateError(message_if_exception) from error
 
 
-def exceptions(context: "Context") -> dict[str, Callable[..., Any]]:
+def exceptions(context: Context) -> dict[str, Callable[..., Any]]:
     def warn(msg: Any, node: Any = None) -> str:
         context.warn(msg)
         return ""

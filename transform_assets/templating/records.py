@@ -47,7 +47,7 @@ def _as_data(value: Any) -> Any:
     return value.isoformat().replace("+00:00", "Z") if hasattr(value, "isoformat") else value
 
 
-def node_record(templates: "Templates", node: Node) -> Record:
+def node_record(templates: Templates, node: Node) -> Record:
     """`config.model`, and a result's `node`."""
     return Record(
         templates.node_dict(node),
@@ -60,7 +60,7 @@ def node_record(templates: "Templates", node: Node) -> Record:
     )
 
 
-def project_record(context: "Context") -> Record:
+def project_record(context: Context) -> Record:
     """`adapter.config` and `ref.config`. Of the profile it holds only what `target` does."""
     project = context.project
     return Record(
@@ -82,6 +82,6 @@ def _package_record(package: Package) -> Record:
     return Record({"version": None} | package.config | named)
 
 
-def invocation_args(templates: "Templates") -> dict[str, Any]:
+def invocation_args(templates: Templates) -> dict[str, Any]:
     settings = templates.project.settings
     return {"which": settings.command, "vars": dict(settings.vars), "select": [], "exclude": [], **settings.arguments}

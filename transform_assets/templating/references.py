@@ -28,7 +28,7 @@ def _named(call: str, args: tuple[Any, ...], version: Any = None) -> Ref:
 
 
 class References:
-    def __init__(self, context: "Context"):
+    def __init__(self, context: Context):
         self._context = context
 
     def ref(self, *args: Any, **kwargs: Any) -> Relation:

@@ -2,9 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+from typing import Any
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +23,7 @@ def register(name: str, function: Callable[..., Any], *, dispatches: bool = Fals
     BUILTINS[name] = Builtin(name, function, dispatches)
 
 
-def macro(*names: str) -> Callable[[Function], Function]:
+def macro[Function: Callable[..., Any]](*names: str) -> Callable[[Function], Function]:
     """Register a function under its own name, or under these, such as `postgres__get_create_index_sql`."""
 
     def decorate(function: Function) -> Function:
@@ -36,12 +34,12 @@ def macro(*names: str) -> Callable[[Function], Function]:
     return decorate
 
 
-def also_for(*adapters: str) -> Callable[[Function], Function]:
+def also_for[Function: Callable[..., Any]](*adapters: str) -> Callable[[Function], Function]:
     """Register a function as `<adapter>__name` too, where dbt has such a macro for overrides to call."""
     return lambda function: macro(*(f"{adapter}__{function.__name__}" for adapter in adapters))(function)
 
 
-def dispatched(*names: str) -> Callable[[Function], Function]:
+def dispatched[Function: Callable[..., Any]](*names: str) -> Callable[[Function], Function]:
     """Register a function as `default__name`, and `name` as the macro that dispatches to it or to an override."""
 
     def decorate(function: Function) -> Function:

@@ -19,7 +19,7 @@ class Response:
     rows_affected: int | None = None
 
     @classmethod
-    def of(cls, result: QueryResult) -> "Response":
+    def of(cls, result: QueryResult) -> Response:
         return cls(result.message, result.code, result.rows_affected)
 
     def to_dict(self, omit_none: bool = True) -> dict[str, Any]:

@@ -28,7 +28,7 @@ class Forgiving(ChainableUndefined):
 
     __slots__ = ()
 
-    def __call__(self, *args: Any, **kwargs: Any) -> "Forgiving":  # type: ignore[override]
+    def __call__(self, *args: Any, **kwargs: Any) -> Forgiving:  # type: ignore[override]
         return self
 
 
@@ -67,7 +67,7 @@ def _refuse_file(name: str) -> NoReturn:
 def as_native(value: Any) -> Any:
     try:
         return ast.literal_eval(str(value))
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         return str(value)
 
 

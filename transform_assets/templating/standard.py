@@ -38,7 +38,7 @@ def _return(data: Any) -> NoReturn:
 def _fromjson(string: str, default: Any = None) -> Any:
     try:
         return json.loads(string)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return default
 
 
@@ -61,7 +61,7 @@ def _fromyaml(value: str, default: Any = None) -> Any:
 
     try:
         return yaml.safe_load(value)
-    except (yaml.YAMLError, AttributeError, ValueError):
+    except yaml.YAMLError, AttributeError, ValueError:
         return default
 
 
@@ -70,7 +70,7 @@ def _toyaml(value: Any, default: Any = None, sort_keys: bool = False) -> Any:
 
     try:
         return yaml.safe_dump(value, sort_keys=sort_keys)
-    except (yaml.YAMLError, ValueError):
+    except yaml.YAMLError, ValueError:
         return default
 
 

@@ -103,10 +103,10 @@ class Column:
             raise TemplateError(f"string_size() was called on the column '{self.name}', which is {self.dtype}.")
         return _UNSIZED_STRING if self.dtype == "text" or self.char_size is None else int(self.char_size)
 
-    def can_expand_to(self, other_column: "Column") -> bool:
+    def can_expand_to(self, other_column: Column) -> bool:
         return self.is_string() and other_column.is_string() and other_column.string_size() > self.string_size()
 
-    def flatten(self) -> "list[Column]":
+    def flatten(self) -> list[Column]:
         """The leaves of a nested type, under dotted names."""
         return [self]
 

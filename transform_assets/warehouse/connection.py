@@ -52,7 +52,7 @@ class Connection(ABC):
 
     annotate: Callable[[str], str] | None = None  # adds the project's query comment to each statement
 
-    def __init__(self, warehouse: "Warehouse"):
+    def __init__(self, warehouse: Warehouse):
         self.warehouse = warehouse
         self._changes: dict[Key, Relation | None] = {}  # what the open transaction is known to have done
         self._unknown_changes = False

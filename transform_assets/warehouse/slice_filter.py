@@ -31,6 +31,6 @@ def _bound(column: str, operator: str, moment: datetime, zone: str) -> str:
 def _happens_twice(moment: datetime, zone: str) -> bool:
     try:
         local = moment.replace(tzinfo=ZoneInfo(zone))
-    except (KeyError, ValueError, OSError):  # a fixed offset
+    except KeyError, ValueError, OSError:  # a fixed offset
         return False
     return local.timestamp() < local.replace(fold=1).timestamp()

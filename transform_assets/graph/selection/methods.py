@@ -111,7 +111,10 @@ def source(scope: Scope, value: str) -> set[str]:
         raise ProjectError(f"'source:{value}' has too many parts.", hint="Write [package.]source.table, or source.")
     patterns = ["*", *parts, "*"][:3] if len(parts) < 3 else parts
     return scope.where(
-        lambda node: node.source and all(map(fnmatchcase, (node.package, node.source.source_name, node.name), patterns))
+        lambda node: (
+            node.source
+            and all(map(fnmatchcase, (node.package, node.source.source_name, node.name), patterns, strict=False))
+        )
     )
 
 
@@ -120,7 +123,9 @@ def named(kind: Kind, scope: Scope, value: str) -> set[str]:
     patterns = ["*", *value.split(".")][-2:]
     if value.count(".") > 1:
         raise ProjectError(f"'{kind}:{value}' has too many parts.", hint="Write name, or package.name.")
-    return scope.where(lambda node: node.kind is kind and all(map(fnmatchcase, (node.package, node.name), patterns)))
+    return scope.where(
+        lambda node: node.kind is kind and all(map(fnmatchcase, (node.package, node.name), patterns, strict=False))
+    )
 
 
 def resource_type(scope: Scope, value: str) -> set[str]:

@@ -35,7 +35,7 @@ class Criterion:
 @dataclass(frozen=True)
 class Combination:
     operator: Literal["union", "intersection", "difference"]
-    parts: tuple["Spec", ...]
+    parts: tuple[Spec, ...]
     indirect: str = "eager"
     must_match: str | None = None  # the text to warn about if nothing matches
 

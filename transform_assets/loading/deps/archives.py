@@ -54,14 +54,14 @@ def unpack(file: IO[bytes], folder: Path) -> None:
                     with content, (folder / path).open("wb") as copy:
                         shutil.copyfileobj(content, copy)
                         size += copy.tell()
-    except (tarfile.TarError, EOFError, zlib.error):
+    except tarfile.TarError, EOFError, zlib.error:
         raise ProjectError("The download is not a whole tar archive.", hint="Point it at a .tar.gz file.") from None
 
 
 def _content(archive: tarfile.TarFile, member: tarfile.TarInfo) -> IO[bytes] | None:
     try:
         return archive.extractfile(member)
-    except (KeyError, RecursionError):  # a link out of the archive, or a loop of links
+    except KeyError, RecursionError:  # a link out of the archive, or a loop of links
         return None
 
 

@@ -40,7 +40,7 @@ def _content(reference: Reference, project: Project) -> bytes:
         try:
             _check_size(file.stat().st_size)
             return file.read_bytes()
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             raise Missing(
                 f"{file} does not exist", hint="Run `ta parse` in that project, or correct the path."
             ) from None
@@ -59,7 +59,7 @@ def _decoded(content: bytes) -> Any:
             with gzip.open(io.BytesIO(content)) as packed:
                 content = _joined(iter(lambda: packed.read(2**20), b""))
         return orjson.loads(content.decode("utf-8-sig"))
-    except (OSError, EOFError, zlib.error):
+    except OSError, EOFError, zlib.error:
         raise Unavailable("its gzip data is damaged") from None
     except ValueError:
         raise Unavailable("it is not valid JSON") from None
@@ -109,7 +109,7 @@ def _from_dbt_cloud(config: Mapping[str, str], project: Project) -> bytes:
         run = int(orjson.loads(answer)["data"][0]["id"])
     except IndexError:
         raise Missing(f"the dbt Cloud job {config['job_id']} has no successful run") from None
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         raise Unavailable("dbt Cloud gave no list of runs", hint="Check `api_endpoint`.") from None
     return _download(f"{runs}{run}/artifacts/manifest.json", {"step": config.get("step")}, token)
 

@@ -194,7 +194,7 @@ class GroupedEventLog(ConsolidatedSqliteEventLogStorage):
             try:
                 self.flush()
                 self.on_modified()  # type: ignore[no-untyped-call]
-            except (sqlite3.Error, sqlalchemy.exc.DBAPIError, KeyError, RuntimeError):
+            except sqlite3.Error, sqlalchemy.exc.DBAPIError, KeyError, RuntimeError:
                 # A full disk, or a watcher that left meanwhile. Nothing is lost, and the run's own flush reports it.
                 continue
 

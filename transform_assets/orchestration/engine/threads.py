@@ -130,7 +130,7 @@ class _Workers:
                 try:
                     events.extend(dagster_event_sequence_for_step(context))
                     events.extend(_trigger_hook(context, list(events)))
-                except (KeyboardInterrupt, DagsterExecutionInterruptedError):
+                except KeyboardInterrupt, DagsterExecutionInterruptedError:
                     pass  # the step's failure is among its events
                 finally:
                     self.done.put((context, events))

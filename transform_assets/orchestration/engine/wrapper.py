@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from dagster import DagsterEvent, DagsterExecutionInterruptedError, Executor, ExecutorDefinition, InitExecutorContext
 from dagster._core.execution.context.system import PlanOrchestrationContext as RunContext
@@ -15,7 +15,6 @@ from dagster._utils.interrupts import pop_captured_interrupt
 
 __all__ = ["Around", "RunContext", "interruptibly", "wrap_executor"]
 
-T = TypeVar("T")
 Around = Callable[[RunContext, Executor, Callable[[], Iterator[DagsterEvent]]], Iterator[DagsterEvent]]
 
 
@@ -51,7 +50,7 @@ class _Wrapper(Executor):
         return getattr(self._inner, name)
 
 
-def interruptibly(work: Callable[[], T], cancel: Callable[[], None]) -> T:
+def interruptibly[T](work: Callable[[], T], cancel: Callable[[], None]) -> T:
     """Do the work while watching for an interrupt, which Dagster otherwise holds back until the first step."""
     outcome: Future[T] = Future()
 

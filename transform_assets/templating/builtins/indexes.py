@@ -19,7 +19,7 @@ class Index:
     name: str = field(default_factory=lambda: uuid4().hex)  # new each time: the old table's index still exists
 
     @classmethod
-    def parse(cls, raw: Any) -> "Index":
+    def parse(cls, raw: Any) -> Index:
         columns = raw.get("columns") if isinstance(raw, dict) else None
         if not (columns and isinstance(columns, list) and isinstance(raw.get("unique", False), bool)):
             raise TemplateError(f"{raw!r} is not an index.", hint="Write {'columns': ['a', 'b'], 'unique': true}.")

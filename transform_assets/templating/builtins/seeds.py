@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class SeedTable:
     """Stands for dbt's agate table, which is made only if a project's own macro looks at the rows."""
 
-    def __init__(self, seed: "Seed"):
+    def __init__(self, seed: Seed):
         self._seed = seed
         self.column_names = tuple(seed.types)
         self.sql_types = tuple(seed.types.values())

@@ -24,7 +24,7 @@ class DuckDB(Warehouse):
     renames_indexed_tables = False
     specialized = ("table", "view", "incremental", "external", "table_function")
 
-    _database: "Database | None" = None
+    _database: Database | None = None
 
     @classmethod
     def read_profile(cls, output: Mapping[str, Any], working_dir: Path) -> dict[str, Any]:

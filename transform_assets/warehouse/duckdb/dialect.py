@@ -16,7 +16,7 @@ class DuckDBColumn(Column):
         return self.dtype.lower().startswith("struct") and self.dtype.endswith(")")
 
     @property
-    def fields(self) -> list["DuckDBColumn"]:
+    def fields(self) -> list[DuckDBColumn]:
         import duckdb
 
         children = duckdb.sqltype(self.dtype).children if self.is_struct() else []

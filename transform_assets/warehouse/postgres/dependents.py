@@ -4,7 +4,7 @@ import random
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from psycopg import errors
 
@@ -13,8 +13,6 @@ from transform_assets.warehouse.base import LOCK_TIMEOUT, Warehouse, WarehouseBu
 from transform_assets.warehouse.connection import Connection, Swap
 from transform_assets.warehouse.postgres import views
 from transform_assets.warehouse.relation import Relation, literal, quote
-
-Result = TypeVar("Result")
 
 RELATION_TYPE = "case c.relkind when 'v' then 'view' when 'm' then 'materialized_view' else 'table' end"
 
@@ -105,7 +103,9 @@ def _failure_of(connection: Connection, action: Callable[[], object]) -> str | N
     return None
 
 
-def _giving_way(connection: Connection, relation: Relation, action: Callable[..., Result], argument: object) -> Result:
+def _giving_way[Result](
+    connection: Connection, relation: Relation, action: Callable[..., Result], argument: object
+) -> Result:
     """Run an action that takes several locks. It never waits long while it holds some: it lets go and starts over."""
     warehouse = connection.warehouse
     usual = connection.run("show lock_timeout", fetch=True).rows[0][0]
@@ -167,7 +167,7 @@ class _Change:
             with self._views_lifted():
                 self._connection.execute(sql)
 
-    def _locked(self, find: Callable[[], list[Result]], name: Callable[[Result], Relation]) -> list[Result]:
+    def _locked[Result](self, find: Callable[[], list[Result]], name: Callable[[Result], Relation]) -> list[Result]:
         """What `find` gives once no other build can be changing any of it."""
         held: set[Relation] = set()
         while True:
