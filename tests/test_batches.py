@@ -246,9 +246,119 @@ def test_a_row_dated_in_the_future_does_not_hide_missed_days(project):
     assert ids(project) == list(range(2, 17))
 
 
-def test_rows_in_no_partition_are_named(project):
-    partitions = "{'dagster': {'partitions': {'column': 'region', 'keys': ['eu', 'us']}}}"
-    rows = "select * from (values ('eu'), ('us'), ('apac'), (null)) as t(region)"
-    project.write({"models/m.sql": f"{{{{ config(materialized='incremental', meta={partitions}) }}}} {rows}"})
-    assert "Their region is, for example: NULL, apac." in project.ta("run").output
-    assert stored(project) == [("eu",), ("us",)]
+def test_rows_in_no_partition_are_an_error(project):
+    regions = {"dagster": {"partitions": {"column": "region", "keys": ["eu", "us"]}}}
+    project.write(
+        {
+            "models/keys.sql": model("select * from (values ('eu'), ('apac'), (null)) as t(region)", meta=regions),
+            "models/early.sql": daily("select * from raw.t where id < 3"),
+            "models/timeless.sql": microbatch("select * from raw.t where id > 1"),
+            "models/keyed.sql": microbatch("select * from raw.t", unique_key="id"),
+        }
+    )
+    load(project, "id, ts", "(1, timestamp '2023-12-31'), (2, timestamp '2024-01-01'), (3, null)")
+    outcome = project.ta(f"run {DAYS(1, 2)}", exit=1)
+    assert outcome.statuses == {"keys": "error", "early": "error", "timeless": "error", "keyed": "success"}
+    for examples in ("region is, for example: NULL, apac.", "ts is, for example: 2023-12-31", "for example: NULL."):
+        assert examples in outcome.output
+    assert list(project.relations()) == ["keyed"]
+    assert ids(project, "keyed") == [1, 2, 3]
+
+
+def test_rows_shifted_into_a_day_that_has_rows_of_its_own_are_not_lost(project):
+    local = "select id, cast(ts - interval '5 hours' as date) as d from {{ source('raw', 't') }}"
+    counted = f"select d, count(*) as n from ({local}) as local group by 1"
+    models = {
+        "keyed": microbatch(local, event_time="d", unique_key="id"),
+        "plain": microbatch(local, event_time="d"),
+        "by_day": microbatch(local, event_time="d", unique_key="d"),
+        "alike": microbatch(f"select d from ({local}) as local", event_time="d"),
+        "counted": microbatch(counted, event_time="d", unique_key="d"),
+    }
+    project.write(TIMED | {f"models/{name}.sql": sql for name, sql in models.items()})
+    hours = "timestamp '2024-01-01 06:00:00' + n * interval '1 hour' as ts from generate_series(0, 71) as g(n)"
+    project.sql(f"create table raw.t as select n as id, {hours}")
+    for _ in range(2):
+        outcome = project.ta(f"run {DAYS(1, 6)}", exit=1)
+        assert outcome.statuses == dict.fromkeys(models, "partial success") | {"keyed": "success"}
+        assert "stored by neither" in outcome.output
+        assert ids(project, "keyed") == list(range(72))
+
+
+def test_every_batch_is_checked_for_rows_that_only_it_gives(project):
+    """Each batch also reads the day before, which is harmless until a row of the third day is moved back."""
+    wide = """
+        select id, case when id = 3 then ts - interval '49 hours' else ts end as ts from raw.t
+        where ts >= timestamp '{{ var("partition_start", "1970-01-01") }}' - interval '1 day'
+          and ts < '{{ var("partition_end", "9999-01-01") }}'"""
+    project.write({"models/m.sql": daily(wide)})
+    events(project, 1, 2, 3)
+    assert "1 of 3 batches failed (2024-01-03)" in project.ta(f"run {DAYS(1, 4)}", exit=1).output
+
+
+@pytest.mark.parametrize("key", [None, "ts"])
+def test_a_rolling_sum_keeps_each_day_as_its_own_batch_gives_it(project, key):
+    rolling = """
+        select ts, sum(id) over (order by ts rows 1 preceding) as total from raw.t {% if model.batch %}
+        where ts >= timestamp '{{ model.batch.event_time_start.date() }}' - interval '1 day'
+          and ts < '{{ model.batch.event_time_end.date() }}' {% endif %}"""
+    project.write({"models/m.sql": microbatch(rolling, unique_key=key)})
+    events(project, 1, 2, 3, 4)
+    for _ in range(2):
+        project.ta(f"run {DAYS(1, 6)}")
+        assert project.sql("select total from analytics.m order by ts") == [(1,), (3,), (5,), (7,)]
+
+
+def days_ago(project, rows):
+    """Events of (id, age in days), and a `begin` before them all."""
+    today = datetime.now(UTC).date()
+    load(project, "id, ts", ", ".join(f"({id}, timestamp '{today - timedelta(days=age)}')" for id, age in rows))
+    return str(today - timedelta(days=9))
+
+
+def test_a_plain_run_merges_a_late_row_that_its_batches_give(project):
+    begin = days_ago(project, [(1, 6), (2, 0)])
+    project.write({"models/m.sql": microbatch("select * from raw.t", unique_key="id", begin=begin)})
+    project.ta("run")
+    days_ago(project, [(1, 6), (2, 0), (3, 5)])
+    project.ta("run")
+    assert ids(project) == [1, 2, 3]
+
+
+def test_a_catch_up_replaces_the_last_stored_day_only_where_that_loses_nothing(project):
+    begin = days_ago(project, [(1, 6), (2, 5), (3, 5)])
+    counts = "select ts, count(*) as n from {{ source('raw', 't') }} group by 1"
+    models = {"m": microbatch(unique_key="id", begin=begin), "counts": microbatch(counts, begin=begin)}
+    project.write(TIMED | {f"models/{name}.sql": sql for name, sql in models.items()})
+    project.ta("run")
+
+    days_ago(project, [(1, 6), (3, 5), (4, 5), (5, 5)])
+    assert "m keeps the batch" in project.ta("run").output
+    assert ids(project) == [1, 2, 3], "more rows are no proof that none is lost"
+    assert project.sql("select n from analytics.counts order by ts") == [(1,), (3,)]
+
+    days_ago(project, [(5, 5)])
+    project.ta("run")
+    assert project.sql("select n from analytics.counts order by ts") == [(1,), (3,)], "the input has expired"
+
+
+def test_a_sample_replaces_no_stored_row(project):
+    project.write(
+        TIMED | {"models/m.sql": microbatch("select max(ts) as ts, count(*) as n from {{ source('raw', 't') }}")}
+    )
+    load(project, "ts", "(timestamp '2024-01-01 01:00:00'), (timestamp '2024-01-01 13:00:00')")
+    project.ta(f"run {DAYS(1, 2)}")
+    project.ta(["run", "--sample", "{start: '2024-01-01 12:00:00', end: '2024-01-02'}"])
+    assert project.sql("select n from analytics.m") == [(2,)]
+
+
+def test_a_python_model_loses_no_shifted_row(duck):
+    code = """
+        def model(dbt, session):
+            dbt.config(materialized="incremental", incremental_strategy="microbatch", event_time="ts",
+                       batch_size="day", begin="2024-01-01")
+            return dbt.source("raw", "t").project("id, ts + interval 13 hour as ts")
+    """
+    duck.write(TIMED | {"models/m.py": code})
+    events(duck, 1, 2)
+    assert "stored by neither" in duck.ta(f"run {DAYS(1, 4)}", exit=1).output

@@ -72,7 +72,7 @@ class _OwnBatches(Batches):
 
         _run(batch, _strategy_name(batch), strategy)
         if not batch.incremental:
-            stored.append(self.model.drop_strays(batch, batch.this, part))
+            stored.append(self.strays.settle(batch, batch.this, part))
             self.outcome.replaced |= refresh or old is not None
         elif not stored:
             raise TemplateError("The materialization did not write the batch with its strategy.", hint=_USE_STRATEGY)

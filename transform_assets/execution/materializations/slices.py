@@ -11,6 +11,7 @@ from transform_assets.execution.materializations.incremental_steps import (
 )
 from transform_assets.execution.materializations.slices_checks import SlicedModel
 from transform_assets.execution.materializations.slices_plan import plan_batches
+from transform_assets.execution.materializations.slices_strays import Strays
 from transform_assets.execution.materializations.steps import temporary_table
 from transform_assets.graph.errors import TaError
 from transform_assets.graph.partitions import Partitioning
@@ -30,6 +31,8 @@ class Batches:
         self.context = context
         self.model = SlicedModel(context, partitioning)
         self.plan = plan = plan_batches(context, partitioning, self.model.column, refresh=refresh)
+        self.strays = Strays(self.model, plan.late_before)
+        self.kept: list[Slice] = []  # tentative batches that stay as they were stored
         self.outcome = context.outcome or NodeResult(node=context.node)
         self.parts = plan.batches[-1:] if self.context.settings.empty else plan.batches
         self.any_stored = False
@@ -61,7 +64,7 @@ class Batches:
         return stopping or self.model.reads_itself or isinstance(failure, WarehouseBusy)
 
     def _write(self, batch: Context, part: Slice) -> int | None:
-        model, first = self.model, not self.any_stored
+        first = not self.any_stored
         refresh = self.plan.refresh and first
         with incremental_build(batch, refresh=refresh, first=first, last=part is self.parts[-1]) as (
             build,
@@ -70,7 +73,7 @@ class Batches:
         ):
             if not keeps_rows:
                 build.replace_table(sql)
-                rows: int | None = model.drop_strays(batch, build.target, part)
+                rows: int | None = self.strays.settle(batch, build.target, part)
             else:
                 self._check_once(batch, part)
                 with temporary_table(batch, sql) as staged:
@@ -89,20 +92,23 @@ class Batches:
     ) -> int | None:
         """Put the staged rows in their slice's place. None where the stored ones stay."""
         model = self.model
-        rows = model.drop_strays(batch, staged, part)
-        if part in self.plan.tentative and not model.merges_only and rows < model.count(batch.this, part):
+        rows = self.strays.settle(batch, staged, part)
+        only_merges = self.strays.merged and not batch.settings.sample
+        if part in self.plan.tentative and not (only_merges or model.may_replace(batch, part, staged)):
+            self.kept.append(part)
             return None
         if arguments := prepare():
-            model.refuse_rows_hidden_by_this(batch, part, rows)
+            model.refuse_rows_hidden_by_this(batch, part, staged)
             self._replace_slice(batch, part, arguments)
         return rows
 
     def _replace_slice(self, batch: Context, part: Slice, arguments: dict[str, Any]) -> None:
         target, keys = arguments["target_relation"], key_parts(arguments["unique_key"])
         inside = batch.within(self.model.column, part)
-        self.model.look_for_lodgers(batch, part, arguments["temp_relation"])
+        if not self.strays.merged:
+            self.strays.merged = self.model.holds_rows_of_other_batches(batch, part, arguments["temp_relation"])
         moved = 0
-        if self.model.merges_only:
+        if self.strays.merged:
             arguments["keeps_window"] = True
         elif keys and batch.config.get("incremental_strategy") != "append":
             arrives = key_is_in(batch, keys, arguments["temp_relation"], target)
@@ -120,18 +126,18 @@ class Batches:
 
     def _report(self, failures: list[TaError]) -> None:
         context, model, batches = self.context, self.model, self.outcome.batches
-        if model.homeless:
+        if self.kept and not context.settings.sample:
             context.log(
                 "warning",
-                f"{context.node.name} gave rows that lie in none of its partitions, and are not stored. Their "
-                f"{model.column} is, for example: {', '.join(sorted(model.homeless)[:_SHOWN_BATCHES])}.",
+                f"{context.node.name} keeps the batch {model.label(self.kept[0])} as it was stored, because the model "
+                "no longer gives all of its rows. To replace it all the same, run or backfill that partition.",
             )
-        if model.strays:
+        if self.strays.left_out:
             context.log(
                 "warning",
                 f"{context.node.name} gave rows outside the batch being built. A batch stores only its own rows.",
             )
-        if model.merges_only:
+        if self.strays.merged:
             context.log(
                 "warning",
                 f"The batches of {context.node.name} give rows in each other's windows of {model.column}, so these "

@@ -1,8 +1,11 @@
 """A partitioned model's SQL for one slice, and the checks that replacing the slice with its rows loses none."""
 
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from typing import Any
 
+from transform_assets.execution.materializations.steps import temporary_table
 from transform_assets.graph.errors import DataError
 from transform_assets.graph.partitions import Partitioning, floor, names_this, shift
 from transform_assets.graph.results import Slice
@@ -23,12 +26,10 @@ class SlicedModel:
         self.column = (context.config.is_microbatch and event_time_column(context.node)) or partitioning.column
         self._names_this = names_this(context.node)
         self.reads_itself = self._names_this  # a guess, until a batch is compiled for a stored table
-        self.strays = False  # batches gave rows for other slices than their own
-        self.homeless: set[str] = set()  # some values that they gave, and that belong to no slice
-        self.merges_only = False  # its batches give rows in each other's windows, so none may be cleared
-        self._is_keyed = context.config.is_microbatch and bool(context.config.get("unique_key"))
-        self._strays_have_homes = False
-        self._owns_its_windows = False
+        self.every_slice = Slice(partitioning.begin, None, partitioning.keys)
+        keys = key_parts(context.config.get("unique_key"))
+        self.merge_keys = keys if context.config.is_microbatch else []  # by which rows of other windows are stored
+        self._identity = keys or [self.column]  # the best there is to know a row by, whatever its other values
         self._is_sql = context.node.language == "sql"
 
     def context_for(self, part: Slice) -> Context:
@@ -43,73 +44,67 @@ class SlicedModel:
         length = {"year": 4, "month": 7, "day": 10}.get(self.partitioning.grain or "", 16)
         return ", ".join(part.keys) or str(part.start)[:length]
 
-    def count(self, rows: Relation | str, part: Slice) -> int:
-        return self._number(f"select count(*) from {rows} as counted where {self.context.within(self.column, part)}")
+    def within(self, part: Slice) -> str:
+        return self.context.within(self.column, part)
 
-    def drop_strays(self, batch: Context, rows: Relation, part: Slice) -> int:
-        """Take out the rows of other slices, and give the number of those left."""
-        inside = self.context.within(self.column, part)
-        total, kept = batch.execute(
-            f"select count(*), count(case when {inside} then 1 end) from {rows}", fetch=True
-        ).rows[0]
-        if kept < total:
-            self._look_for_homes(batch, rows, part)
-        if self.merges_only:
-            return int(total)
-        if kept < total:
-            self._note_strays(batch, rows, total - kept)
-            batch.execute(f"delete from {rows} where ({inside}) is not true")
-        return int(kept)
+    def staged(self, batch: Context, part: Slice) -> AbstractContextManager[Relation]:
+        """The rows that the model would give for another slice, which may span several batches."""
+        other = self.context_for(part)
+        other.incremental = batch.incremental
+        return temporary_table(other, other.compile())
 
-    def _note_strays(self, batch: Context, rows: Relation, count: int) -> None:
-        anywhere = batch.within(self.column, Slice(self.partitioning.begin, None, self.partitioning.keys))
-        nowhere = f"from {rows} where ({anywhere}) is not true"
-        homeless = self._number(f"select count(*) {nowhere}")
-        self.strays |= homeless < count
-        if homeless and not self.homeless:
-            values = batch.execute(f"select distinct {self.column} {nowhere} limit 5", fetch=True).rows
-            self.homeless = {"NULL" if value is None else str(value) for (value,) in values}
+    def ignores_slice(self, batch: Context, part: Slice) -> bool:
+        """Whether every batch gives the same rows."""
+        if not self._is_sql:
+            return not batch.subqueries  # Python code knows its window only through its filtered parents
+        other = self.window(part.end) if part.end else Slice(keys=(*part.keys, ""))
+        return batch.sql == self._sql(other, incremental=bool(batch.incremental))
 
-    def _look_for_homes(self, batch: Context, rows: Relation, part: Slice) -> None:
-        """Leaving a row to its own batch is right only if that batch gives it too. The nearest ones are tried."""
-        begin, column = self.partitioning.begin, self.column
-        if self._strays_have_homes or self.merges_only or begin is None or not self._is_sql:
-            return
-        for nearest, others in (("max", Slice(begin, part.start)), ("min", Slice(part.end, None))):
-            stray = f"select {nearest}({column}) from {rows} where {self.context.within(column, others)}"
-            if moment := batch.execute(f"select cast(({stray}) as timestamp)", fetch=True).rows[0][0]:
-                home = self._window(moment)
-                sql = self._sql(home, incremental=bool(batch.incremental))
-                if self._number(f"select count(*) from (\n{sql}\n) as home where {column} = ({stray})"):
-                    self._strays_have_homes = True
-                elif self._is_keyed:
-                    self.merges_only = True
-                else:
-                    raise DataError(
-                        f"The batch {self.label(part)} gives rows with {column} = {moment}, which the batch "
-                        f"{self.label(home)} does not give, so they would be stored by neither.",
-                        hint=f"Filter the model's input by the same time that it gives as {column}.",
-                    )
+    def covers(
+        self, rows: Relation, wanted: Relation | str, where: str, by: Sequence[str] = (), *, once: bool = False
+    ) -> bool:
+        """Whether `rows` has each wanted row as often, or at least `once`. Compared whole, or `by` some columns."""
+        # As text, because some types have no equality.
+        compared = ", ".join(by) or "cast(compared as text)"
+        sides = (f"select {compared} from {side} as compared where {where}" for side in (wanted, rows))
+        return not self.has_rows(f"({(' except ' if once else ' except all ').join(sides)})")
 
-    def look_for_lodgers(self, batch: Context, part: Slice, staged: Relation) -> None:
+    def may_replace(self, batch: Context, part: Slice, staged: Relation) -> bool:
+        """For a stored slice that dbt would leave alone: whether the staged rows bring it up to date and lose none."""
+        this, inside = self.context.this, self.within(part)
+        stored = {column.name.lower() for column in batch.connection.columns(this)}
+        columns = [column for column in batch.connection.columns(staged) if column.name.lower() in stored]
+        if self.covers(staged, this, inside, [f"cast({column.quoted} as text)" for column in columns]):
+            return True
+        if batch.settings.sample or not self.covers(staged, this, inside, self._identity):
+            return False
+        # Values have changed. That is news, and not input that has expired, if older input is still there too.
+        if not (earlier := self.moment("max", this, Slice(self.partitioning.begin, part.start))):
+            return False
+        with self.staged(batch, self.window(earlier)) as before:
+            return self.has_rows(before, self.within(self.window(earlier)))
+
+    def holds_rows_of_other_batches(self, batch: Context, part: Slice, staged: Relation) -> bool:
         """A stored row that its window's batch does not give may come from another batch, and must then stay.
 
-        That takes the model over all of its time, so it is asked once a run, and only where a row would be deleted.
+        That takes the model over all of its time, so it is asked only where a row would be deleted.
         """
-        begin = self.partitioning.begin
-        if not (self._is_keyed and self._is_sql and begin and part.end) or self.merges_only or self._owns_its_windows:
-            return
-        this, keys, inside = (
-            self.context.this,
-            key_parts(batch.config.get("unique_key")),
-            self.context.within(self.column, part),
-        )
-        doomed = f"select count(*) from {this} where {inside} and not {key_is_in(batch, keys, staged, this)}"
-        if self._number(doomed):
-            always = Slice(begin, max(part.end, datetime.now() + timedelta(days=1)))
-            given = f"(select * from (\n{self._sql(always, incremental=True)}\n) as always where {inside})"
-            self.merges_only = self._number(f"{doomed} and {key_is_in(batch, keys, given, this)}") > 0
-            self._owns_its_windows = not self.merges_only
+        keys, this, inside = self.merge_keys, self.context.this, self.within(part)
+        if not (keys and part.end):
+            return False
+        unmatched = f"select 1 from {this} where {inside} and not {key_is_in(batch, keys, staged, this)}"
+        if not self.has_rows(f"({unmatched})") or self.ignores_slice(batch, part):
+            return False
+        always = Slice(self.partitioning.begin, max(part.end, datetime.now() + timedelta(days=1)))
+
+        def gives_one(rows: Relation | str) -> bool:
+            given = f"(select * from {rows} as always where {inside})"
+            return self.has_rows(f"({unmatched} and {key_is_in(batch, keys, given, this)})")
+
+        if self._is_sql:  # as a subquery, so that the warehouse computes only this window where it can
+            return gives_one(f"(\n{self._sql(always, incremental=True)}\n)")
+        with self.staged(batch, always) as rows:
+            return gives_one(rows)
 
     def refuse_ignored_slice(self, batch: Context, part: Slice) -> None:
         """A model that picks its rows by what is stored, or by the clock, gives none for an old slice."""
@@ -117,27 +112,23 @@ class SlicedModel:
             return
         narrows = batch.sql != self._sql(part, incremental=False)
         self.reads_itself = (narrows and self._names_this) or str(self.context.this) in batch.sql
-        other = self._window(part.end) if part.end else Slice(keys=(*part.keys, ""))
-        if (narrows or self.reads_itself) and batch.sql == self._sql(other, incremental=True):
+        if (narrows or self.reads_itself) and self.ignores_slice(batch, part):
             picks_by = "`this`" if self.reads_itself else "is_incremental()"
             raise self._erases(part, f"ignores its partition and filters on {picks_by}")
 
-    def refuse_rows_hidden_by_this(self, batch: Context, part: Slice, given: int) -> None:
-        """A model may read its past, but the slice's own stored rows, or later ones, must not make it give fewer."""
+    def refuse_rows_hidden_by_this(self, batch: Context, part: Slice, staged: Relation) -> None:
+        """A model may read its past, but the slice's own stored rows, or later ones, must not hide any."""
         this = str(self.context.this)
-        if (
-            not self.reads_itself
-            or not batch.sql
-            or not self._has_rows(Slice(part.start, None) if part.start else None)
-        ):
+        from_here_on = self.within(Slice(part.start, None)) if part.start else "true"
+        if not (self.reads_itself and self._is_sql and batch.sql and self.has_rows(this, from_here_on)):
             return
         past = Slice(None, part.start)
-        if part.start and this in batch.sql and self._has_rows(past):
-            earlier = f"select * from {this} where {self.context.within(self.column, past)}"
+        if part.start and this in batch.sql and self.has_rows(this, self.within(past)):
+            earlier = f"select * from {this} where {self.within(past)}"
             unhindered = sqltext.with_ctes(batch.sql.replace(this, _PAST), {_PAST: earlier})
         else:
             unhindered = self._sql(part, incremental=False)
-        if self.count(f"(\n{unhindered}\n)", part) > given:
+        if not self.covers(staged, f"(\n{unhindered}\n)", self.within(part), self._identity):
             raise self._erases(part, "leaves out rows because of what `this` holds already")
 
     def _erases(self, part: Slice, fault: str) -> DataError:
@@ -156,7 +147,7 @@ class SlicedModel:
             hint=remedy,
         )
 
-    def _window(self, moment: datetime) -> Slice:
+    def window(self, moment: datetime) -> Slice:
         grain = self.partitioning.grain or ""
         return Slice(floor(moment, grain), shift(floor(moment, grain), grain, 1))
 
@@ -165,9 +156,14 @@ class SlicedModel:
         context.incremental = incremental
         return context.compile()
 
-    def _has_rows(self, part: Slice | None) -> bool:
-        where = f" where {self.context.within(self.column, part)}" if part else ""
-        return bool(self.context.execute(f"select 1 from {self.context.this}{where} limit 1", fetch=True).rows)
+    def has_rows(self, rows: Relation | str, where: str = "true") -> bool:
+        return bool(self.context.execute(f"select 1 from {rows} as probed where {where} limit 1", fetch=True).rows)
 
-    def _number(self, sql: str) -> int:
+    def moment(self, extreme: str, rows: Relation, part: Slice) -> datetime | None:
+        """The `min` or `max` of the rows' times within a slice."""
+        sql = f"select cast({extreme}({self.column}) as timestamp) from {rows} where {self.within(part)}"
+        found: datetime | None = self.context.execute(sql, fetch=True).rows[0][0]
+        return found
+
+    def number(self, sql: str) -> int:
         return int(self.context.execute(sql, fetch=True).rows[0][0])

@@ -15,7 +15,8 @@ from transform_assets.templating.context import Context
 class Plan:
     batches: list[Slice]
     refresh: bool
-    tentative: frozenset[Slice] = frozenset()  # these stay as they are stored, if the model now gives fewer rows
+    tentative: frozenset[Slice] = frozenset()  # dbt would not replace these, so we do only where that loses nothing
+    late_before: datetime | None = None  # where a plain run starts: no later one returns to the windows before
 
 
 def plan_batches(context: Context, partitioning: Partitioning, column: str, *, refresh: bool) -> Plan:
@@ -35,7 +36,8 @@ def plan_batches(context: Context, partitioning: Partitioning, column: str, *, r
         lookback = _lookback_start(context, grain, end)
         batches = list(windows(max(begin, min(latest, lookback)), end, grain))
         # The last stored batch is redone since it may have been written before its window was over.
-        return Plan(batches, refresh, frozenset(batches[:1] if begin <= latest < lookback else ()))
+        tentative = frozenset(batches[:1] if begin <= latest < lookback else ())
+        return Plan(batches, refresh, tentative, batches[0].start if batches else None)
     batches = list(windows(start or begin, end, grain))
     return Plan(batches, refresh, frozenset(batches if settings.sample else ()))
 
