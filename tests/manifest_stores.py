@@ -16,6 +16,8 @@ class Store(BaseHTTPRequestHandler):
     def do_GET(self):
         url = urlsplit(self.path)
         path, query = unquote(url.path), dict(parse_qsl(url.query))
+        if self.server.mishaps and (mishap := self.server.mishaps.pop(0)):
+            return self.answer(*mishap)
         if path.startswith("/api/v2/accounts/7/runs/"):
             return self.dbt_cloud(path.removeprefix("/api/v2/accounts/7/runs/"), query)
         if gcs := re.fullmatch(r"/download/storage/v1/b/([^/]+)/o/(.+)", path):
@@ -63,6 +65,7 @@ class Store(BaseHTTPRequestHandler):
 def running_store():
     with ThreadingHTTPServer(("127.0.0.1", 0), Store) as server:
         server.objects, server.runs, server.url = {}, [], f"http://127.0.0.1:{server.server_port}"
+        server.mishaps = []  # the next answers, as status, body and perhaps headers; None for a proper one
         threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
         yield server
         server.shutdown()

@@ -8,6 +8,7 @@ import pytest
 from manifest_stores import CLOUD_TOKEN, client_environment, running_store
 from postgres_server import free_port
 
+from transform_assets.loading import downloads
 from transform_assets.loading.mesh import fetch
 
 
@@ -27,7 +28,8 @@ CLOUD = "type: dbt_cloud, config: {account_id: 7, job_id: 3, api_endpoint: '${ST
 
 
 @pytest.fixture
-def store():
+def store(monkeypatch):
+    monkeypatch.setattr(downloads, "PAUSES", [0] * len(downloads.PAUSES))
     with running_store() as server:
         yield server
 
@@ -76,6 +78,22 @@ def test_dbt_cloud_gives_the_latest_successful_run_of_the_job(ls, store):
     refused = ls(CLOUD % "", exit=2, DBT_CLOUD_API_TOKEN=f"{CLOUD_TOKEN}-expired")
     assert "401" in refused
     assert CLOUD_TOKEN not in refused
+
+
+@pytest.mark.parametrize(
+    "mishap",
+    [(503, b""), (429, b""), (200, b"null"), (200, b"{", {"Content-Length": 99}), (200, gzip.compress(b"{}")[:-9])],
+    ids=["unavailable", "too many requests", "null", "cut", "cut gzip"],
+)
+def test_a_passing_failure_is_tried_again(ls, store, mishap):
+    store.objects["BUCKET/prod/manifest.json"] = store.objects["runs/1/artifacts/manifest.json"] = manifest()
+    store.runs.append({"id": 1, "job_definition_id": 3, "status": 10, "finished_at": "2024-01-01"})
+    store.mishaps = [mishap] * 5
+    assert "sales.orders" in ls(SOURCES["http"])
+    store.mishaps = [mishap, None, mishap]
+    assert "sales.orders" in ls(CLOUD % "")
+    store.mishaps = [mishap] * 6
+    assert "cannot be read" in ls(SOURCES["http"], exit=2)
 
 
 def test_credentials_in_a_url_stay_out_of_errors(ls, store):
@@ -130,6 +148,6 @@ def test_a_bad_entry(ls, entry, cause):
     assert cause in output
 
 
-def test_a_missing_client_names_the_extra(ls, monkeypatch):
+def test_a_missing_client_is_named(ls, monkeypatch):
     monkeypatch.setitem(sys.modules, "s3fs", None)
-    assert "transform-assets[s3]" in ls(SOURCES["s3"], exit=2)
+    assert "pip install s3fs" in ls(SOURCES["s3"], exit=2)

@@ -1,5 +1,6 @@
 """`ta deps` and `ta clean`, against a local hub and local git repositories."""
 
+import gzip
 import io
 import itertools
 import json
@@ -12,6 +13,7 @@ import every_key
 import pytest
 import yaml
 
+from transform_assets.loading import downloads
 from transform_assets.loading.deps import archives
 from transform_assets.loading.deps.versions import parse_version, satisfies
 
@@ -38,14 +40,16 @@ class Hub(HTTPServer):
     """Answers as dbt's hub does: an index, a listing for each package, and archives at other addresses."""
 
     def __init__(self):
-        self.pages, self.listings, self.outages = {}, {}, 0
+        self.pages, self.listings, self.mishaps = {}, {}, {}
         hub = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
                 page = hub.pages.get(self.path)
-                self.send_response(503 if hub.outages else 404 if page is None else 200)
-                hub.outages = max(0, hub.outages - 1)
+                status = 404 if page is None else 200
+                if hub.mishaps.get(self.path):
+                    status, page = hub.mishaps[self.path].pop()(page)
+                self.send_response(status)
                 self.end_headers()
                 self.wfile.write(page or b"")
 
@@ -77,16 +81,20 @@ def hub(monkeypatch):
     with Hub() as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         monkeypatch.setenv("DBT_PACKAGE_HUB_URL", f"{server.url}/")
+        monkeypatch.setattr(downloads, "PAUSES", [0] * len(downloads.PAUSES))
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
         yield server
         server.shutdown()
 
 
-def commit(folder, files, tag=None):
+def commit(folder, files, tag=None, links=None):
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
+    for name, target in (links or {}).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).symlink_to(target)
     git = ["git", "-C", folder, "-c", "user.name=Test", "-c", "user.email=test@example.com"]
     for step in (["init", "-b", "main"], ["add", "."], ["commit", "-m", "Change"], *([["tag", tag]] if tag else [])):
         subprocess.run([*git, *step], check=True, capture_output=True)
@@ -156,9 +164,32 @@ def test_a_failure_leaves_the_installed_packages_and_the_lock(duck, hub):
     assert (installed(duck), lock(duck)) == ({"base": "1.0.0"}, before)
 
 
-def test_a_short_outage_is_waited_out_and_a_renamed_package_is_told(duck, hub):
+MISHAPS = {
+    "unavailable": lambda page: (503, b""),
+    "timed out": lambda page: (408, b""),
+    "null": lambda page: (200, b"null"),
+    "empty": lambda page: (200, b""),
+    "cut": lambda page: (200, page[:-4]),
+    "wrong checksum": lambda page: (200, page[:-8] + bytes(8)),
+}
+
+
+@pytest.mark.parametrize("mishap", MISHAPS)
+def test_a_passing_failure_is_tried_again(duck, hub, mishap):
+    hub.publish("kit", "1.0.0")
+    hub.mishaps = {path: [MISHAPS[mishap]] * 5 for path in ("/api/v1/acme/kit.json", "/kit/1.0.0")}
+    deps(duck, {"package": "acme/kit", "version": "1.0.0"})
+    assert installed(duck) == {"kit": "1.0.0"}
+    assert not any(hub.mishaps.values())
+
+
+def test_an_archive_that_is_cut_between_two_files_is_not_installed(duck, hub):
+    hub.pages["/kit.tar"] = gzip.decompress(archive(package_files("kit", "one")))[:1024]
+    assert "not a whole tar" in deps(duck, {"tarball": f"{hub.url}/kit.tar", "name": "kit"}, exit=2).output
+
+
+def test_a_renamed_package_is_told(duck, hub):
     hub.publish("kit", "1.0.0", redirectnamespace="newco")
-    hub.outages = 1
     assert "now called newco/kit" in deps(duck, {"package": "acme/kit", "version": "1.0.0"}).output
     assert installed(duck) == {"kit": "1.0.0"}
 
@@ -180,6 +211,88 @@ def test_git_by_tag_commit_branch_and_subdirectory(duck, tmp_path_factory):
     assert installed(duck) == {"inner": "two"}
     assert "no branch, tag or commit 'v9'" in deps(duck, {"git": str(repository), "revision": "v9"}, exit=2).output
     assert "outside" in deps(duck, {"git": str(repository), "subdirectory": "../.."}, exit=2).output
+
+
+def test_a_git_package_is_as_a_checkout_gives_it(duck, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path_factory.mktemp("home") / "gitconfig"))
+    subprocess.run(["git", "lfs", "install", "--skip-repo"], cwd=duck.root, check=True, capture_output=True)
+    repository = tmp_path_factory.mktemp("repository")
+    attributes = "*.csv filter=lfs -text\nv.sql export-ignore export-subst\n"
+    files = package_files("kit", "$Format:%H$") | {"seeds/s.csv": "a\n1\n"}
+    commit(repository, {f"in/{path}": files[path] for path in files} | {".gitattributes": attributes}, tag="v1")
+    for address in (repository.as_uri(), f"../{repository.name}"):
+        deps(duck, {"git": address, "revision": "v1", "subdirectory": "in"})
+        assert {path: (duck.root / "dbt_packages/kit" / path).read_text() for path in files} == files
+    assert "seeds/s.csv is kept in Git LFS" in duck.ta("deps", env={"GIT_LFS_SKIP_SMUDGE": "1"}, exit=2).output
+    assert (duck.root / "dbt_packages/kit/seeds/s.csv").read_text() == "a\n1\n"
+
+
+def test_deps_in_a_git_hook_leaves_the_users_index_alone(duck, tmp_path_factory):
+    repository = tmp_path_factory.mktemp("repository")
+    commit(repository, package_files("kit", "one"), tag="v1")
+    commit(duck.root, {})
+    index = duck.root / ".git/index"
+    before = index.read_bytes()
+    env = {"GIT_INDEX_FILE": str(index), "GIT_DIR": str(index.parent), "GIT_WORK_TREE": str(duck.root)}
+    deps(duck, {"git": str(repository), "revision": "v1"}, env=env)
+    assert (installed(duck), index.read_bytes()) == ({"kit": "one"}, before)
+
+
+@pytest.fixture(params=["git", "tarball", "hub"])
+def offer(request, hub, tmp_path_factory):
+    """Publishes files and links, of which those under `kit/` are the package, and gives its entry."""
+
+    def publish(files, links):
+        if request.param == "git":
+            repository = tmp_path_factory.mktemp("repository")
+            commit(repository, files, "v1", links)
+            return {"git": str(repository), "revision": "v1", "subdirectory": "kit"}
+        hub.publish("kit", "1.0.0")
+        hub.pages["/kit/1.0.0"] = archive(files, links)
+        if request.param == "hub":
+            return {"package": "acme/kit", "version": "1.0.0"}
+        return {"tarball": f"{hub.url}/kit/1.0.0", "name": "kit"}
+
+    return publish
+
+
+def test_links_in_a_package_lead_where_they_did(duck, offer):
+    files = {
+        "kit/dbt_project.yml": "name: kit",
+        "kit/src/v.sql": "{% macro v() %}linked{% endmacro %}",
+        "kit/models/v2/a.sql": "select 1",
+        "common/b.sql": "select 2",
+    }
+    links = {
+        "kit/macros": "../kit/src",
+        "kit/models/latest": "v2",  # dbt does not look into it, so `a` is there once
+        "kit/models/b.sql": "../../common/b.sql",
+        "kit/models/c.sql": "b.sql",
+        "kit/trial/dbt_packages/kit": "../..",
+        "kit/up": "..",
+        "kit/loop": "loop",
+        "kit/dangling": "nothing",
+    }
+    deps(duck, offer(files, links))
+    assert duck.ta("ls -q --resource-type model --output name").output.split() == ["a", "b", "c"]
+    assert duck.ta("compile -q --inline '{{ kit.v() }}'").output == "linked\n"
+
+
+def test_a_link_out_of_a_package_is_left_out_or_refused_if_it_would_be_read(duck, offer):
+    duck.write({"private/keys.csv": "key\nabc"})
+    files, private = {"kit/dbt_project.yml": "name: kit"}, str(duck.root / "private")
+    assert "venv is a link that leads out" in deps(duck, offer(files, {"kit/venv": private})).output
+    assert [file.name for file in (duck.root / "dbt_packages/kit").iterdir()] == ["dbt_project.yml"]
+    for links in ({"kit/seeds": private}, {"kit/seeds/keys.csv": f"{private}/keys.csv"}):
+        assert "is a link that leads out" in deps(duck, offer(files, links), exit=2).output
+
+
+def test_deps_deletes_no_project_behind_a_link(duck, hub):
+    hub.publish("kit", "1.0.0")
+    duck.write({"work/other/dbt_project.yml": "name: other"})
+    (duck.root / "dbt_packages").symlink_to("work")
+    assert "is a link" in deps(duck, {"package": "acme/kit", "version": "1.0.0"}, exit=2).output
+    assert (duck.root / "work/other/dbt_project.yml").exists()
 
 
 def test_a_private_package_is_fetched_with_the_users_git_settings(duck, tmp_path_factory):
@@ -240,7 +353,9 @@ def test_nothing_is_unpacked_outside_the_packages_folder(duck, hub, tmp_path_fac
         hub.pages["/kit.tgz"] = archive({"kit/dbt_project.yml": "name: kit", name: "x"})
         assert "outside its folder" in deps(duck, entry, exit=2).output
     files = {"kit/dbt_project.yml": "name: kit", "kit/door/stray": "x"}
-    hub.pages["/kit.tgz"] = archive(files, links={"kit/door": str(outside), "kit/copy.yml": "dbt_project.yml"})
+    hub.pages["/kit.tgz"] = archive(files, links={"kit/door": str(outside)})
+    assert "outside its folder" in deps(duck, entry, exit=2).output
+    hub.pages["/kit.tgz"] = archive(files, links={"kit/copy.yml": "dbt_project.yml"})
     assert "cannot be a package's name" in deps(duck, entry | {"name": "../kit"}, exit=2).output
     deps(duck, entry)
     assert (duck.root / "dbt_packages/kit/copy.yml").read_text() == "name: kit"

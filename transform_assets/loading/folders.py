@@ -14,6 +14,7 @@ class Folders:
     def __init__(self, root: Path, settings: Settings):
         package = read_package_only(root, settings)
         self.root = root
+        self.settings = settings
         self.env = environment(settings.working_dir or root)
         variables = read_entry(root / "vars.yml", "vars.yml").mapping("vars") | dict(settings.vars)
         self.renderer = ValueRenderer(settings, self.env, variables, secrets_allowed=True)

@@ -1,16 +1,15 @@
 """dbt's package hub: which versions a package has, what each needs, and where its archive lies."""
 
-import io
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from transform_assets.graph.errors import ProjectError, Warn, did_you_mean
 from transform_assets.graph.project import DBT_VERSION
-from transform_assets.loading.deps.archives import NotFound, download
 from transform_assets.loading.deps.specs import Spec
 from transform_assets.loading.deps.versions import Version, parse_range, parse_version, satisfies
+from transform_assets.loading.downloads import DownloadError, Flawed, download
 
 _DEFAULT_URL = "https://hub.getdbt.com/"
 
@@ -52,11 +51,11 @@ class Hub:
             if package.count("/") != 1:
                 raise ProjectError("A hub package is named with its owner.", hint="Write one like dbt-labs/dbt_utils.")
             try:
-                listing = self._get(package)
-            except NotFound:
+                listing = download(f"{self._url}/api/v1/{package}.json", _listing)
+            except DownloadError as error:
+                if error.status not in (403, 404):
+                    raise
                 raise ProjectError("The hub has no such package.", hint=self._suggest(package)) from None
-            if not isinstance(listing, dict) or not isinstance(listing.get("versions"), dict):
-                raise ProjectError(f"{self._url} did not answer as a package hub.", hint="Check DBT_PACKAGE_HUB_URL.")
             if listing.get("redirectnamespace") or listing.get("redirectname"):
                 owner, name = package.split("/")
                 moved = f"{listing.get('redirectnamespace') or owner}/{listing.get('redirectname') or name}"
@@ -65,16 +64,17 @@ class Hub:
         return self._versions[package]
 
     def _suggest(self, package: str) -> str | None:
-        with suppress(ProjectError):
-            return did_you_mean(package, map(str, self._get("index") or ()))
+        with suppress(ProjectError, ValueError, TypeError):
+            return did_you_mean(package, map(str, download(f"{self._url}/api/v1/index.json", json.load)))
         return None
 
-    def _get(self, name: str) -> Any:
-        answer = io.BytesIO()
-        download(f"{self._url}/api/v1/{name}.json", answer)
-        with suppress(ValueError):
-            return json.load(answer)
-        return None
+
+def _listing(answer: IO[bytes]) -> dict[str, Any]:
+    with suppress(ValueError):
+        match json.load(answer):
+            case {"versions": dict()} as listing:
+                return dict(listing)
+    raise Flawed("The answer is not that of a package hub.", hint="Check DBT_PACKAGE_HUB_URL.")
 
 
 def _ordered(entries: Mapping[str, Any]) -> list[tuple[Version, str]]:

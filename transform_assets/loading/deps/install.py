@@ -11,6 +11,7 @@ from transform_assets.graph.files import write_atomically
 from transform_assets.graph.project import PROJECT_FILE
 from transform_assets.graph.secrets import Secrets
 from transform_assets.loading.deps import editing, lock
+from transform_assets.loading.deps.contents import copy_package
 from transform_assets.loading.deps.hub import Hub
 from transform_assets.loading.deps.resolver import Pinned, Resolver, blamed_on
 from transform_assets.loading.deps.specs import declared_packages, packages_file
@@ -40,7 +41,7 @@ def install_packages(
         packages = resolver.resolve(resolver.read(locked, lock.FILE) if locked else specs, locked=bool(locked))
         _check_names(packages, folders.name)
         if not lock_only:
-            _install(packages, folders)
+            _install(packages, folders, warn)
     if added:
         write_atomically(root / file, editing.edited_text(root / file, entries).encode())
     if not locked:
@@ -57,15 +58,18 @@ def _check_names(packages: Sequence[Pinned], project: str) -> None:
         owners[package.name] = package.spec.shown
 
 
-def _install(packages: Sequence[Pinned], folders: Folders) -> None:
+def _install(packages: Sequence[Pinned], folders: Folders, warn: Warn) -> None:
     home = folders.packages.resolve()
     if folders.holds_sources(home):
         hint = "Give packages a folder of their own, such as dbt_packages."
         raise ProjectError("packages-install-path holds the project's own files.", path=PROJECT_FILE, hint=hint)
+    if folders.packages.is_symlink():
+        hint = "Remove the link, or name the folder itself as packages-install-path."
+        raise ProjectError(f"{folders.packages} is a link, and the projects behind it would be deleted.", hint=hint)
     fetched = {}
     for package in packages:
         with blamed_on(package.spec):
-            fetched[package.name] = package.files()
+            fetched[package.name] = package.files().folder
     local = {package.name: fetched[package.name] for package in packages if package.spec.kind == "local"}
     home.mkdir(parents=True, exist_ok=True)
     # A local package that was put into this folder by hand is the only copy of it.
@@ -77,11 +81,12 @@ def _install(packages: Sequence[Pinned], folders: Folders) -> None:
         new, old = Path(staging, "new"), Path(staging, "old")
         new.mkdir()
         old.mkdir()
-        for name in fetched.keys() - kept:
-            if name in local:
-                _link(local[name], new / name, home)
-            else:
-                shutil.copytree(fetched[name], new / name)
+        for package in packages:
+            if package.name not in local:
+                with blamed_on(package.spec):
+                    _copy(package, new / package.name, folders, warn)
+            elif package.name not in kept:
+                _link(local[package.name], new / package.name, home)
         for entry in list(home.iterdir()):
             if entry.name not in kept and (
                 entry.name in fetched or entry.is_symlink() or (entry / PROJECT_FILE).is_file()
@@ -89,6 +94,16 @@ def _install(packages: Sequence[Pinned], folders: Folders) -> None:
                 entry.rename(old / entry.name)
         for entry in list(new.iterdir()):
             entry.rename(home / entry.name)
+
+
+def _copy(package: Pinned, to: Path, folders: Folders, warn: Warn) -> None:
+    """A gap stops the installation where the package's nodes or macros would be missing or wrong for it."""
+    for gap in copy_package(package.files(), to):
+        own, path = Folders(to, folders.settings), to / gap.path
+        message = f"{gap.path.as_posix()} {gap.cause}."
+        if own.is_source(path) or own.holds_sources(path):
+            raise ProjectError(message, hint=gap.remedy)
+        warn("PackageFileLeftOut", f"{package.name}: {message}")
 
 
 def _link(folder: Path, link: Path, home: Path) -> None:

@@ -9,14 +9,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from transform_assets.graph.errors import ProjectError, Warn
 from transform_assets.graph.project import PROJECT_FILE
 from transform_assets.loading.deps import git
-from transform_assets.loading.deps.archives import download, unpack
+from transform_assets.loading.deps.archives import unpack
+from transform_assets.loading.deps.contents import Fetched
 from transform_assets.loading.deps.hub import Hub
 from transform_assets.loading.deps.specs import Spec, checked_entries, declared_packages, packages_file, read_spec
+from transform_assets.loading.downloads import download
 from transform_assets.loading.yaml_files import read_yaml
 from transform_assets.templating.values import ValueRenderer
 
@@ -28,7 +30,7 @@ class Pinned:
     version: str  # for people to read
     pin: dict[str, Any] = field(default_factory=dict)  # what package-lock.yml says besides its place and name
     needs: Callable[[], list[Spec]]
-    files: Callable[[], Path]  # fetches them, if that has not happened yet
+    files: Callable[[], Fetched]  # fetches them, if that has not happened yet
 
 
 class Resolver:
@@ -40,8 +42,8 @@ class Resolver:
         self._renderer = renderer
         self._hub = hub
         self._warn = warn
-        self._export = cache(self._export_once)
-        self._download = cache(self._download_once)
+        self._check_out = cache(self._check_out_once)
+        self._download = cache(lambda url: download(url, self._unpacked))
 
     def read(self, entries: Sequence[dict[str, Any]], file: str, folder: Path | None = None) -> list[Spec]:
         return [read_spec(entry, self._renderer.render(entry, file), file, folder) for entry in entries]
@@ -96,12 +98,9 @@ class Resolver:
         if revision in ("HEAD", "main", "master") and specs[-1].values.get("warn-unpinned") is not False:
             self._warn("DepsUnpinned", f"{spec.shown} follows {revision}. Give a tag or a commit as its `revision`.")
         url = spec.location if spec.kind == "git" else git.private_url(spec.location, spec.values.get("provider"))
-        checkout, commit = self._export(url, revision)
-        folder = (checkout / str(spec.values.get("subdirectory") or "")).resolve()
-        if not folder.is_relative_to(checkout.resolve()):
-            raise ProjectError("Its subdirectory lies outside the repository.")
+        fetched, commit = self._check_out(url, revision, str(spec.values.get("subdirectory") or "."))
         kept = {key: spec.values[key] for key in ("subdirectory", "provider") if spec.values.get(key)}
-        return self._found_in(folder, spec, commit[:12], {"revision": commit, **kept})
+        return self._found_in(fetched, spec, commit[:12], {"revision": commit, **kept})
 
     def _from_tarball(self, specs: list[Spec]) -> Pinned:
         pinned = self._found_in(self._download(specs[0].location), specs[0], "tarball", {})
@@ -113,7 +112,7 @@ class Resolver:
         folder = self._local_folder(spec)
         from_root = folder == (self._root / _portable(spec.location)).resolve()
         return self._found_in(
-            folder, spec, "local", {} if from_root else {"local": os.path.relpath(folder, self._root)}
+            Fetched(folder, folder), spec, "local", {} if from_root else {"local": os.path.relpath(folder, self._root)}
         )
 
     def _local_folder(self, spec: Spec) -> Path:
@@ -121,7 +120,8 @@ class Resolver:
         places = [(start / _portable(spec.location)).resolve() for start in (self._root, spec.folder) if start]
         return next((place for place in places if (place / PROJECT_FILE).is_file()), places[0])
 
-    def _found_in(self, folder: Path, spec: Spec, version: str, pin: dict[str, Any]) -> Pinned:
+    def _found_in(self, fetched: Fetched, spec: Spec, version: str, pin: dict[str, Any]) -> Pinned:
+        folder = fetched.folder
         if not (folder / PROJECT_FILE).is_file():
             hint = "Set `subdirectory` to its folder." if "revision" in pin else "Point it at a dbt project."
             raise ProjectError(f"There is no {PROJECT_FILE} in it.", hint=hint)
@@ -133,22 +133,30 @@ class Resolver:
             version=version,
             pin=pin,
             needs=lambda: self.read(declared_packages(folder), f"{name}/{packages_file(folder)}", start),
-            files=lambda: folder,
+            files=lambda: fetched,
         )
 
-    def _export_once(self, url: str, revision: str) -> tuple[Path, str]:
-        folder = Path(tempfile.mkdtemp(dir=self._scratch))
-        return folder, git.export(url, revision, self._root, folder)
+    def _check_out_once(self, url: str, revision: str, subdirectory: str) -> tuple[Fetched, str]:
+        top = Path(tempfile.mkdtemp(dir=self._scratch)).resolve()
+        if not (top / subdirectory).resolve().is_relative_to(top):
+            raise ProjectError("Its subdirectory lies outside the repository.")
+        commit = git.check_out(url, revision, subdirectory, self._root, top)
+        return _within(top, top / subdirectory), commit
 
-    def _download_once(self, url: str) -> Path:
-        folder = Path(tempfile.mkdtemp(dir=self._scratch))
-        with tempfile.TemporaryFile(dir=self._scratch) as file:
-            download(url, file)
-            unpack(file, folder)
+    def _unpacked(self, archive: IO[bytes]) -> Fetched:
+        folder = Path(tempfile.mkdtemp(dir=self._scratch)).resolve()
+        unpack(archive, folder)
         projects = [*folder.glob(PROJECT_FILE)] or [*folder.glob(f"*/{PROJECT_FILE}")]
         if len(projects) != 1:
             raise ProjectError(f"The archive must hold one folder with a {PROJECT_FILE}.")
-        return projects[0].parent
+        return _within(folder, projects[0].parent)
+
+
+def _within(top: Path, folder: Path) -> Fetched:
+    for name in (PROJECT_FILE, "packages.yml", "dependencies.yml"):
+        if not (folder / name).resolve().is_relative_to(top):
+            raise ProjectError(f"Its {name} lies behind a link that leads outside the package.")
+    return Fetched(folder.resolve(), top)
 
 
 @contextmanager

@@ -5,19 +5,20 @@ import io
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
-from urllib.parse import urlsplit
+from pathlib import Path
+from typing import IO, Any
 
 import orjson
 
 from transform_assets.graph.errors import TaError
 from transform_assets.graph.project import Project
+from transform_assets.loading.downloads import DownloadError, Flawed, download
 from transform_assets.loading.mesh.config import Reference
 
 MAX_MANIFEST_BYTES = 2**30
-TIMEOUT_SECONDS = 30
 DBT_CLOUD_API = "https://cloud.getdbt.com/api/v2"
 _DBT_CLOUD_SUCCESS = 10
+_CLIENTS = {"s3": "s3fs", "gcs": "gcsfs", "azure": "adlfs"}
 
 
 class Unavailable(TaError):
@@ -29,40 +30,46 @@ class Missing(Unavailable):
 
 
 def fetch_manifest(reference: Reference, project: Project) -> dict[str, Any]:
-    manifest = _decoded(_content(reference, project))
-    if not isinstance(manifest, dict) or not all(isinstance(manifest.get(key), dict) for key in ("metadata", "nodes")):
-        raise Unavailable("it is not a dbt manifest", hint="Point the entry at a manifest.json.")
-    return manifest
+    try:
+        if reference.file:
+            return _manifest(_read(reference.file))
+        if reference.type == "file":
+            return download(reference.config["path"], _downloaded_manifest)
+        if reference.type == "dbt_cloud":
+            return _from_dbt_cloud(reference.config, project)
+        return _manifest(_from_bucket(reference, project))
+    except DownloadError as error:
+        failure = Missing if error.status in (404, 410) else Unavailable
+        raise failure(error.message.removesuffix("."), hint=error.hint) from None
 
 
-def _content(reference: Reference, project: Project) -> bytes:
-    if file := reference.file:
-        try:
-            _check_size(file.stat().st_size)
-            return file.read_bytes()
-        except FileNotFoundError, NotADirectoryError:
-            raise Missing(
-                f"{file} does not exist", hint="Run `ta parse` in that project, or correct the path."
-            ) from None
-        except OSError as error:
-            raise Unavailable(f"{file}: {error.strerror}") from None
-    if reference.type == "file":
-        return _download(reference.config["path"])
-    if reference.type == "dbt_cloud":
-        return _from_dbt_cloud(reference.config, project)
-    return _from_bucket(reference, project)
+def _read(file: Path) -> bytes:
+    try:
+        _check_size(file.stat().st_size)
+        return file.read_bytes()
+    except FileNotFoundError, NotADirectoryError:
+        raise Missing(f"{file} does not exist", hint="Run `ta parse` in that project, or correct the path.") from None
+    except OSError as error:
+        raise Unavailable(f"{file}: {error.strerror}") from None
 
 
-def _decoded(content: bytes) -> Any:
+def _downloaded_manifest(answer: IO[bytes]) -> dict[str, Any]:
+    return _manifest(answer.read())
+
+
+def _manifest(content: bytes) -> dict[str, Any]:
     try:
         if content.startswith(b"\x1f\x8b"):
             with gzip.open(io.BytesIO(content)) as packed:
                 content = _joined(iter(lambda: packed.read(2**20), b""))
-        return orjson.loads(content.decode("utf-8-sig"))
+        manifest = orjson.loads(content.decode("utf-8-sig"))
     except OSError, EOFError, zlib.error:
-        raise Unavailable("its gzip data is damaged") from None
+        raise Flawed("its gzip data is damaged") from None
     except ValueError:
-        raise Unavailable("it is not valid JSON") from None
+        raise Flawed("it is not valid JSON") from None
+    if not isinstance(manifest, dict) or not all(isinstance(manifest.get(key), dict) for key in ("metadata", "nodes")):
+        raise Flawed("it is not a dbt manifest", hint="Point the entry at a manifest.json.")
+    return manifest
 
 
 def _joined(chunks: Iterator[bytes]) -> bytes:
@@ -78,25 +85,7 @@ def _check_size(size: int) -> None:
         raise Unavailable(f"it is larger than the limit of {MAX_MANIFEST_BYTES >> 20} MiB")
 
 
-def _download(url: str, params: Mapping[str, Any] | None = None, token: str | None = None) -> bytes:
-    import requests
-
-    # A URL's user and query may hold credentials, and so may the text of requests' errors.
-    parts = urlsplit(url)
-    shown = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-    headers = {"Authorization": f"Bearer {token}"} if token else {}
-    try:
-        with requests.get(url, params, headers=headers, timeout=TIMEOUT_SECONDS, stream=True) as response:
-            if not response.ok:
-                failure = Missing if response.status_code in (404, 410) else Unavailable
-                raise failure(f"{shown} answered {response.status_code} {response.reason}")
-            _check_size(int(response.headers.get("Content-Length", 0)))
-            return _joined(response.iter_content(2**20))
-    except (requests.RequestException, ValueError) as error:
-        raise Unavailable(f"the request to {shown} failed ({type(error).__name__})") from None
-
-
-def _from_dbt_cloud(config: Mapping[str, str], project: Project) -> bytes:
+def _from_dbt_cloud(config: Mapping[str, str], project: Project) -> dict[str, Any]:
     """The manifest of the job's latest successful run."""
     token = project.env.get("DBT_CLOUD_API_TOKEN", "").strip()
     if not token:
@@ -104,14 +93,20 @@ def _from_dbt_cloud(config: Mapping[str, str], project: Project) -> bytes:
     project.secrets.add(token)
     runs = f"{config.get('api_endpoint', DBT_CLOUD_API).rstrip('/')}/accounts/{config['account_id']}/runs/"
     latest = {"job_definition_id": config["job_id"], "status": _DBT_CLOUD_SUCCESS, "order_by": "-finished_at"}
-    answer = _download(runs, {**latest, "limit": 1}, token)
+    run = download(runs, _first_run, params={**latest, "limit": 1}, token=token)
+    if run is None:
+        raise Missing(f"the dbt Cloud job {config['job_id']} has no successful run")
+    url = f"{runs}{run}/artifacts/manifest.json"
+    return download(url, _downloaded_manifest, params={"step": config.get("step")}, token=token)
+
+
+def _first_run(answer: IO[bytes]) -> int | None:
     try:
-        run = int(orjson.loads(answer)["data"][0]["id"])
+        return int(orjson.loads(answer.read())["data"][0]["id"])
     except IndexError:
-        raise Missing(f"the dbt Cloud job {config['job_id']} has no successful run") from None
+        return None
     except KeyError, TypeError, ValueError:
-        raise Unavailable("dbt Cloud gave no list of runs", hint="Check `api_endpoint`.") from None
-    return _download(f"{runs}{run}/artifacts/manifest.json", {"step": config.get("step")}, token)
+        raise Flawed("dbt Cloud gave no list of runs", hint="Check `api_endpoint`.") from None
 
 
 def _from_bucket(reference: Reference, project: Project) -> bytes:
@@ -131,7 +126,7 @@ def _store_errors(kind: str, path: str) -> Iterator[None]:
     except TaError:
         raise
     except ImportError:
-        hint = f"Install it: pip install 'transform-assets[{kind}]'"
+        hint = f"Install it: pip install {_CLIENTS[kind]}"
         raise Unavailable(f"the client for {kind} is not installed", hint=hint) from None
     except FileNotFoundError:
         raise Missing(f"{path} does not exist in {kind}") from None
