@@ -54,12 +54,12 @@ def _model_on_fixtures(context: Context, test: UnitTest, model: Node) -> str:
     inner.stand_ins = stand_ins
     for fixture in test.given:
         parent = model if (fixture.input or "").strip() == "this" else _input_node(context, fixture)
-        stand_in = Relation.cte_of(parent)
+        stand_in = Relation.cte(Relation.add_ephemeral_prefix(parent.alias))
         if stand_in.render() in ctes:  # a source and a model may share a name
             stand_in = stand_in.replace_path(identifier=f"{stand_in.identifier}_{len(ctes)}")
         ctes[stand_in.render()] = _given_sql(context, fixture, parent)
         stand_ins[parent.unique_id] = stand_in
-    inner.names["this"] = stand_ins.get(model.unique_id, Relation.cte_of(model))
+    inner.names["this"] = stand_ins.get(model.unique_id, Relation.cte(Relation.add_ephemeral_prefix(model.alias)))
     _override(inner, test.overrides)
     try:
         sql = sqltext.without_terminator(inner.render_code())

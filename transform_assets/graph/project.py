@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from transform_assets.graph.files import shown_path
 from transform_assets.graph.lookup import Lookup
+from transform_assets.graph.names import EPHEMERAL_PREFIX, cte_names
 from transform_assets.graph.nodes import Doc, Group, Macro, Node, Quoting
 from transform_assets.graph.secrets import Secrets
 from transform_assets.graph.settings import Settings
@@ -83,6 +84,15 @@ class Project:
         """Finds nodes by name. First used once `nodes` is complete."""
         own_first = bool(self.flags.get("require_ref_searches_node_package_before_root"))
         return Lookup(self.name, self.nodes.values(), self.disabled, own_package_first=own_first)
+
+    @cached_property
+    def _cte_names(self) -> dict[str, str]:
+        ephemerals = (node for node in self.nodes.values() if node.is_ephemeral)
+        return cte_names(sorted(ephemerals, key=lambda node: (node.package != self.name, node.unique_id)))
+
+    def cte_name(self, ephemeral: Node) -> str:
+        """No two ephemeral models have the same one. First used once `nodes` is complete."""
+        return self._cte_names.get(ephemeral.unique_id) or EPHEMERAL_PREFIX + ephemeral.alias
 
     def owns(self, node: Node) -> bool:
         """Whether the node is this project's or one of its packages', and not only seen of another project."""

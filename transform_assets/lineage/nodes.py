@@ -31,7 +31,7 @@ def column_lineage(
 
     def as_input(read: Node, columns: Sequence[str] | None) -> Input:
         if read.is_ephemeral:
-            written = str(Relation.cte_of(read))
+            written = str(Relation.cte(project.cte_name(read)))
         else:
             written = (node.imported and read.relation_name) or str(warehouse.relation_of(read))
         return Input(read.unique_id, written, tuple(columns) if columns else None)

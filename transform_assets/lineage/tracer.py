@@ -8,11 +8,11 @@ from dataclasses import replace
 from sqlglot import Dialect, exp
 from sqlglot.errors import ParseError
 
+from transform_assets.graph.names import EPHEMERAL_PREFIX
 from transform_assets.lineage.model import Lineage, Origin, Query
 from transform_assets.lineage.names import Names
 from transform_assets.lineage.reshape import combined, joined, pivoted
 from transform_assets.lineage.scope import NONE, Field, Gap, Origins, Scope, Shape, gap, merge
-from transform_assets.warehouse.relation import EPHEMERAL_PREFIX
 
 # What sqlglot does not understand is reported in the trace, not on the console.
 logging.getLogger("sqlglot").addHandler(logging.NullHandler())

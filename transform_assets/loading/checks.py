@@ -17,7 +17,7 @@ def check_nodes(parser: Parser) -> None:
         node = draft.node
         if node.config.enabled and not draft.failed:
             with parser.problems:
-                if " " in node.name and node.kind in _NO_SPACES and parser.project.flags[_NO_SPACES_FLAG]:
+                if " " in node.name and _is_named_by_user(draft) and parser.project.flags[_NO_SPACES_FLAG]:
                     raise draft.blame("name", f"The name '{node.name}' has a space in it.", "Use underscores.")
                 if check := _CHECKS.get(node.kind):
                     check(draft)
@@ -25,6 +25,13 @@ def check_nodes(parser: Parser) -> None:
     for entry in parser.trees.unused():
         message = f"Nothing matches `{'.'.join(map(str, entry.keys))}`, so its settings have no effect."
         parser.warn("UnusedResourceConfigPath", message, entry)
+
+
+def _is_named_by_user(draft: Draft) -> bool:
+    """A generic test's name is made from that of its subject, and a source's may have spaces."""
+    if draft.node.test and draft.entry:
+        return "name" in draft.entry.data
+    return draft.node.kind in _NO_SPACES
 
 
 def _check_model(draft: Draft) -> None:

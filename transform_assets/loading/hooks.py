@@ -5,6 +5,7 @@ from transform_assets.loading.files import checksum
 from transform_assets.loading.parser import Parser
 from transform_assets.loading.project_file import RUN_HOOKS
 from transform_assets.loading.rendering import parse_node, parse_snippet
+from transform_assets.templating.headers import is_template
 
 
 def read_run_hooks(parser: Parser) -> None:
@@ -41,6 +42,9 @@ def parse_node_hooks(parser: Parser) -> None:
             for hook in node.config.hooks(key):
                 with parser.problems:
                     parse_snippet(parser, draft, hook["sql"], key)
+        if is_template(header := str(node.config.get("sql_header") or "")):
+            with parser.problems:
+                parse_snippet(parser, draft, header, "sql_header")
         if node.kind is Kind.SEED and (node.refs or node.sources):
             hint = "Move the hook to a model, or to on-run-end."
             parser.problems.errors.append(draft.blame("hook", "A seed's hooks cannot use ref() or source().", hint))

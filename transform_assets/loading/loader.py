@@ -10,6 +10,7 @@ from transform_assets.graph.project import Project
 from transform_assets.graph.settings import Settings
 from transform_assets.loading import (
     checks,
+    clashing_tests,
     code_files,
     docs,
     exposures,
@@ -53,7 +54,9 @@ PASSES = (
     patches.apply_patches,
     functions.describe_functions,
     sources.read_sources,
+    clashing_tests.part_repeated_tests,
     naming.name_relations,
+    clashing_tests.part_stored_failures,
     hooks.parse_node_hooks,
     unit_tests.read_unit_tests,
     exposures.read_exposures,

@@ -1,5 +1,6 @@
 """Finished nodes join their project, and no two may share an id, a name or a relation."""
 
+from transform_assets.graph.names import cut
 from transform_assets.graph.nodes import REFABLE, Kind, Node
 from transform_assets.loading.parser import Draft, Parser
 from transform_assets.templating.naming import pointer_alias
@@ -29,7 +30,7 @@ def register_nodes(parser: Parser) -> None:
                     is_allowed = node.version is None and other.node.version is None
                     if not is_allowed or project.flags["require_unique_project_resource_names"]:
                         raise draft.blame("", message, _RENAME)
-            written = _relations(parser, node)
+            written = relations_written(parser, node) if node.relation_name else []
             if len(written) > len({key for _, key in written}):
                 message = f"The latest version of '{node.name}' is built as {written[0][0]}, like its pointer."
                 raise draft.blame("alias", message, "Remove the alias, or turn `latest_version_pointer` off.")
@@ -45,11 +46,13 @@ def _place(draft: Draft) -> str:
     return f"at {error.path}:{error.line}"
 
 
-def _relations(parser: Parser, node: Node) -> list[tuple[str, str]]:
+def relations_written(parser: Parser, node: Node) -> list[tuple[str, str]]:
     """What a node writes to: each relation's name, and that name as the warehouse compares it."""
-    if node.relation_name is None or node.kind in (Kind.SOURCE, Kind.FUNCTION):
+    if node.kind in (Kind.SOURCE, Kind.FUNCTION):
         return []
     aliases = filter(None, (node.alias, pointer_alias(parser.templates, node)))
-    folds = parser.templates.warehouse_class.dialect.ignores_case or not all(node.quoting)
-    names = [f"{node.database}.{node.schema}.{alias}" for alias in aliases]
+    warehouse = parser.templates.warehouse_class
+    folds = warehouse.dialect.ignores_case or not all(node.quoting)
+    schema = cut(node.schema, warehouse.max_name_bytes) if node.schema and warehouse.max_name_bytes else node.schema
+    names = [f"{node.database}.{schema}.{alias}" for alias in aliases]
     return [(name, name.lower() if folds else name) for name in names]

@@ -58,6 +58,11 @@ class Layout:
                 by_key[key].append(node)
         errors = []
         for key, nodes in by_key.items():
+            # The key of a version is its alias, which an ephemeral one is free to share.
+            for node in [node for node in nodes if len(nodes) > 1 and _is_ephemeral_version(node)]:
+                if sum(rival.package == node.package for rival in nodes) > 1:
+                    nodes.remove(node)
+                    self.keys[node.unique_id] = (*node.key_prefix, node.package, f"{node.name}_v{node.version}")
             if len(nodes) > 1:
                 staying = [node for node in nodes if not self._gives_way(node, nodes, strict)]
                 self.keys.update((node.unique_id, (node.package, *key)) for node in nodes if node not in staying)
@@ -121,6 +126,10 @@ class Layout:
 
 
 _ASSETS = BUILDABLE | {Kind.SOURCE, Kind.EXPOSURE}
+
+
+def _is_ephemeral_version(node: Node) -> bool:
+    return node.is_ephemeral and node.version is not None and "asset_key" not in node.dagster_meta
 
 
 def _default_key(node: Node) -> Key:

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any, Self
 
+from transform_assets.graph.config import Config
 from transform_assets.graph.errors import TaError, TemplateError
 from transform_assets.graph.nodes import Macro, Node, Ref
 from transform_assets.graph.project import Project
 from transform_assets.graph.results import Level, Listener, NodeResult, Slice
 from transform_assets.graph.settings import Settings
-from transform_assets.templating import compiler, sqltext, standard
+from transform_assets.templating import compiler, headers, sqltext, standard
 from transform_assets.templating.generic_tests import render_test
 from transform_assets.templating.macros import AnyMacro, MacroTable
 from transform_assets.templating.names import Names
@@ -131,6 +132,10 @@ class Context:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.release()
+
+    def release(self) -> None:
+        """Give back the connection, which ends its settings and temporary tables. A later statement borrows anew."""
         if self._lease:
             stack, self._lease = self._lease[0], None
             stack.close()
@@ -211,13 +216,26 @@ class Context:
 
     def compile(self) -> str:
         """The node's SQL with its ephemeral parents inlined. Also sets `sql` and `compiled_code` for macros."""
+        self.config = self.node.config
         code = self.render_code()
+        if header := self.config.get("sql_header"):
+            self.use_header(headers.for_run(self, str(header)))
         code = self.inlined(code) if self.node.language == "sql" else code
         self.use_sql(code)
         return code
 
     def inlined(self, query: str) -> str:
         return sqltext.with_ctes(self._tidy(query), self.ctes())
+
+    def use_header(self, header: str | None) -> None:
+        """The `sql_header` of the statements to come. The node's config keeps what parsing made of it."""
+        self.config = Config(self.config | {"sql_header": header})
+
+    def run_header(self) -> None:
+        """Run the `sql_header` now, and not again with a later statement."""
+        if header := self.config.get("sql_header"):
+            self.execute(header)
+            self.use_header(None)
 
     def use_sql(self, code: str) -> None:
         self.sql = code
@@ -240,7 +258,7 @@ class Context:
                     body = inner._tidy(inner.render_code())
                 except Exception as error:
                     raise inner.explain(error) from None
-                compiled[unique_id] = inner.ctes() | {Relation.cte_of(node).render(): body}
+                compiled[unique_id] = inner.ctes() | {Relation.cte(self.project.cte_name(node)).render(): body}
             ctes |= compiled[unique_id]
         return ctes
 

@@ -1,12 +1,15 @@
 """A generic test's SQL: its arguments are rendered, then its macro is called."""
 
+import inspect
 import re
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from transform_assets.graph.errors import TemplateError, did_you_mean
 from transform_assets.graph.nodes import GenericTest
 from transform_assets.templating.compiler import render_native
 from transform_assets.templating.macros import AnyMacro
+from transform_assets.templating.registry import Builtin
 
 if TYPE_CHECKING:
     from transform_assets.templating.context import Context, Templates
@@ -46,4 +49,23 @@ def render_test(context: Context, test: GenericTest) -> str:
         raise no_such_test(context.templates, test, context.node.package)
     if context.parsed is not None:  # listed before the macros of its arguments
         context.parsed.macros.append(macro.unique_id)
-    return str(context.invoke(macro, (), rendered_arguments(context, test)))
+    arguments = rendered_arguments(context, test)
+    if missing := _missing_arguments(macro, arguments):
+        if context.parsed is not None:  # As in dbt, only the test itself fails, when it is run.
+            return ""
+        raise TemplateError(
+            f"The test `{test.name}` needs {' and '.join(f'`{name}`' for name in missing)}.",
+            hint="Add what is missing under its `arguments`.",
+        )
+    return str(context.invoke(macro, (), arguments))
+
+
+def _missing_arguments(macro: AnyMacro, given: dict[str, Any]) -> list[str]:
+    """None for a macro in Jinja, where every argument may be left out."""
+    return [name for name in _required(macro) if name not in given] if isinstance(macro, Builtin) else []
+
+
+@cache
+def _required(macro: Builtin) -> list[str]:
+    _context, *parameters = inspect.signature(macro.function).parameters.values()
+    return [parameter.name for parameter in parameters if parameter.default is parameter.empty]

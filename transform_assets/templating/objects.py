@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from transform_assets.graph.errors import DatabaseError, TemplateError
 from transform_assets.graph.nodes import Quoting
+from transform_assets.templating import headers
 from transform_assets.templating.records import Record, node_record, project_record
 from transform_assets.templating.standard import UNSET
 from transform_assets.templating.values import plain
@@ -19,7 +20,7 @@ BATCH_BOUND = "__dbt_internal_microbatch_event_time_"  # with start or end: wher
 
 
 class ConfigObject:
-    """`config`. Calls count while parsing; reads count while running, and give "" before."""
+    """`config`. Calls count while parsing, and for `sql_header` again while running. Reads give "" while parsing."""
 
     def __init__(self, context: Context):
         self._context = context
@@ -36,6 +37,8 @@ class ConfigObject:
                         raise TemplateError(f"config() is given {key} in both spellings.", hint="Keep one.")
                     values[key.replace("_", "-")] = values.pop(key)
             parsed.configs.append(values)
+        elif "sql_header" in (values := args[0] if args else kwargs) and not headers.is_set_in_yaml(self._context.node):
+            self._context.use_header(values["sql_header"])  # only now do `ref` and `this` give the right names
         return ""
 
     @property

@@ -75,7 +75,7 @@ class References:
             )
         if target.is_ephemeral:
             context.ephemerals[target.unique_id] = target
-            return self._narrowed(Relation.cte_of(target), target)
+            return self._narrowed(Relation.cte(context.project.cte_name(target)), target)
         return self._narrowed(self.located(target), target)
 
     def located(self, target: Node) -> Relation:

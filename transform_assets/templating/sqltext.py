@@ -66,6 +66,14 @@ def with_ctes(sql: str, ctes: Mapping[str, str]) -> str:
     return f"{sql[:end]}{added}, {sql[end:].lstrip(' ')}"
 
 
+def with_replaced(sql: str, replacements: Mapping[str, str]) -> str:
+    """Replace whole words and quoted names, but nothing in strings and comments."""
+    for token, end in reversed(list(tokens(sql))):
+        if token in replacements:
+            sql = sql[: end - len(token)] + replacements[token] + sql[end:]
+    return sql
+
+
 def with_aliases(sql: str, subqueries: Mapping[str, str]) -> str:
     """Give each of these subqueries its alias, wherever the SQL does not name it already."""
     for subquery, alias in subqueries.items():

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
+from transform_assets.graph.names import EPHEMERAL_PREFIX
 from transform_assets.graph.nodes import Node, Quoting
 
 PARTS = ("database", "schema", "identifier")
-EPHEMERAL_PREFIX = "__dbt__cte__"
 _ALL = Quoting()
 
 
@@ -52,8 +52,7 @@ class Relation(Mapping[str, Any]):
         return cls(node.database, node.schema, node.alias, quote_policy=node.quoting)
 
     @classmethod
-    def cte_of(cls, node: Node) -> Self:
-        name = cls.add_ephemeral_prefix(node.alias)
+    def cte(cls, name: str) -> Self:
         return cls(identifier=name, type=cls.CTE, quote_policy=Quoting(identifier=not name.isidentifier()))
 
     @classmethod

@@ -54,6 +54,8 @@ class Batches:
                 failures.append(batch.explain(error))
                 context.connection.rollback()
                 batches.append(Batch(part, context.project.secrets.mask(str(failures[-1]))))
+            if batch.config.get("sql_header") or context.config.get("sql_header"):
+                context.release()  # or what this batch's header created would be in the way of the next one's
             if batch.sql is not None and len(failures) <= bool(batches[-1].error):
                 context.use_sql(batch.sql)  # that of the first failure, or else of the last batch
         self._report(failures)

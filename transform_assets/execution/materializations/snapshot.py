@@ -27,6 +27,7 @@ ONE_ROW_A_KEY = "Make the query give one row for each key, or add columns to uni
 def snapshot(context: Context) -> dict[str, Any]:
     sql = context.sql or context.compile()
     with building(context, Relation.Table) as build:
+        context.run_header()  # the check strategy looks at the query before any table is made of it
         if build.existing is None:
             _begin_history(context, build, sql)
         elif not build.existing.is_table:
@@ -102,7 +103,7 @@ def _widen_times(context: Context, strategy: Strategy, rows: str, history: Histo
 def _staging_table(context: Context, strategy: Strategy, rows: str, target: Relation) -> Iterator[Relation]:
     if context.overridden("build_snapshot_staging_table"):
         staging = context.call("build_snapshot_staging_table", strategy, rows, target)
-    else:  # not through create_table_as, which would run the sql_header a second time
+    else:
         staging = context.call("make_temp_relation", target, "__dbt_changes")
         changes = context.call("snapshot_staging_table", strategy, rows, target)
         context.execute(f"create temporary table {staging} as {changes}")

@@ -18,6 +18,8 @@ def _header(context: Context) -> str:
 def _check_contract(context: Context, sql: str) -> None:
     if context.config.contract_enforced:
         context.call("get_assert_columns_equivalent", sql)
+        if not context.overridden("get_assert_columns_equivalent", "assert_columns_equivalent"):
+            context.use_header(None)  # the check has run it, and what it creates cannot be created twice
 
 
 def _by_type(context: Context, pattern: str, relation: Relation, *args: Any) -> Any:

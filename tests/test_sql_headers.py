@@ -1,0 +1,62 @@
+"""An `sql_header` names the relations of the run."""
+
+import dagster as dg
+from dagster_runs import definitions, launch
+
+RATES = {"models/rates.sql": "{{ config(materialized='table') }} select 7 as rate"}
+
+
+def block(parent="rates"):
+    pick = f"create temp table picked as select rate from {{{{ ref('{parent}') }}}};"
+    return f"{{% call set_sql_header(config) %}}{pick}{{% endcall %}}"
+
+
+def test_every_form_of_header_reads_the_parent_on_every_run(project):
+    table, query = "{{ config(materialized='table') }}", "select rate from picked"
+    models = {
+        "in_block": table + block(),
+        "of_ephemeral": table + block("e"),
+        "joined": table
+        + """{{ config(sql_header="create temp table picked as select * from " ~ ref('rates') ~ ";") }}""",
+        "quoted": table
+        + """{{ config(sql_header="create temp table picked as select * from {{ ref('rates') }};") }}""",
+        "added_to": "{{ config(materialized='incremental', unique_key='rate') }}" + block(),
+        "promised": "{{ config(materialized='table', contract={'enforced': true}) }}" + block(),
+    }
+    snapshot = "{{ config(unique_key='rate', strategy='check', check_cols='all') }}" + block() + query
+    project.write({f"models/{name}.sql": start + query for name, start in models.items()} | RATES).write(
+        {
+            "models/e.sql": "{{ config(materialized='ephemeral') }} select * from {{ ref('rates') }}",
+            "models/m.yml": "models: [{name: promised, columns: [{name: rate, data_type: integer}]}]",
+            "snapshots/kept.sql": f"{{% snapshot kept %}}{snapshot}{{% endsnapshot %}}",
+        }
+    )
+    project.ta("build")
+    assert launch(definitions(project), dg.DagsterInstance.ephemeral()).success
+    for name in (*models, "kept"):
+        assert project.sql(f"select rate from analytics.{name}") == [(7,)], name
+    assert "7" in project.ta("show -s in_block").output
+    project.ta("run --empty -s in_block of_ephemeral")
+
+
+def test_an_array_in_a_header_is_no_jinja(pg):
+    header = "create temp table picked as select cast('{{1,2},{3,4}}' as integer[]) as grid;"
+    pg.write({"models/m.sql": f"""{{{{ config(materialized='table', sql_header="{header}") }}}} table picked"""})
+    pg.ta("run")
+    assert pg.sql("select grid from analytics.m") == [([[1, 2], [3, 4]],)]
+
+
+def test_each_batch_has_a_header_of_its_own(project):
+    config = "materialized='incremental', incremental_strategy='microbatch', batch_size='day', begin='2024-01-01'"
+    project.write(
+        {
+            "models/events.sql": "{{ config(materialized='table', event_time='day') }}"
+            "select date '2024-01-01' + n as day, n from (values (0), (1), (2)) as v(n)",
+            "models/m.sql": f"{{{{ config({config}, event_time='day') }}}}"
+            "{% call set_sql_header(config) %}create temp table picked as select * from {{ ref('events') }};"
+            "{% endcall %} select * from picked",
+        }
+    )
+    for _ in range(2):
+        project.ta("run --event-time-start 2024-01-01 --event-time-end 2024-01-04")
+        assert project.sql("select n from analytics.m order by 1") == [(0,), (1,), (2,)]

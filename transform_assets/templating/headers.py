@@ -1,0 +1,33 @@
+"""A node's `sql_header`, as a run sends it."""
+
+import re
+from typing import TYPE_CHECKING
+
+from transform_assets.graph.nodes import Node
+from transform_assets.templating import sqltext
+
+if TYPE_CHECKING:
+    from transform_assets.templating.context import Context
+
+# Braces alone are no sign of Jinja here: '{{1,2},{3,4}}' is an array.
+_JINJA = re.compile(r"\{\{-?\s*(?:[A-Za-z_][\w.]*\s*\(|(?:this|target)\b)|\{%-?\s*(?:if|for|set)\b")
+
+
+def is_template(header: str) -> bool:
+    """Whether it was written as a hook is, with its Jinja inside the quotes."""
+    return _JINJA.search(header) is not None
+
+
+def is_set_in_yaml(node: Node) -> bool:
+    """The config beside a generic test, which its code repeats, overrules that in its macro."""
+    return node.test is not None and "sql_header=" in node.raw_code
+
+
+def for_run(context: Context, header: str) -> str:
+    if is_template(header):
+        header = context.render(header)
+    # The header stands before the query, and so cannot see the CTEs of its ephemeral parents.
+    ctes = context.ctes()
+    subqueries = {name: f"({sqltext.with_ctes(f'select * from {name}', ctes)})" for name in ctes if name in header}
+    header = sqltext.with_replaced(sqltext.with_aliases(header, context.subqueries), subqueries)
+    return sqltext.with_aliases(header, {subquery: name for name, subquery in subqueries.items()})
