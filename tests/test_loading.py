@@ -122,6 +122,7 @@ def test_ignored_and_disabled_files_make_no_node(duck):
     assert list(duck.load().nodes) == ["source.shop.raw.t"]
 
 
+UNKNOWN_ARGUMENT = "accepted_values: {column_name: a, values: [], x: 1}"
 MISTAKES = [
     (
         {"models/a.sql": "select 1\nfrom {{ ref('b') }}", "models/b.sql": "from {{ ref('a') }}"},
@@ -161,8 +162,8 @@ MISTAKES = [
         r"models/n.yml:4: Each item of `columns` must be a mapping, but one is 'id'.\nWrite `- name: id`",
     ),
     (
-        {"models/o.sql": "", "models/o.yml": "models:\n  - name: o\n    data_tests:\n      - relationships"},
-        r"models/o.yml:4: The arguments do not fit: .* 'to'",
+        {"models/o.sql": "", "models/o.yml": "models:\n  - name: o\n    data_tests:\n      - " + UNKNOWN_ARGUMENT},
+        r"models/o.yml:4: The arguments do not fit: .* 'x'",
     ),
 ]
 # What these files define is unknown, so the load ends before it reports each use of that.
