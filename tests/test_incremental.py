@@ -36,7 +36,7 @@ def test_each_strategy_adds_or_replaces_rows_and_a_full_refresh_starts_over(proj
 
 
 def test_keys_of_every_form_match_nulls(project):
-    keys = [["id", "date"], "id, date", "coalesce(id, 0) + extract(year from cast(date as date))", ['"id"', "date"]]
+    keys = [["id", "date"], "id, date", "coalesce(id, extract(year from cast(date as date)))", ['"id"', "date"]]
     names = {f"m{n}_{s[0]}": (key, s) for n, key in enumerate(keys) for s in ("merge", "delete+insert")}
     project.write({f"models/{name}.sql": model(unique_key=k, incremental_strategy=s) for name, (k, s) in names.items()})
     load(project, "id, date, v", "(cast(1 as bigint), cast(null as date), 'a'), (null, date '2024-01-01', 'a')")

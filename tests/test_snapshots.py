@@ -76,7 +76,7 @@ def test_duplicate_keys_are_named_and_nothing_is_written(project):
     load(project, "id, v", "(4711, 'a')")
     project.ta("snapshot")
     load(project, "id, v, added", "(4711, 'b', 1), (4711, 'c', 1), (null, 'd', 1), (null, 'e', 1)")
-    assert "id = 4711; id = NULL" in project.ta("snapshot", exit=1).output
+    assert "id = 4711. Nothing" in project.ta("snapshot", exit=1).output
     assert len(stored(project, "s")[0]) == 6
     assert versions(project, "v, dbt_valid_to") == [("a", None)]
 
@@ -99,6 +99,78 @@ def test_keys_that_hash_alike_stay_apart(project):
     load(project, "id, ts", "('', date '2024-01-02'), (null, date '2024-01-01')")
     project.ta("snapshot")
     assert versions(project, "id, dbt_valid_to") == [("", date(2024, 1, 2)), ("", None), (None, None)]
+
+
+@pytest.mark.parametrize("stamp", ["timestamp '2999-01-01'", "timestamp '1999-01-01'", "null"])
+def test_what_others_write_to_dbt_updated_at_decides_nothing(project, stamp):
+    hook = {"post_hook": f"update {{{{ this }}}} set dbt_updated_at = {stamp}", "hard_deletes": "invalidate"}
+    computed = TIMESTAMP | {"updated_at": "coalesce(ts, timestamp '2000-01-01')"}
+    project.write(snapshot(**TIMESTAMP, **hook) | snapshot("computed", **computed, **hook))
+    # The row leaves and comes back, so that its third version starts long after its own time.
+    for key, day in ((1, 1), (1, 1), (1, 2), (2, 2), (1, 2), (1, 2), (1, 3)):
+        load(project, "id, ts", f"({key}, timestamp '2024-01-0{day}')")
+        project.ta("snapshot")
+    for name in ("s", "computed"):
+        assert versions(project, "id, extract(day from ts)", name) == [(1, 1), (1, 2), (1, 2), (1, 3), (2, 2)]
+
+
+def test_updated_at_may_move_to_a_new_column(project):
+    load(project, "id, ts", "(1, date '2024-01-01')")
+    project.write(snapshot(**TIMESTAMP)).ta("snapshot")
+    load(project, "id, ts, edited", "(1, date '2024-01-01', date '2024-01-02')")
+    project.write(snapshot(**TIMESTAMP | {"updated_at": "greatest(ts, edited)"})).ta("snapshot")
+    project.ta("snapshot")
+    assert versions(project, "dbt_valid_to") == [(date(2024, 1, 2),), (None,)]
+
+
+def test_an_expression_in_check_cols_is_compared_by_its_value(project):
+    checks = {
+        "called": ["lower(city)"],
+        "aliased": ["id, lower(city) as town -- any case"],
+        "mixed": ["day", "upper(city) || cast(date '2024-01-01' + interval '1' day as text)"],
+        "documents": ["to_json(lower(city))"],
+    }
+    for name, check_cols in checks.items():
+        project.write(snapshot(name, **CHECK | {"check_cols": check_cols}))
+    for city in ("'Oslo'", "'Oslo'", "'OSLO'", "'Rome'", "cast(null as text)"):
+        load(project, "id, city, day, lower", f"(1, {city}, 1, 0)")
+        project.ta("snapshot")
+    for name in checks:
+        assert versions(project, "city", name) == [("Oslo",), ("Rome",), (None,)], name
+    project.write(snapshot("called", **CHECK | {"check_cols": ["coalesce(city, land)"]}))
+    load(project, "id, city, land", "(1, cast(null as text), 'Italy')")
+    project.ta("snapshot -s called")
+    project.ta("snapshot -s called")
+    assert versions(project, "land", "called")[2:] == [(None,), ("Italy",)]
+
+
+@pytest.mark.parametrize(("no", "yes"), [("false", "true"), ("'False'", "'True'")])
+def test_source_columns_may_have_the_names_that_the_snapshot_does_not_use(project, no, yes):
+    renamed = {"snapshot_meta_column_names": {"dbt_updated_at": "seen_at"}}
+    project.write(snapshot(**CHECK, **renamed, hard_deletes="invalidate"))
+    for key, flag in ((1, no), (1, yes), (1, yes), (2, no)):
+        load(project, "id, dbt_is_deleted, dbt_updated_at, dbt_start, dbt_rank", f"({key}, {flag}, 'x', 'y', 'z')")
+        project.ta("snapshot")
+    assert versions(project, f"dbt_is_deleted = {yes}, dbt_updated_at || dbt_start, dbt_valid_to is null") == [
+        (False, "xy", False),
+        (True, "xy", False),
+        (False, "xy", True),
+    ]
+
+
+def test_source_columns_with_names_that_the_snapshot_uses_are_refused(project):
+    project.write(snapshot(**CHECK))
+    for name in ("dbt_valid_to", "dbt_change_type", "dbt_unique_key"):
+        load(project, f"id, {name}", "(1, 2)")
+        assert f"gives a column {name}" in project.ta("snapshot", exit=1).output
+    assert project.relations() == {}
+
+
+def test_a_deleted_row_comes_back_after_new_record_was_turned_off(project):
+    for key, deletions in ((1, "new_record"), (2, "new_record"), (1, "ignore")):
+        load(project, "id", f"({key})")
+        project.write(snapshot(**CHECK, hard_deletes=deletions)).ta("snapshot")
+    assert versions(project, "id, dbt_is_deleted") == [(1, "False"), (1, "True"), (1, "False"), (2, "False")]
 
 
 def test_updated_at_may_be_a_version_number_or_text(project):

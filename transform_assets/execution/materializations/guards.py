@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from transform_assets.execution.materializations.incremental import write_increment
-from transform_assets.execution.materializations.incremental_steps import checked_key, is_table
+from transform_assets.execution.materializations.incremental_steps import is_table, with_checked_key
 from transform_assets.execution.materializations.replace import swap
 from transform_assets.execution.materializations.seed import has_columns_of
 from transform_assets.execution.materializations.slices import Batches
@@ -42,7 +42,7 @@ def guarded_incremental_materialization(context: Context) -> Any:
         return _OwnBatches(context, partitioning, refresh=bool(context.call("should_full_refresh"))).write_all()
 
     def strategy(arg_dict: dict[str, Any]) -> Any:
-        return context.call(_strategy_name(context), _with_checked_key(context, arg_dict))
+        return context.call(_strategy_name(context), with_checked_key(context, arg_dict))
 
     context.compile()
     return _run(context, _strategy_name(context), strategy)
@@ -66,7 +66,7 @@ class _OwnBatches(Batches):
 
         def strategy(arg_dict: dict[str, Any]) -> str:
             stored.append(
-                self._store(batch, part, arg_dict["temp_relation"], lambda: _with_checked_key(batch, arg_dict))
+                self._store(batch, part, arg_dict["temp_relation"], lambda: with_checked_key(batch, arg_dict))
             )
             return ""
 
@@ -125,10 +125,6 @@ def _reached(context: Context) -> list[AnyMacro]:
 
 def _strategy_name(context: Context) -> str:
     return f"get_incremental_{(context.config.get('incremental_strategy') or 'default').replace('+', '_')}_sql"
-
-
-def _with_checked_key(context: Context, arg_dict: dict[str, Any]) -> dict[str, Any]:
-    return arg_dict | {"unique_key": checked_key(context, arg_dict["temp_relation"], arg_dict.get("unique_key"))}
 
 
 def _run(context: Context, name: str, guard: Callable[..., Any], unguarded: bool = False) -> Any:

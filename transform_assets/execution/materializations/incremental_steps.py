@@ -5,10 +5,12 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from transform_assets.execution.materializations.steps import Build, building
-from transform_assets.execution.materializations.unique_keys import marked_keys, refuse_duplicates
+from transform_assets.execution.materializations.unique_keys import marked_keys, refuse_ambiguous_merge
 from transform_assets.graph.errors import DataError, TemplateError
+from transform_assets.graph.partitions import partitioning_of
 from transform_assets.templating.builtins.column_types import fit_column_types, give_contract_types
-from transform_assets.templating.builtins.keys import key_parts, listed
+from transform_assets.templating.builtins.keys import listed
+from transform_assets.templating.builtins.merge_clauses import changes_unmatched_rows
 from transform_assets.templating.builtins.merging import keeps_stored_columns
 from transform_assets.templating.context import Context
 from transform_assets.warehouse.column import Column
@@ -55,6 +57,11 @@ def strategy_macro(context: Context) -> Callable[[dict[str, Any]], str]:
             "The strategy insert_overwrite is for warehouses with partitioned tables.",
             hint="Use delete+insert with the partition column as unique_key, or microbatch.",
         )
+    if name == "merge" and partitioning_of(context.node) and changes_unmatched_rows(context.config):
+        raise TemplateError(
+            "A merge clause with `by: source` would change the rows of all other partitions, which no batch gives.",
+            hint="Take the clause out: each batch already deletes the rows that left its own partition.",
+        )
     found: Callable[[dict[str, Any]], str] = context.names["adapter"].get_incremental_strategy_macro(
         context.names, name
     )
@@ -77,24 +84,27 @@ def strategy_arguments(context: Context, staged: Relation, target: Relation) -> 
             context.call("process_schema_changes", mode.replace("sync_all", "append_new"), staged, target)
         return None
     columns = _fitted_columns(context, mode, staged, target)
-    return {
+    arguments = {
         "target_relation": target,
         "temp_relation": staged,
-        "unique_key": checked_key(context, staged, config.get("unique_key")),
+        "unique_key": config.get("unique_key"),
         "dest_columns": columns,
         "incremental_predicates": listed(config.get("predicates") or config.get("incremental_predicates")) or None,
     }
+    return with_checked_key(context, arguments)
 
 
-def checked_key(context: Context, staged: Relation, unique_key: Any) -> Any:
-    """The key to hand to the strategy, once the staged rows are known to suit it."""
-    key = (merges(context) and context.config.get("merge_on_using_columns")) or unique_key
-    if not key or context.config.get("incremental_strategy") == "append":
-        return key
-    context.connection.analyze(staged)
-    if merges(context):
-        refuse_duplicates(context, staged, key_parts(key), "Keep one row for each key, or use delete+insert.")
-    return marked_keys(context, staged, key)
+def with_checked_key(context: Context, arg_dict: dict[str, Any]) -> dict[str, Any]:
+    """The arguments to hand to the strategy, once the staged rows are known to suit the key."""
+    staged = arg_dict["temp_relation"]
+    key = (merges(context) and context.config.get("merge_on_using_columns")) or arg_dict.get("unique_key")
+    if key and context.config.get("incremental_strategy") != "append":
+        context.connection.analyze(staged)
+        key = marked_keys(context, staged, key)
+        if merges(context):
+            predicates = arg_dict.get("incremental_predicates")
+            refuse_ambiguous_merge(context, staged, arg_dict["target_relation"], key, predicates)
+    return arg_dict | {"unique_key": key}
 
 
 def _fitted_columns(context: Context, mode: str, staged: Relation, target: Relation) -> Sequence[Column]:

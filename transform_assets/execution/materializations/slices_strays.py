@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from transform_assets.execution.materializations.slices_checks import SlicedModel
+from transform_assets.execution.materializations.unique_keys import repeated_keys
 from transform_assets.graph.errors import DataError
 from transform_assets.graph.results import Slice
 from transform_assets.templating.builtins.merging import key_is_in
@@ -76,9 +77,7 @@ class Strays:
 
     def _repeats_a_key(self, rows: Relation) -> bool:
         """A key such as the day stands for many rows, so a stray that bears it would replace them all."""
-        return self._model.has_rows(
-            f"(select 1 from {rows} group by {', '.join(self._model.merge_keys)} having count(*) > 1)"
-        )
+        return self._model.has_rows(f"({repeated_keys(rows, self._model.merge_keys)})")
 
     def _leave_out(self, batch: Context, rows: Relation, others: Slice, theirs: Relation) -> None:
         model, spare = self._model, self._model.within(others)

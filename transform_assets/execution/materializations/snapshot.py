@@ -1,6 +1,6 @@
 """The `snapshot` materialization."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,11 +13,18 @@ from transform_assets.execution.materializations.steps import Build, building, t
 from transform_assets.execution.materializations.unique_keys import marked_keys, refuse_duplicates
 from transform_assets.graph.errors import DataError
 from transform_assets.templating.builtins.column_types import fit_column_types, widen
-from transform_assets.templating.builtins.keys import listed
-from transform_assets.templating.builtins.snapshot_changes import History, apply_changes_sql
-from transform_assets.templating.builtins.snapshots import Strategy, key_names, meta_column
+from transform_assets.templating.builtins.keyless_rows import has_keyless, is_keyless
+from transform_assets.templating.builtins.keys import MissingKey, listed
+from transform_assets.templating.builtins.snapshot_changes import (
+    History,
+    apply_changes_sql,
+    end_keyless_versions_sql,
+    part_keyless_ids_sql,
+)
+from transform_assets.templating.builtins.snapshots import Strategy, deletions_of, key_names, meta_column
 from transform_assets.templating.context import Context
 from transform_assets.templating.registry import macro
+from transform_assets.warehouse.column import Column
 from transform_assets.warehouse.relation import Relation
 
 ONE_ROW_A_KEY = "Make the query give one row for each key, or add columns to unique_key."
@@ -52,16 +59,19 @@ def for_rows_read(context: Context, strategy: Strategy) -> dict[str, Any]:
 
 def _begin_history(context: Context, build: Build, sql: str) -> None:
     strategy = _strategy(context, target_exists=False)
-    build.replace_table(context.call("build_snapshot_table", strategy, sql))
     refuse_clashing_names(context, context.connection.describe(sql), strategy)
-    refuse_duplicates(context, build.target, listed(strategy["unique_key"]), ONE_ROW_A_KEY)
+    build.replace_table(context.call("build_snapshot_table", strategy, sql))
+    keys = listed(marked_keys(context, build.target, strategy["unique_key"]))
+    refuse_duplicates(context, build.target, keys, ONE_ROW_A_KEY)
+    if has_keyless(keys):
+        context.execute(part_keyless_ids_sql(context, History(context, build.target), keys))
     context.call("check_time_data_types", f"select * from {build.target}")
 
 
 def _continue_history(context: Context, source: Relation, target: Relation) -> None:
     strategy, rows = _strategy(context, target_exists=True), f"select * from {source}"
-    keys = listed(strategy["unique_key"])
-    refuse_clashing_names(context, context.connection.columns(source), strategy)
+    keys, incoming = listed(strategy["unique_key"]), context.connection.columns(source)
+    refuse_clashing_names(context, incoming, strategy)
     context.connection.analyze(source)
     refuse_duplicates(context, source, keys, ONE_ROW_A_KEY)
     _add_new_columns(context, strategy, rows, History(context, target))
@@ -74,9 +84,20 @@ def _continue_history(context: Context, source: Relation, target: Relation) -> N
     refuse_forgotten_open_end(context, history)
     warn_of_damage(context, history, keys)
     strategy = for_rows_read(context, strategy)
-    strategy["unique_key"] = marked_keys(context, source, strategy["unique_key"])
+    strategy["unique_key"] = _marked_key(context, strategy, source, history)
     with _staging_table(context, strategy, rows, target) as staging:
-        context.execute(_merge_sql(context, strategy, staging, history), "main")
+        context.execute(_merge_sql(context, strategy, staging, history, incoming), "main")
+
+
+def _marked_key(context: Context, strategy: Strategy, source: Relation, history: History) -> Any:
+    """Where deletions count, a keyless version may have to end though no keyless row arrives."""
+    key = marked_keys(context, source, strategy["unique_key"])
+    if has_keyless(listed(key)) or deletions_of(strategy) == "ignore":
+        return key
+    sql = f"select 1 from {history.relation} where {history.is_current} and {is_keyless(listed(key))} limit 1"
+    if not context.execute(sql, fetch=True).rows:
+        return key
+    return MissingKey(key) if isinstance(key, str) else list(map(MissingKey, key))
 
 
 def _add_new_columns(context: Context, strategy: Strategy, rows: str, history: History) -> None:
@@ -112,9 +133,14 @@ def _staging_table(context: Context, strategy: Strategy, rows: str, target: Rela
     context.call("post_snapshot", staging)
 
 
-def _merge_sql(context: Context, strategy: Strategy, staging: Relation, history: History) -> Any:
+def _merge_sql(
+    context: Context, strategy: Strategy, staging: Relation, history: History, incoming: Sequence[Column]
+) -> Any:
     own = ("dbt_change_type", *key_names(strategy["unique_key"]))
     columns = [column.quoted for column in context.connection.columns(staging) if column.name.lower() not in own]
     if context.overridden("snapshot_merge_sql", "snapshot_staging_table", "build_snapshot_staging_table"):
         return context.call("snapshot_merge_sql", history.relation, staging, columns)
-    return apply_changes_sql(history, staging, columns, strategy["unique_key"])
+    keys, apply = listed(strategy["unique_key"]), apply_changes_sql(history, staging, columns, strategy["unique_key"])
+    if has_keyless(keys):
+        return f"{end_keyless_versions_sql(context, history, staging, keys, incoming)};{apply}"
+    return apply

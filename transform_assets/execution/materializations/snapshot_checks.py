@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from transform_assets.execution.materializations.unique_keys import key_columns, some_keys
 from transform_assets.graph.errors import DataError
+from transform_assets.templating.builtins.keyless_rows import is_keyless
 from transform_assets.templating.builtins.snapshot_changes import History
-from transform_assets.templating.builtins.snapshots import Strategy, meta_column
+from transform_assets.templating.builtins.snapshots import Strategy, key_names, meta_column
 from transform_assets.templating.context import Context
 from transform_assets.warehouse.column import Column
 from transform_assets.warehouse.widening import is_moment
@@ -18,6 +19,12 @@ def refuse_clashing_names(context: Context, incoming: Sequence[Column], strategy
             raise DataError(
                 f"The query gives a column {name}, which the snapshot adds itself.",
                 hint=f"Leave it out or rename it, or give {role} another name in snapshot_meta_column_names.",
+            )
+    for name in ("dbt_change_type", *key_names(strategy["unique_key"])):
+        if meta_column(context, incoming, name):
+            raise DataError(
+                f"The query gives a column {name}, a name that snapshots use to list their changes.",
+                hint="Leave it out or rename it.",
             )
 
 
@@ -43,7 +50,7 @@ def warn_of_damage(context: Context, history: History, keys: Sequence[str]) -> N
         from (
           select {key_columns(keys)}, {start} as dbt_start, {end} as dbt_end,
             lead({start}) over in_order as dbt_next_start, lead(true) over in_order as dbt_has_next
-          from {history.relation}
+          from {history.relation} where not {is_keyless(keys)}
           window in_order as (partition by {", ".join(keys)} order by {start} nulls first, {end} nulls last)
         ) as versions
         where dbt_end < dbt_start or dbt_next_start < dbt_end or (dbt_end is null and dbt_has_next)"""

@@ -1,6 +1,7 @@
-"""A `unique_key` as SQL. NULL matches NULL, in a form that the warehouse can still hash."""
+"""A `unique_key` as SQL. In a part of a key NULL matches NULL, in a form that the warehouse can still hash."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 from transform_assets.templating.context import Context
@@ -18,44 +19,69 @@ class FilledKey(str):
     __slots__ = ()
 
 
+class MissingKey(str):
+    """A key, or a part of one, that some rows are known to lack altogether."""
+
+    __slots__ = ()
+
+
 def listed(value: Any) -> list[Any]:
     """A config that takes one item or several."""
     return [] if not value else [value] if isinstance(value, str | dict) else list(value)
 
 
-def key_parts(unique_key: Any) -> list[str]:
-    """The columns or expressions of a key, which is a list or a string with commas."""
-    if not isinstance(unique_key, str):
-        return listed(unique_key)
-    parts, start, depth = [], 0, 0
-    for token, end in tokens(unique_key):
+def split_at_commas(sql: str) -> list[str]:
+    """The items of a list in SQL, without the comments that follow them."""
+    items, start, last, depth = [], 0, 0, 0
+    for token, end in tokens(sql):
         depth += (token in "([{") - (token in ")]}")
         if token == "," and depth == 0:
-            parts.append(unique_key[start : end - 1])
+            items.append(sql[start:last])
             start = end
-    return [type(unique_key)(part.strip()) for part in (*parts, unique_key[start:]) if part.strip()]
+        last = end
+    return [type(sql)(item.strip()) for item in (*items, sql[start:last]) if item.strip()]
+
+
+def key_parts(unique_key: Any) -> list[str]:
+    """The columns or expressions of a key, which is a list, or a string such as `a, b` or `(a, b)`."""
+    return [part for item in listed(unique_key) for row in split_at_commas(item) for part in _fields(row)]
+
+
+def _fields(key: str) -> list[str]:
+    words = [token for token, _ in tokens(key)]
+    depths = accumulate((word == "(") - (word == ")") for word in words[:-1])
+    is_row = key.startswith("(") and all(depths) and words[1].lower() not in ("select", "with")
+    fields = split_at_commas(type(key)(key[1:-1])) if is_row else []
+    return fields if len(fields) > 1 else [key]
+
+
+def column_names(sql: str, columns: Iterable[Column]) -> Iterator[tuple[str, int]]:
+    """Each of the columns that an expression reads, in lower case, with where its name starts."""
+    found, names = list(tokens(sql)), {column.name.lower() for column in columns}
+    words = ["", "", *(token.lower() for token, _ in found), ""]
+    for index, (token, end) in enumerate(found):
+        call, before, word, after = words[index : index + 4]
+        # A column may share its name with a function, a type or a part of a date.
+        is_date_part = (call, before) == ("extract", "(") or (call == "interval" and before != "(")
+        is_syntax = is_date_part or before in (".", "as") or call == before == ":" or after[:1] in ("(", "'")
+        if word.strip('"') in names and not is_syntax:
+            yield word.strip('"'), end - len(token)
 
 
 def qualified(key: str, alias: str, columns: Iterable[Column]) -> str:
     """The key with each of its columns read from `alias`."""
-    found = list(tokens(key))
-    if len(found) == 1:
-        return f"{alias}.{key.strip()}"
-    names = {column.name.lower() for column in columns}
-    words = ["", "", *(token.lower() for token, _ in found), ""]
-    for index, (token, end) in reversed(list(enumerate(found))):
-        call, before, word, after = words[index : index + 4]
-        # A column may share its name with a function, a type or a part of a date.
-        is_syntax = before in (".", ":", "as") or after[:1] in ("(", "'") or call == "extract"
-        if word.strip('"') in names and not is_syntax:
-            key = f"{key[: end - len(token)]}{alias}.{key[end - len(token) :]}"
+    words = [token for token, _ in tokens(key)]
+    if len(words) == 1:
+        return f"{alias}.{words[0]}"
+    for _, start in reversed(list(column_names(key, columns))):
+        key = f"{key[:start]}{alias}.{key[start:]}"
     return f"({key})"
 
 
 def keys_match(
     context: Context, keys: Sequence[str], pairs: Iterable[tuple[str, str]], relations: Sequence[Any]
 ) -> str:
-    """That the two sides of each key are the same. Each key can be selected from all of `relations`."""
+    """That the two sides of each key are the same, or both NULL. Each can be selected from all `relations`."""
     conditions = []
     for key, (left, right) in zip(keys, pairs, strict=True):
         if isinstance(key, FilledKey):

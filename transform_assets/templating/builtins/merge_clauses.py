@@ -50,6 +50,17 @@ def merge_clauses(context: Context, columns: Sequence[Column], *, has_key: bool)
     return "\n".join(lines)
 
 
+def only_copies_rows(config: Mapping[str, Any]) -> bool:
+    """Whether merging a row into an equal one is sure to change nothing."""
+    return not (config.get("merge_clauses") or config.get("merge_update_set_expressions"))
+
+
+def changes_unmatched_rows(config: Mapping[str, Any]) -> bool:
+    """Whether the merge deletes or updates the stored rows that do not arrive."""
+    clauses = _configured(config)["when_not_matched"]
+    return any(str(each.get("by")).lower() == "source" and each.get("action") != "do_nothing" for each in clauses)
+
+
 @macro()
 def validate_merge_config(context: Context, config: Any, target_relation: Any = None) -> str:
     _configured(config)

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from transform_assets.graph.errors import TemplateError
+from transform_assets.templating.builtins import keyless_rows
 from transform_assets.templating.builtins.keys import key_parts, keys_match, listed, qualified
-from transform_assets.templating.builtins.merge_clauses import DEST, SOURCE, merge_clauses
+from transform_assets.templating.builtins.merge_clauses import DEST, SOURCE, merge_clauses, only_copies_rows
 from transform_assets.templating.context import Context
 from transform_assets.templating.references import event_time_column
 from transform_assets.templating.registry import also_for, dispatched, macro
@@ -43,26 +44,67 @@ def get_delete_insert_merge_sql(
     dest_columns: Sequence[Column],
     incremental_predicates: Any = None,
 ) -> str:
-    insert: str = context.call("get_insert_into_sql", target, source, dest_columns)
     if not (keys := key_parts(unique_key)):
-        return insert
-    replaced = key_is_in(context, keys, source, target)
+        return str(context.call("get_insert_into_sql", target, source, dest_columns))
+    pairs = _staged_pairs(keys)
+    replaced = _is_staged(source, keys, _same_key(context, keys, pairs, (source, target)))
+    if keyless_rows.has_keyless(keys):
+        stored = f"(select * {_rows_where(target, 'true', incremental_predicates)})"
+        compared = _written_columns(context, target, dest_columns)
+        source = f"{keyless_rows.not_yet_stored(source, stored, keys, compared)} as new_rows"
+    insert = context.call("get_insert_into_sql", target, source, dest_columns)
     return f"{_delete(target, replaced, incremental_predicates)};\n{insert}"
 
 
 def key_is_in(context: Context, keys: Sequence[str], source: Any, target: Any) -> str:
-    """That a row of `target` has a key that `source` has too. Only the keys are in scope, so no name is ambiguous."""
-    selected = ", ".join(f"{key} as dbt_unique_key_{number}" for number, key in enumerate(keys))
-    pairs = [(f"{SOURCE}.dbt_unique_key_{number}", f"({key})") for number, key in enumerate(keys)]
+    """That a row of `target` is in `source` too: by its key, or by its content if it has none."""
+    pairs = _staged_pairs(keys)
     match = keys_match(context, keys, pairs, (source, target))
+    if not keyless_rows.may_have_keyless(keys):
+        return _is_staged(source, keys, match)
+    compared = _written_columns(context, target, context.connection.describe(f"select * from {source} as staged"))
+    values = [*keys, keyless_rows.content_if_keyless(keys, compared)]
+    return _is_staged(source, values, f"{match} and {' = '.join(_staged_pairs(values)[-1])}")
+
+
+def _staged_pairs(values: Sequence[str]) -> list[tuple[str, str]]:
+    return [(f"{SOURCE}.dbt_unique_key_{number}", f"({value})") for number, value in enumerate(values)]
+
+
+def _is_staged(source: Any, values: Sequence[str], match: str) -> str:
+    """Of the staged rows only these values are in scope, so no name is ambiguous."""
+    selected = ", ".join(f"{value} as dbt_unique_key_{number}" for number, value in enumerate(values))
     return f"exists (select 1 from (select {selected} from {source} as staged) as {SOURCE} where {match})"
 
 
+def _same_key(context: Context, keys: Sequence[str], pairs: Sequence[tuple[str, str]], relations: Sequence[Any]) -> str:
+    """That an incoming and a stored row have a key, and the same one."""
+    if len(pairs) == 1:
+        return " = ".join(pairs[0])
+    match = keys_match(context, keys, pairs, relations)
+    if keys and keyless_rows.may_have_keyless(keys):
+        return f"{match} and not {keyless_rows.is_keyless(incoming for incoming, _ in pairs)}"
+    return match
+
+
+def _written_columns(context: Context, target: Any, columns: Sequence[Column]) -> list[Column]:
+    """These columns with the types that the table gives them."""
+    return keyless_rows.shared_columns(context, columns, context.connection.describe(f"select * from {target}"))
+
+
 def _delete(target: Any, condition: str, predicates: Any) -> str:
+    return f"delete {_rows_where(target, condition, predicates)}"
+
+
+def _rows_where(target: Any, condition: str, predicates: Any) -> str:
     """dbt's adapters give the table different aliases, or none, so it gets the one that the predicates use."""
-    where = " and ".join([condition, *(f"({predicate})" for predicate in listed(predicates))])
+    where = _all_of(condition, predicates)
     used = (name for name in (DEST, "DBT_INCREMENTAL_TARGET") if name in where.upper())
-    return f"delete from {target} {next(used, '')}\nwhere {where}"
+    return f"from {target} {next(used, '')}\nwhere {where}"
+
+
+def _all_of(condition: str, predicates: Any) -> str:
+    return " and ".join([condition, *(f"({predicate})" for predicate in listed(predicates))])
 
 
 @dispatched()
@@ -70,7 +112,7 @@ def get_merge_unique_key_match(context: Context, source_unique_key: str, target_
     return str(context.call("equals", source_unique_key, target_unique_key)).strip()
 
 
-def _merge_condition(
+def merge_condition(
     context: Context, target: Any, source: Any, key: Any, columns: Sequence[Column], predicates: Any
 ) -> str:
     keys = key_parts(key)
@@ -78,8 +120,25 @@ def _merge_condition(
     if context.overridden("get_merge_unique_key_match"):
         match = " and ".join(f"({context.call('get_merge_unique_key_match', *pair)})" for pair in pairs)
     else:
-        match = keys_match(context, keys, pairs, (source, target))
-    return " and ".join([match or "false", *(f"({predicate})" for predicate in listed(predicates))])
+        match = _same_key(context, keys, pairs, (source, target))
+    return _all_of(match or "false", predicates)
+
+
+def _rows_to_merge(
+    context: Context, target: Any, source: Any, key: Any, columns: Sequence[Column], predicates: Any
+) -> Any:
+    """A keyless row matches nothing, so one that is stored is left out, where merging would only copy it."""
+    keys = key_parts(key)
+    is_plain = only_copies_rows(context.config) and not context.overridden("get_merge_unique_key_match")
+    if not (keyless_rows.has_keyless(keys) and is_plain):
+        return source
+    compared, stored = _written_columns(context, target, columns), target
+    if predicates:
+        equal = " = ".join(keyless_rows.content(compared, alias) for alias in (SOURCE, DEST))
+        keyless = f"(select * from {source} as staged where {keyless_rows.is_keyless(keys)})"
+        arrives = f"exists (select 1 from {keyless} as {SOURCE} where {_all_of(equal, predicates)})"
+        stored = f"(select * from {target} as {DEST} where {arrives})"
+    return keyless_rows.not_yet_stored(source, stored, keys, compared)
 
 
 @macro()
@@ -87,7 +146,8 @@ def duckdb__merge_join_clause(
     context: Context, unique_key: Any, merge_on_using_columns: Any, incremental_predicates: Any
 ) -> str:
     keys = key_parts(merge_on_using_columns or unique_key)
-    matches = [f"{SOURCE}.{key} is not distinct from {DEST}.{key}" for key in keys] or ["false"]
+    matches = [f"{SOURCE}.{key} is not distinct from {DEST}.{key}" for key in keys]
+    matches.append(f"not {keyless_rows.is_keyless(f'{SOURCE}.{key}' for key in keys)}" if keys else "false")
     return f"on {' and '.join(f'({each})' for each in (*matches, *listed(incremental_predicates)))}"
 
 
@@ -100,9 +160,10 @@ def merge_sql(
     dest_columns: Sequence[Column],
     incremental_predicates: Any = None,
 ) -> str:
-    condition = _merge_condition(context, target, source, unique_key, dest_columns, incremental_predicates)
+    arguments = (target, source, unique_key, dest_columns, incremental_predicates)
+    rows, condition = _rows_to_merge(context, *arguments), merge_condition(context, *arguments)
     return (
-        f"merge into {target} as {DEST}\nusing {source} as {SOURCE}\non {condition}\n"
+        f"merge into {target} as {DEST}\nusing {rows} as {SOURCE}\non {condition}\n"
         f"{merge_clauses(context, dest_columns, has_key=bool(unique_key))}"
     )
 
@@ -200,5 +261,5 @@ def keeps_stored_columns(context: Context) -> bool:
 def clear_unmatched_sql(context: Context, condition: str, arg_dict: Arguments) -> str:
     """Delete the rows under the condition, except those that a merge is about to update."""
     target, source, *_ = arguments = _spread(arg_dict)
-    matched = f"exists (select 1 from {source} as {SOURCE} where {_merge_condition(context, *arguments)})"
+    matched = f"exists (select 1 from {source} as {SOURCE} where {merge_condition(context, *arguments)})"
     return f"delete from {target} as {DEST}\nwhere {condition} and not {matched}"

@@ -5,15 +5,17 @@ from typing import Any
 
 from transform_assets.graph.errors import TemplateError
 from transform_assets.templating.builtins.column_types import by_name, column_key
-from transform_assets.templating.builtins.keys import listed
+from transform_assets.templating.builtins.keys import column_names, listed, qualified, split_at_commas
 from transform_assets.templating.context import Context
 from transform_assets.templating.registry import also_for, dispatched, macro
+from transform_assets.templating.sqltext import tokens
 from transform_assets.warehouse.column import Column
 from transform_assets.warehouse.relation import Relation, literal, quote
 
 Strategy = Mapping[str, Any]  # unique_key, updated_at, row_changed and scd_id as SQL, and hard_deletes
 
-_WITHOUT_EQUALITY = ("json", "xml", "point")  # of PostgreSQL's types
+# PostgreSQL has no `=` for these types, or one that compares only their size.
+_WITHOUT_EQUALITY = ("json", "jsonpath", "xml", "point", "polygon", "path", "box", "circle")
 
 
 @macro()
@@ -75,25 +77,70 @@ def snapshot_timestamp_strategy(
     context: Context, node: Any, snapshotted_rel: str, current_rel: str, model_config: Any, target_exists: bool
 ) -> dict[str, Any]:
     meta = context.call("get_snapshot_table_column_names")
-    # A version may start later than its source row says, so it is the source's own time that is compared.
-    stored = f"coalesce({snapshotted_rel}.{meta['dbt_updated_at']}, {snapshotted_rel}.{meta['dbt_valid_from']})"
-    incoming = f"{current_rel}.{meta['dbt_updated_at']}"
-    changed = f"coalesce({stored} < {incoming}, {incoming} is not null)"
-    return _strategy(context, context.names["config"].require("updated_at"), changed)
+    updated_at, incoming = context.names["config"].require("updated_at"), f"{current_rel}.{meta['dbt_updated_at']}"
+    changed = f"coalesce({snapshotted_rel}.{meta['dbt_valid_from']} < {incoming}, {incoming} is not null)"
+    # A version may start later than its source row says, so the time in its own columns is compared too.
+    # dbt_updated_at would not do: hooks and other tools write to it.
+    stored = context.connection.columns(context.this) if target_exists else []
+    if any(column_names(updated_at, stored)) and not _reads_new_column(context, node, [updated_at], stored):
+        changed += f" or coalesce({qualified(updated_at, snapshotted_rel, stored)} < {incoming}, false)"
+    return _strategy(context, updated_at, changed)
 
 
 @macro()
 def snapshot_check_strategy(
     context: Context, node: Any, snapshotted_rel: str, current_rel: str, model_config: Any, target_exists: bool
 ) -> dict[str, Any]:
-    check_cols = context.config.get("check_cols")
-    column_added, columns = context.call("snapshot_check_all_get_existing_columns", node, target_exists, check_cols)
+    names, expressions = _names_and_expressions(context, context.config.get("check_cols"))
+    column_added, columns = False, []
+    if names or not expressions:
+        column_added, columns = context.call("snapshot_check_all_get_existing_columns", node, target_exists, names)
     stored = context.connection.columns(context.this) if target_exists else []
-    casts = {column.quoted: "::text" for column in stored if column.exact_type.removesuffix("[]") in _WITHOUT_EQUALITY}
-    compared = (f"{name}{casts.get(name, '')}" for name in columns)
-    changed = " or ".join(f"{snapshotted_rel}.{value} is distinct from {current_rel}.{value}" for value in compared)
+    casts = {column.quoted: _comparable(column) for column in stored}
+    sides = (snapshotted_rel, current_rel)
+    pairs = [[f"{side}.{name}{casts.get(name, '')}" for side in sides] for name in columns]
+    if expressions:
+        aliased = ", ".join(f"{expression} as checked_{number}" for number, expression in enumerate(expressions))
+        for expression, result in zip(expressions, _selected(context, node, aliased), strict=True):
+            pairs.append([qualified(expression, side, stored) + _comparable(result) for side in sides])
+        column_added = column_added or _reads_new_column(context, node, expressions, stored)
+    changed = " or ".join(f"{old} is distinct from {new}" for old, new in pairs)
     updated_at = context.config.get("updated_at") or context.call("snapshot_get_time")
     return _strategy(context, updated_at, context.call("get_true_sql") if column_added else changed)
+
+
+def _names_and_expressions(context: Context, check_cols: Any) -> tuple[Any, list[str]]:
+    """The entries of `check_cols` that select columns, and those that compute a value, without their aliases."""
+    if not isinstance(check_cols, list | tuple) or context.overridden("snapshot_check_all_get_existing_columns"):
+        return check_cols, []
+    names, expressions = [], []
+    for entry in (entry for item in check_cols for entry in split_at_commas(item)):
+        found = list(tokens(entry))
+        words = [token.lower() for token, _ in found]
+        if len(words) == 1 or words[0] == "*" or words[:2] in (["columns", "("], ["subq", "."]):
+            names.append(entry)
+        else:
+            expressions.append(entry[: found[-3][1]] if words[1:][-2:-1] == ["as"] else entry)
+    return names, [f"({expression})" for expression in expressions]
+
+
+def _comparable(column: Column) -> str:
+    return "::text" if column.exact_type.removesuffix("[]") in _WITHOUT_EQUALITY else ""
+
+
+def _selected(context: Context, node: Mapping[str, Any], selected: str) -> list[Column]:
+    return context.connection.describe(f"select {selected} from (\n{node['compiled_code']}\n) as subq")
+
+
+def _reads_new_column(
+    context: Context, node: Mapping[str, Any], expressions: Sequence[str], stored: Sequence[Column]
+) -> bool:
+    """Whether one of the expressions needs a column that the stored versions do not have yet."""
+    known = {column.name.lower() for column in stored}
+    if all(expression.lower() in known for expression in expressions):
+        return False
+    new = context.call("diff_columns", _selected(context, node, "*"), stored)
+    return any(any(column_names(expression, new)) for expression in expressions)
 
 
 @macro()
@@ -104,7 +151,7 @@ def snapshot_check_all_get_existing_columns(
     if not check_cols_config or (isinstance(check_cols_config, str) and check_cols_config != "all"):
         raise TemplateError(f"check_cols is {check_cols_config!r}.", hint="Give a list of columns, or all.")
     selected = "*" if check_cols_config == "all" else ", ".join(check_cols_config)
-    checked = context.connection.describe(f"select {selected} from (\n{node['compiled_code']}\n) as snapshot_query")
+    checked = _selected(context, node, selected)
     if not target_exists:
         return False, []
     stored = [column.name for column in context.connection.columns(context.this)]
@@ -157,6 +204,11 @@ def create_columns(context: Context, relation: Relation, columns: Sequence[Colum
 @also_for("duckdb")
 def post_snapshot(context: Context, staging_relation: Relation) -> str:
     return ""
+
+
+def deletions_of(strategy: Strategy) -> str:
+    """Its `hard_deletes`, which a project's own strategy may give under the older name."""
+    return str(strategy.get("hard_deletes") or ("invalidate" if strategy.get("invalidate_hard_deletes") else "ignore"))
 
 
 def key_names(unique_key: Any) -> list[str]:

@@ -1,0 +1,95 @@
+"""Rows that have no key, and merges in which rows share one."""
+
+import pytest
+from history import load, model, snapshot, stored
+
+STRATEGIES = ("delete+insert", "merge")
+MERGE = {"incremental_strategy": "merge", "unique_key": "id"}
+SAME_DAY = ["DBT_INTERNAL_DEST.day = DBT_INTERNAL_SOURCE.day"]
+
+
+def test_a_keyless_row_replaces_only_an_equal_one(project):
+    keys = ["a", "a || b", ["a", "b"], "a, b", "(a, b)", ["a || b", "upper(a)"]]
+    names = {f"m{n}_{s[0]}": (key, s) for n, key in enumerate(keys) for s in STRATEGIES}
+    project.write({f"models/{name}.sql": model(unique_key=k, incremental_strategy=s) for name, (k, s) in names.items()})
+
+    def run(key_value, *documents):
+        keyless = ", ".join(f"(null, null, cast('{document}' as json))" for document in documents)
+        load(project, "a, b, doc", f"('k', 'k', cast('{key_value}' as json)), {keyless}")
+        project.ta("run")
+
+    run(8, 1, 1, 2)
+    run(9, 1, 3, 3)
+    run(9, 3, 3, 3, 2)
+    found = {name: "".join(doc for (doc,) in stored(project, name, "cast(doc as text)")) for name in names}
+    assert found == dict.fromkeys(names, "1123339")
+
+
+def test_keyless_rows_are_compared_by_the_values_that_are_stored(project):
+    project.write({f"models/m_{s[0]}.sql": model(unique_key="id", incremental_strategy=s) for s in STRATEGIES})
+    first = "(cast(null as integer), 1.0, 'a, b', 'c'), (null, 1.4, null, '')"
+    second = "(cast(null as integer), 1, 'a, b', 'c'), (null, 1, 'a', 'b, c'), (null, 1, null, '')"
+    for rows in (first, second, "(cast(null as integer), 1.4, 'NULL', ''), (null, 1.4, '', null)", first):
+        load(project, "id, n, x, y", rows)
+        project.ta("run")
+    assert len(stored(project, "m_d")) == len(stored(project, "m_m")) == 6
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_predicates_bound_the_search_for_a_keyless_row_too(project, strategy):
+    recent = ["DBT_INTERNAL_DEST.day > 1"]
+    project.write({"models/m.sql": model(unique_key="id", incremental_strategy=strategy, predicates=recent)})
+    load(project, "id, day", "(cast(null as integer), 1), (null, 2)")
+    project.ta("run")
+    project.ta("run")
+    assert stored(project, columns="day") == [(1,), (1,), (2,)]
+
+
+def test_a_merge_that_deletes_what_does_not_arrive_keeps_the_keyless_rows_that_do(duck):
+    mirror = {"when_not_matched": [{"action": "insert"}, {"action": "delete", "by": "source"}]}
+    duck.write({"models/m.sql": model(**MERGE, merge_clauses=mirror)})
+    for rows in ("(1, 'a'), (null, 'b'), (null, 'c')", "(1, 'a'), (null, 'b'), (null, 'd')"):
+        load(duck, "id, v", rows)
+        duck.ta("run")
+    assert stored(duck, columns="v") == [("a",), ("b",), ("d",)]
+    partitions = {"dagster": {"partitions": {"column": "v", "keys": ["a", "b", "d"]}}}
+    duck.write({"models/m.sql": model(**MERGE, merge_clauses=mirror, meta=partitions)})
+    assert "rows of all other partitions" in duck.ta("run --vars '{partition_keys: [a]}'", exit=1).output
+    assert len(stored(duck)) == 3
+
+
+def test_a_merge_whose_predicates_tell_rows_apart_is_valid(project):
+    project.write({"models/m.sql": model(**MERGE, incremental_predicates=SAME_DAY)})
+    for rows in ("(1, 1, 10), (1, 2, 20)", "(1, 1, 11), (1, 2, 21), (1, 3, 31), (2, 1, 5), (2, 2, 6)"):
+        load(project, "id, day, stock", rows)
+        project.ta("run")
+    merged = [(1, 1, 11), (1, 2, 21), (1, 3, 31), (2, 1, 5), (2, 2, 6)]
+    assert stored(project) == merged
+    ambiguous = [
+        (SAME_DAY, "(1, 1, 0), (1, 1, 1), (2, 1, 0), (2, 2, 0)", "id = 1."),
+        (SAME_DAY, "(7, 1, 0), (7, 1, 1)", "id = 7."),
+        (["DBT_INTERNAL_DEST.day < DBT_INTERNAL_SOURCE.day"], "(2, 8, 0), (2, 9, 1)", "id = 2."),
+        (["DBT_INTERNAL_DEST.day > 0"], "(1, 1, 0), (1, 2, 1)", "id = 1."),
+    ]
+    for predicates, rows, named in ambiguous:
+        project.write({"models/m.sql": model(**MERGE, incremental_predicates=predicates)})
+        load(project, "id, day, stock", rows)
+        assert f"the same unique_key: {named}" in project.ta("run", exit=1).output
+    assert stored(project) == merged
+
+
+def test_keyless_versions_that_share_an_id_end_one_by_one(project):
+    """dbt leaves such a history."""
+    project.write(snapshot(unique_key="id", strategy="check", check_cols="all", hard_deletes="invalidate"))
+    twice = "(cast(null as integer), cast('1' as json)), (null, cast('1' as json))"
+    load(project, "id, doc", f"{twice}, (null, cast('2' as json)), (null, cast('3' as json))")
+    project.ta("snapshot")
+    project.sql("update analytics.s set dbt_scd_id = 'same'")
+    load(project, "id, doc", "(cast(null as integer), cast('1' as json)), (null, cast('3' as json))")
+    assert "overlap" not in project.ta("snapshot").output
+    assert stored(project, "s", "cast(doc as text), dbt_valid_to is null") == [
+        ("1", False),
+        ("1", True),
+        ("2", False),
+        ("3", True),
+    ]
