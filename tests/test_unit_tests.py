@@ -1,3 +1,6 @@
+import dagster as dg
+from dagster_runs import definitions, launch
+
 MODELS = {
     "models/prices.sql": "select 1 as id, cast(1.5 as numeric(6, 2)) as price, date '2024-01-01' as day, 'x' as note",
     "models/m.sql": """
@@ -91,3 +94,25 @@ def test_an_input_without_rows_is_the_seed_with_its_nulls(project):
         }
     )
     assert [result["status"] for result in project.ta("build").results] == ["success", "pass", "success"]
+
+
+def test_a_model_may_name_and_inspect_its_inputs(project):
+    project.sql("create table raw.t as select 1 as id")
+    t = "source('raw', 't')"
+    models = {
+        "bare": "select t.id from {{ T }} where t.id > 0",
+        "with_schema": "select raw.t.id from {{ T }} join {{ T }} as other on other.id = t.id",
+        "whole": "select {{ T }}.id from {{ T }} where t.id > 0",
+        "columns": "select {% for c in adapter.get_columns_in_relation(T) %}{{ c.name }}{% endfor %} from {{ T }}",
+        "by_macro": "select {{ get_columns_in_relation(T) | map(attribute='name') | join }} from {{ T }}",
+        "of_query": "select {{ get_columns_in_query('select * from ' ~ T) | join }} from {{ T }}",
+        "queried": "{% set rows = run_query('select t.id from ' ~ T) %} select {{ rows[0][0] if execute }} as id",
+        "looked_up": "-- {{ T }}\nselect id from {{ adapter.get_relation(target.database, 'raw', 't') }}",
+        "loaded": "select id from {{ load_relation(T) if not T.is_cte }}",
+        "of_this": "select id from {{ T }} where '{{ this.name }}{{ this.schema }}{{ this.database }}' = ''",
+    }
+    for name, sql in models.items():
+        given = f'[{{input: "{t}", rows: [{{id: 5}}]}}]'
+        test = f"{{name: {name}, model: {name}, given: {given}, expect: {{rows: [{{id: 5}}]}}}}"
+        project.write({f"models/{name}.sql": sql.replace("T", t), f"models/{name}.yml": f"unit_tests: [{test}]"})
+    assert launch(definitions(project), dg.DagsterInstance.ephemeral()).checks == dict.fromkeys(models, True)

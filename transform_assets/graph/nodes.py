@@ -71,11 +71,19 @@ class GenericTest:
     file_key_name: str | None = None
 
 
+class Unquoted(NamedTuple):
+    """A value that YAML reads as other than text: NO as false, 0123 as 83. Its column's type tells what is meant."""
+
+    text: str
+    value: Any
+
+
 @dataclass(slots=True, kw_only=True)
 class Fixture:
     """A unit test's `given` or `expect`, with fixture files and CSV text already read."""
 
-    rows: list[dict[str, Any]] | str  # the query itself when the format is sql
+    rows: list[dict[str, Any]] | str  # as dbt reads them, for the manifest; the query itself when the format is sql
+    written: list[dict[str, Any]] | None = None  # the rows that the test uses; None for a query, or a whole seed
     input: str | None = None  # as written: "ref('x')", "source('a', 'b')" or "this"
     format: str = "dict"
     fixture: str | None = None

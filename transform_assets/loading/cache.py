@@ -18,7 +18,7 @@ from transform_assets.graph.settings import cache_dir
 
 _SAFE_CLASSES = {
     "datetime": {"date", "datetime", "time", "timedelta", "timezone"},
-    "transform_assets.graph.nodes": {"Ref", "Macro"},
+    "transform_assets.graph.nodes": {"Ref", "Macro", "Unquoted"},
     "transform_assets.templating.context": {"Parsed"},
 }
 

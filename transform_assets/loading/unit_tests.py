@@ -4,13 +4,19 @@ import csv
 import hashlib
 import io
 import re
+from contextlib import suppress
+from functools import cache, partial, reduce
+from operator import getitem
 from typing import Any
 
+from transform_assets.graph.digests import digest
 from transform_assets.graph.errors import ProjectError, did_you_mean
-from transform_assets.graph.nodes import Fixture, Kind, Node, UnitTest
+from transform_assets.graph.nodes import Fixture, Kind, Node, UnitTest, Unquoted
 from transform_assets.loading.entries import Entry, listed
 from transform_assets.loading.files import SourceFile
 from transform_assets.loading.parser import Parser
+from transform_assets.loading.yaml_files import parse_verbatim
+from transform_assets.templating.literal import has_jinja
 
 Fixtures = dict[tuple[str, str], SourceFile]  # by package and name
 
@@ -22,20 +28,22 @@ _OVERRIDES = ("macros", "vars", "env_vars")
 def read_unit_tests(parser: Parser) -> None:
     files = parser.files.find(["test-paths"], ".csv", ".sql")
     fixtures = {(file.package.name, file.name): file for file in files if file.path.startswith("fixtures/")}
+    verbatim = cache(lambda text: parser.cache.get(digest("verbatim", text), partial(parse_verbatim, text)))
     for entry in parser.entries["unit_tests"]:
         with parser.problems:
-            _read_unit_test(parser, entry, fixtures)
+            _read_unit_test(parser, entry, fixtures, verbatim(entry.source))
 
 
-def _read_unit_test(parser: Parser, entry: Entry, fixtures: Fixtures) -> None:
+def _read_unit_test(parser: Parser, entry: Entry, fixtures: Fixtures, verbatim: Any) -> None:
     model = entry.require("model", str)
     models = _models(parser, entry, model)
     entry.require("expect", dict)
     overrides = entry.child("overrides")
+    read = partial(_fixture, parser, fixtures, verbatim)
     test = UnitTest(
         model=model,
-        given=[_fixture(parser, item, fixtures, item.require("input", str)) for item in entry.children("given")],
-        expect=_fixture(parser, entry.child("expect"), fixtures, None),
+        given=[read(item, item.require("input", str)) for item in entry.children("given")],
+        expect=read(entry.child("expect"), None),
         overrides={key: overrides.mapping(key) for key in _OVERRIDES}
         if entry.data.get("overrides") is not None
         else {},
@@ -96,26 +104,48 @@ def _check_incremental(entry: Entry, test: UnitTest) -> None:
         )
 
 
-def _fixture(parser: Parser, entry: Entry, fixtures: Fixtures, source: str | None) -> Fixture:
+def _fixture(parser: Parser, fixtures: Fixtures, verbatim: Any, entry: Entry, source: str | None) -> Fixture:
+    """`verbatim` is the entry's whole file, as `parse_verbatim` reads it."""
     form, name = entry.choice("format", _FORMATS, "dict"), entry.get("fixture", str)
     rows: list[dict[str, Any]]
+    written: list[dict[str, Any]] | None = None
     if form == "dict":
         if name:
             raise entry.error(
                 "A `fixture` file needs a `format`.", "fixture", hint="Add `format: csv` or `format: sql`."
             )
-        has_rows = entry.data.get("rows") is not None
-        rows = [row.data for row in entry.children("rows")] if has_rows else _seed_rows(parser, entry, source)
+        if entry.data.get("rows") is None:
+            rows = _seed_rows(parser, entry, source)
+        else:
+            rows = [row.data for row in entry.children("rows")]
+            written = _as_written(reduce(getitem, (*entry.keys, "rows"), verbatim), rows)
     else:
         text = _file_text(entry, name, fixtures) if name else entry.text("rows")
         if form == "sql":
             return Fixture(rows=text or entry.require("rows", str), input=source, format=form, fixture=name)
         with entry.placing("fixture" if name else "rows"):
             rows = _csv_rows(text)
+        written = list(rows)
     # A row without NULLs goes first, where it settles the column types.
     if full := next((index for index, row in enumerate(rows) if None not in row.values()), 0):
-        rows[0], rows[full] = rows[full], rows[0]
-    return Fixture(rows=rows, input=source, format=form, fixture=name)
+        for each in filter(None, (rows, written)):
+            each[0], each[full] = each[full], each[0]
+    return Fixture(rows=rows, written=written, input=source, format=form, fixture=name)
+
+
+def _as_written(verbatim: Any, rendered: Any) -> Any:
+    """The values as they stand in the file, but for those that Jinja makes."""
+    if isinstance(verbatim, dict) and isinstance(rendered, dict):
+        keys = (key.text if isinstance(key, Unquoted) else str(key) for key in verbatim)
+        values = (_as_written(item, rendered.get(_as_read(key), item)) for key, item in verbatim.items())
+        return dict(zip(keys, values, strict=True))
+    if isinstance(verbatim, list) and isinstance(rendered, list):
+        return list(map(_as_written, verbatim, rendered, strict=True))
+    return rendered if isinstance(verbatim, str) and has_jinja(verbatim) else verbatim
+
+
+def _as_read(key: Any) -> Any:
+    return key.value if isinstance(key, Unquoted) else key
 
 
 def _file_text(entry: Entry, name: str, fixtures: Fixtures) -> str:
@@ -126,11 +156,12 @@ def _file_text(entry: Entry, name: str, fixtures: Fixtures) -> str:
 
 
 def _seed_rows(parser: Parser, entry: Entry, source: str | None) -> list[dict[str, Any]]:
-    """An input without rows stands for the seed itself."""
+    """An input without rows stands for the seed itself. These rows are for the manifest: a run reads the seed."""
     if call := _REF.fullmatch(source or ""):
         for draft in parser.by_name.get(call["name"], ()):
             if draft.node.kind is Kind.SEED and draft.node.package == (call["package"] or entry.file.package.name):
-                with entry.placing("input"):
+                rows = []
+                with suppress(ProjectError):  # seeds have a reader that knows more forms
                     rows = _csv_rows(draft.file.read(), draft.node.config["delimiter"])
                 # In a seed, unlike a fixture, the word stands for NULL.
                 return [{k: None if str(v).strip().lower() == "null" else v for k, v in row.items()} for row in rows]
@@ -139,9 +170,12 @@ def _seed_rows(parser: Parser, entry: Entry, source: str | None) -> list[dict[st
 
 def _csv_rows(text: str, delimiter: str = ",") -> list[dict[str, Any]]:
     try:
-        rows = list(csv.DictReader(io.StringIO(text, newline=None), delimiter=delimiter))
+        reader = csv.DictReader(io.StringIO(text, newline=None), delimiter=delimiter)
+        rows, names = list(reader), list(filter(None, reader.fieldnames or ()))
     except (csv.Error, TypeError) as error:
         raise ProjectError(f"The rows are not valid CSV: {error}.") from None
+    if len(set(names)) < len(names):
+        raise ProjectError("The header names a column twice.", hint="Keep one.")
     for number, row in enumerate(rows, 1):
         if None in row:
             raise ProjectError(

@@ -13,6 +13,7 @@ from typing import Any
 import yaml
 
 from transform_assets.graph.errors import ProjectError
+from transform_assets.graph.nodes import Unquoted
 from transform_assets.loading.files import read_text
 
 MAX_DEPTH = 100
@@ -175,6 +176,19 @@ class _Builder:
                     self._repeated.append((str(key), event.start_mark.line + 1))
                 own[key] = "<<" if value is _MERGE else value
         return merged | own if merged else own
+
+
+class _Verbatim(_Builder):
+    def _scalar(self, event: Any) -> Any:
+        value = super()._scalar(event)
+        if isinstance(value, str):  # the line break that ends a block belongs to the layout
+            return value.removesuffix("\n") if event.style in ("|", ">") else value
+        return value if value is None or value is _MERGE else Unquoted(event.value, value)
+
+
+def parse_verbatim(text: str) -> Any:
+    """For a text that `parse_yaml` has accepted. Numbers, booleans and dates keep their characters, as `Unquoted`."""
+    return _Verbatim(text, []).document()
 
 
 def _error(message: str, event: Any, hint: str | None = None) -> ProjectError:

@@ -19,6 +19,7 @@ from transform_assets.templating.names import Names
 from transform_assets.templating.records import CommentedNode, node_record
 from transform_assets.templating.references import References
 from transform_assets.templating.results import Response, StatementResult
+from transform_assets.templating.stand_ins import StandIns
 from transform_assets.templating.tracing import explain
 from transform_assets.warehouse import warehouse_class
 from transform_assets.warehouse.base import Warehouse
@@ -119,7 +120,7 @@ class Context:
         self.window: Slice | None = None  # parents with an event_time show only its rows
         self.incremental: bool | None = None  # decides is_incremental(), where a materialization knows better
         self.extra_vars: Mapping[str, Any] = {}
-        self.stand_ins: dict[str, Relation] | None = None  # a unit test's fixtures, by the node that each replaces
+        self.stand_ins: StandIns | None = None  # a unit test's fixtures
         self.ephemerals: dict[str, Node] = {}
         self.subqueries: dict[str, str] = {}  # filtered parents, each with the alias that it may need
         self._owner: Context = parent._owner if parent else self
@@ -298,6 +299,8 @@ class Context:
         if sqltext.is_blank(sql):
             result = QueryResult()
         else:
+            if self.stand_ins:
+                sql = self.stand_ins.under(sql)
             if begin:
                 self.connection.begin()
             result = self.connection.execute(sqltext.with_aliases(sql, self.subqueries), fetch=fetch)

@@ -61,9 +61,9 @@ class References:
             return context.this
         target = context.project.lookup.require(call, ref, context.node.package)
         if context.stand_ins is not None and call != "function":
-            if target.unique_id not in context.stand_ins:
+            if target.unique_id not in context.stand_ins.relations:
                 raise TemplateError(f"The unit test gives no rows for {ref.name}.", hint="Add it under `given`.")
-            return context.stand_ins[target.unique_id]
+            return context.stand_ins.relations[target.unique_id]
         if (
             call == "ref"
             and context.node.kind is not Kind.OPERATION

@@ -78,10 +78,10 @@ def with_aliases(sql: str, subqueries: Mapping[str, str]) -> str:
     """Give each of these subqueries its alias, wherever the SQL does not name it already."""
     for subquery, alias in subqueries.items():
         head, *rests = sql.split(subquery)
-        sql = head + "".join(subquery + ("" if _starts_with_alias(rest) else f" as {alias}") + rest for rest in rests)
+        sql = head + "".join(subquery + ("" if starts_with_alias(rest) else f" as {alias}") + rest for rest in rests)
     return sql
 
 
-def _starts_with_alias(sql: str) -> bool:
+def starts_with_alias(sql: str) -> bool:
     word = next(tokens(sql), ("", 0))[0].lower()
     return word.startswith('"') or (word.isidentifier() and word not in _AFTER_A_TABLE)

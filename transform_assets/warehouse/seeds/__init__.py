@@ -68,6 +68,11 @@ class Seed:
         types = self.types | dict.fromkeys(self._declared, "text")
         return self._cells.query(self._select(f"cast({r.sql} as {types[name]})" for name, r in self._readings.items()))
 
+    def texts(self) -> list[tuple[str | None, ...]]:
+        """Each row of the file, also under --empty, as the text that the warehouse is given to load."""
+        fields = (f"cast({reading.sql} as text)" for reading in self._readings.values())
+        return self._cells.query(f"select {', '.join(fields)} from cells")
+
     def _select(self, fields: Iterable[str]) -> str:
         return f"select {', '.join(fields)} from cells{'' if self.row_count else ' limit 0'}"
 
