@@ -85,3 +85,12 @@ def launch_request(defs, instance, job_name, request):
     run = instance.create_run_for_job(job, run_config=request.run_config, tags={**job.run_tags, **request.tags})
     execute_run(InMemoryJob(job), run, instance)
     return recorded(instance, run.run_id)
+
+
+def resume(defs, instance, run, assets):
+    """Carry on a suspended run of the implicit asset job, as a later run worker would."""
+    from dagster._core.execution.api import ResumeMode, execute_run_iterator  # newer than the oldest Dagster
+
+    job = defs.resolve_implicit_global_asset_job_def().get_subset(asset_selection=set(map(key, assets)))
+    list(execute_run_iterator(InMemoryJob(job), run, instance, resume_mode=ResumeMode.SUSPENSION))
+    return recorded(instance, run.run_id)

@@ -5,6 +5,8 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import version
 
 import doc_pages
 import pytest
@@ -74,6 +76,12 @@ def test_installed_from_a_wheel_and_from_git(tmp_path):
     uv(tmp_path, "pip", "uninstall", "--python", environment, "transform-assets")
     uv(tmp_path, "pip", "install", "--python", environment, f"git+{source.as_uri()}")
     build_the_example(tmp_path / "from_git", environment)
+
+
+def test_no_dagster_is_allowed_that_is_newer_than_the_one_under_test():
+    dependencies = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["dependencies"]
+    (allowed,) = [each for each in dependencies if each.startswith("dagster>")]
+    assert allowed.endswith(f",<={version('dagster')}")
 
 
 @pytest.mark.parametrize(

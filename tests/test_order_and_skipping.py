@@ -7,7 +7,7 @@ import types
 
 import dagster as dg
 import pytest
-from dagster_runs import definitions, history, launch, recorded
+from dagster_runs import definitions, history, launch, recorded, resume
 
 MEETING = """
     def model(dbt, session):
@@ -188,3 +188,36 @@ def test_tests_alone_hold_back_nothing(duck):
     duck.write({"tests/further.sql": "select * from {{ ref('below_both') }} where false"})
     duck.ta("run")
     assert duck.ta("test", exit=1).statuses == {"agree": "fail", "on_a": "fail", "further": "pass"}
+
+
+def test_a_run_whose_steps_wait_on_a_suspended_one_is_suspended_and_resumes(duck):
+    """`last` waits for `first` only through `middle`, which is not selected."""
+    table = "{{ config(materialized='table') }} select * from "
+    duck.write(
+        {
+            "models/early.sql": table + "(select 1 as id)",
+            "models/first.sql": table + "{{ source('raw', 't') }}",
+            "models/middle.sql": "select * from {{ ref('first') }}",
+            "models/last.sql": table + "{{ ref('middle') }}, {{ ref('early') }} as e(other)",
+        }
+    )
+    duck.sql("create table raw.t as select 1 as id")
+    duck.ta("run")
+    duck.sql("update raw.t set id = 2")
+    attempts, assets = [], ["early", "raw/t", "first", "last"]
+
+    @dg.asset(key=["raw", "t"], output_required=False)
+    def loaded(context):
+        attempts.append(context.run.run_id)
+        if len(attempts) == 1:
+            context.op_execution_context.get_step_execution_context().set_suspend_on_exit()
+        else:
+            yield dg.Output(None)
+
+    defs = dg.Definitions.merge(definitions(duck), dg.Definitions(assets=[loaded]))
+    with dg.instance_for_test() as instance:
+        run = launch(defs, instance, assets)
+        assert (run.run.status.value, run.built) == ("SUSPENDED", {"early"})
+        run = resume(defs, instance, run.run, assets)
+    assert (run.success, run.built) == (True, set(assets))
+    assert duck.sql("select id from analytics.last") == [(2,)]

@@ -1,6 +1,6 @@
 """dbt's rules for what waits for what, and for what a failure holds back.
 
-Dagster's plan knows only the direct edges between the steps of a run. dbt has four rules more:
+An asset graph has only the direct edges between nodes. dbt has four rules more:
 
 - order and skipping pass through nodes that are not selected;
 - a test with several parents holds back the nodes that lie below all of them;
@@ -16,52 +16,16 @@ from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import BUILDABLE, TESTS, Kind
 
 
-class Gates:
-    """Follows a run, and opens the gate of each node once all that it waits for has settled."""
-
-    def __init__(self, graph: Graph, selected: Collection[str], *, tests_block: bool):
-        self._graph = graph
-        self._selected = selected
-        self._next: dict[str, list[str]] = defaultdict(list)
-        self._waiting: dict[str, int] = {}
-        self._blocked: set[str] = set()
-
-        reached = {*selected, *graph.descendants(selected)}
-        involved = {key for key in reached if key in selected or graph.nodes[key].kind not in TESTS}
-        guards = guarding_tests(graph, selected, involved) if tests_block else {}
-        for key in involved:
-            awaited = [*(parent for parent in graph.parents[key] if parent in involved), *guards.get(key, ())]
-            self._waiting[key] = len(awaited)
-            for other in awaited:
-                self._next[other].append(key)
-        self._opened([key for key, count in self._waiting.items() if not count])
-
-    def is_open(self, key: str) -> bool:
-        return not self._waiting.get(key)
-
-    def is_blocked(self, key: str) -> bool:
-        """Whether something that the node waits for failed or was skipped."""
-        return key in self._blocked
-
-    def settle(self, key: str, *, failed: bool = False, skipped: bool = False) -> list[str]:
-        """Take note of how a selected node ended. Returns the nodes whose gates that opens."""
-        if skipped or (failed and not self._graph.nodes[key].config.continues_on_error):
-            self._blocked.add(key)
-        return self._opened(self._pass_on(key))
-
-    def _pass_on(self, key: str) -> list[str]:
-        following = self._next.get(key, ())
-        if key in self._blocked:
-            self._blocked.update(following)
-        for other in following:
-            self._waiting[other] -= 1
-        return [other for other in following if not self._waiting[other]]
-
-    def _opened(self, keys: list[str]) -> list[str]:
-        for key in keys:  # the list grows, as a node that is not selected settles once it is reached
-            if key not in self._selected:
-                keys.extend(self._pass_on(key))
-        return keys
+def awaited_nodes(graph: Graph, selected: Collection[str], *, tests_block: bool) -> dict[str, set[str]]:
+    """For each selected node and each one below, the nearest selected nodes that it waits for."""
+    reached = {*selected, *graph.descendants(selected)}
+    involved = {key for key in reached if key in selected or graph.nodes[key].kind not in TESTS}
+    guards = guarding_tests(graph, selected, involved) if tests_block else {}
+    direct = {key: [*involved.intersection(graph.parents[key]), *guards.get(key, ())] for key in involved}
+    awaited: dict[str, set[str]] = {}
+    for key in TopologicalSorter(direct).static_order():
+        awaited[key] = set().union(*({other} if other in selected else awaited[other] for other in direct[key]))
+    return awaited
 
 
 def guarding_tests(graph: Graph, selected: Iterable[str], among: Collection[str]) -> dict[str, list[str]]:

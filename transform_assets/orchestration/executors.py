@@ -1,11 +1,10 @@
 """The default executor, and the wrapper that gives any other one dbt's run hooks."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 
 from dagster import (
     DagsterEvent,
-    DagsterRun,
     Executor,
     ExecutorDefinition,
     Field,
@@ -32,16 +31,16 @@ def with_hooks(executor: ExecutorDefinition) -> ExecutorDefinition:
 
 
 def _supervise(
-    context: RunContext, inner: Executor, execute: Callable[[], Iterator[DagsterEvent]]
+    context: RunContext, steps: Sequence[str], inner: Executor, execute: Callable[[], Iterator[DagsterEvent]]
 ) -> Iterator[DagsterEvent]:
     record, instance, job = context.dagster_run, context.instance, context.job.get_definition()
     if not isinstance(inner, ThreadExecutor) and not names_partitions(record):
-        _refuse_partitioned_chains(job, record)
+        _refuse_partitioned_chains(job, steps)
     with ExitStack() as stack:
         runs = [
             deployment.runs.get(record.run_id)
             or stack.enter_context(opened(deployment, work, job, instance, record, context.log, first=True))
-            for deployment, work in planned_work(job, record).items()
+            for deployment, work in planned_work(job, steps).items()
         ]
         owners = {step: run for run in runs for step in run.steps}
         if runs:
@@ -58,7 +57,7 @@ def _supervise(
         elif runs:
             instance.add_run_tags(record.run_id, {HOOKS_TAG: record.run_id})
             for run in runs:
-                run.make_way()
+                run.disconnect()
         for event in execute() if may_run else ():
             if event.step_key in owners:
                 _take_note(owners[event.step_key], event)
@@ -69,10 +68,10 @@ def _supervise(
             raise failure
 
 
-def _refuse_partitioned_chains(job: JobDefinition, record: DagsterRun) -> None:
+def _refuse_partitioned_chains(job: JobDefinition, steps: Sequence[str]) -> None:
     """Dagster would crash such a step before it starts, and only our own executor can get in before that."""
     graph = job.asset_layer.asset_graph
-    for _, _, assets in planned_ops(job, record):
+    for _, _, assets in planned_ops(job, steps):
         for key in assets.keys if assets.partitions_def else ():
             if any(graph.get(parent).is_partitioned for parent in graph.get(key).parent_keys - {key}):
                 raise ProjectError(

@@ -46,7 +46,7 @@ def run_nodes(graph: Graph, selected: set[str], settings: Settings, listener: Li
         except DagsterExecutionInterruptedError, KeyboardInterrupt:
             raise Interrupted(_results(run)) from None
         finally:
-            run.make_way()
+            run.disconnect()
     return _results(run)
 
 

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 
 from dagster import DagsterInstance, DagsterRun, InitResourceContext, JobDefinition, OpExecutionContext, resource
@@ -19,9 +19,9 @@ from transform_assets.orchestration.step import Step
 HOOKS_TAG = "transform_assets/hooks"  # names the run whose executor runs the hooks; a re-execution inherits it
 
 
-def planned_work(job: JobDefinition, run: DagsterRun) -> dict[Deployment, dict[str, Work]]:
+def planned_work(job: JobDefinition, steps: Collection[str] | None) -> dict[Deployment, dict[str, Work]]:
     work: dict[Deployment, dict[str, Work]] = defaultdict(dict)
-    for key, compute, assets in planned_ops(job, run):
+    for key, compute, assets in planned_ops(job, steps):
         if isinstance(step := getattr(compute, "__self__", None), Step):
             work[step.deployment][key] = step.work(assets)
     return work
@@ -49,7 +49,7 @@ def opened(
         yield run
     finally:
         del deployment.runs[record.run_id]
-        run.make_way()
+        run.disconnect()
 
 
 class _RunLog(Listener):
@@ -84,7 +84,7 @@ class Runs:
         # A step's process may have been handed the run as it was before the executor tagged it.
         stored = context.instance.get_run_by_id(context.run_id) if apart else None
         wrapped = stored is not None and stored.tags.get(HOOKS_TAG) == context.run_id
-        work = planned_work(context.job_def, context.run)[deployment]
+        work = planned_work(context.job_def, context.run.step_keys_to_execute)[deployment]
         opening = opened(
             deployment, work, context.job_def, context.instance, context.run, context.log, first=not wrapped
         )

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from transform_assets.execution.session import Session
-from transform_assets.graph.gates import Gates, guarding_tests
+from transform_assets.graph.gates import awaited_nodes, guarding_tests
 from transform_assets.graph.nodes import Node
 from transform_assets.graph.results import Listener, NodeResult, Status
 from transform_assets.orchestration.layout import Layout
@@ -36,7 +36,7 @@ class Run:
         self.versions = CodeVersions(self.graph)
         self._settings = next(iter(self.graph.projects.values())).settings
         self._halted = False
-        self._step_of = {work.host: step for step, work in steps.items()}
+        self._step_of = {key: step for step, work in steps.items() for key in work.nodes}
         self._columns: dict[str, dict[str, str]] = {}
         self._sessions = self._new_sessions()
 
@@ -70,7 +70,7 @@ class Run:
         """Run the `on-run-end` hooks."""
         self.complete_results()
         if self._halted:  # by --fail-fast, and a cancelled session takes no more queries
-            self.make_way()
+            self.disconnect()
             self._sessions = self._new_sessions()
         results = [result for result in self.results.values() if not result.node.is_ephemeral]
         for name, session in self._sessions.items():
@@ -109,13 +109,13 @@ class Run:
     @cached_property
     def guards(self) -> dict[str, list[str]]:
         """The tests with steps of their own that a node must see pass, where no executor sees to that."""
-        apart = [key for key in self._step_of if key in self.layout.checks]
+        apart = [work.host for work in self.steps.values() if work.host in self.layout.checks]
         return guarding_tests(self.graph, apart, self.selected)
 
     @cached_property
-    def gates(self) -> Gates:
+    def _awaited(self) -> dict[str, set[str]]:
         only_tests = self._settings.command != "build" or self.selected <= self.layout.checks.keys()
-        return Gates(self.graph, self.selected, tests_block=not only_tests)
+        return awaited_nodes(self.graph, self.selected, tests_block=not only_tests)
 
     @property
     def threads(self) -> int:
@@ -125,25 +125,31 @@ class Run:
     def is_exclusive(self) -> bool:
         return any(session.warehouse.locks_others_out for session in self._sessions.values())
 
-    def is_due(self, step: str) -> bool:
-        return self._halted or self.gates.is_open(self.steps[step].host)
+    def _awaited_by(self, step: str) -> set[str]:
+        return self._awaited.get(self.steps[step].host, set())
+
+    def awaited_steps(self, step: str) -> set[str]:
+        return {self._step_of[key] for key in self._awaited_by(step)}
+
+    def runs_despite(self, step: str, failed: str) -> bool:
+        if failed not in self.steps:  # a step of another deployment, under rules of its own
+            return False
+        return not any(map(self._holds_back, self._awaited_by(step).intersection(self.steps[failed].nodes)))
 
     def may_start(self, step: str) -> bool:
-        return not self._halted and not self.gates.is_blocked(self.steps[step].host)
+        return not self._halted and not any(map(self._holds_back, self._awaited_by(step)))
 
-    def judges(self, step: str, upstream: str) -> bool:
-        return upstream in self.steps and self.steps[upstream].host in self.graph.parents[self.steps[step].host]
+    def _holds_back(self, key: str) -> bool:
+        result = self.results.get(key)
+        if result is None:  # Dagster skipped its step
+            return True
+        stopped = result.status.failed or result.status is Status.SKIPPED
+        return stopped and not result.node.config.continues_on_error
 
-    def settle(self, step: str, *, started: bool) -> list[str]:
-        work = self.steps[step]
-        self.skip(work.nodes)
-        opened = []
-        for key in work.nodes:
-            status = self.results[key].status
-            opened += self.gates.settle(key, failed=status.failed or status is Status.SKIPPED, skipped=not started)
-        return [self._step_of[key] for key in opened if key in self._step_of]
+    def step_ended(self, step: str) -> None:
+        self.skip(self.steps[step].nodes)
 
-    def make_way(self) -> None:
+    def disconnect(self) -> None:
         for session in self._sessions.values():
             session.close()
 

@@ -19,7 +19,7 @@ from transform_assets.graph.graph import Graph, reach
 from transform_assets.graph.nodes import Kind, Node
 from transform_assets.graph.partitions import known_zone
 from transform_assets.orchestration.automation.schedules import CRON_HINT
-from transform_assets.orchestration.engine.jobs import is_valid_cron_string
+from transform_assets.orchestration.engine.jobs import is_cron
 from transform_assets.orchestration.layout import Layout
 from transform_assets.orchestration.selection import Runnables
 
@@ -117,7 +117,7 @@ def _condition(node: Node, parents: _Parents) -> Condition:
             return AutomationCondition.any_downstream_conditions()
         case {"on_cron": str(cron), **rest} if rest.keys() <= {"timezone"}:
             try:
-                if not is_valid_cron_string(cron):
+                if not is_cron(cron):
                     raise ProjectError(f"on_cron of {node.name}, '{cron}', is not a cron expression.", hint=CRON_HINT)
                 zone = known_zone(rest.get("timezone", "UTC"))
             except ProjectError as error:

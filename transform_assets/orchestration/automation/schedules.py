@@ -18,7 +18,7 @@ from dagster import (
 from transform_assets.graph.settings import Settings
 from transform_assets.loading.automation import Job, Schedule
 from transform_assets.orchestration.deployment import launchpad_config
-from transform_assets.orchestration.engine.jobs import AssetJob, is_valid_cron_string, previous_tick, range_tags
+from transform_assets.orchestration.engine.jobs import AssetJob, is_cron, previous_tick, range_tags
 from transform_assets.orchestration.selection import Runnables
 
 CRON_HINT = 'Write five fields in quotes, minute first: "0 6 * * *" is every day at 06:00.'
@@ -45,7 +45,7 @@ def schedule_definition(schedule: Schedule, job: AssetJob, assets: Iterable[Asse
     cron = schedule.cron or (windows.cron_schedule if windows else None)
     if not cron:
         raise entry.error("`cron` is missing here.", hint=CRON_HINT)
-    if not is_valid_cron_string(cron):
+    if not is_cron(cron):
         raise entry.error(f"'{cron}' is not a cron expression.", "cron", hint=CRON_HINT)
     timezone = schedule.timezone or (windows.timezone if windows else "UTC")
 

@@ -5,18 +5,22 @@ from datetime import datetime
 from typing import Any
 
 from dagster import DagsterRun, ExecutorDefinition, JobDefinition, PartitionKeyRange, ResourceDefinition
-from dagster._core.definitions.assets.graph.asset_graph import AssetGraph
-from dagster._core.definitions.assets.job.asset_job import build_asset_job, get_asset_graph_for_job
-from dagster._core.definitions.unresolved_asset_job_definition import UnresolvedAssetJobDefinition
-from dagster._core.definitions.utils import DISALLOWED_NAMES as RESERVED_NAMES
-from dagster._core.storage.tags import (
-    ASSET_PARTITION_RANGE_END_TAG,
-    ASSET_PARTITION_RANGE_START_TAG,
-    PARTITION_NAME_TAG,
-)
-from dagster._utils.schedules import is_valid_cron_string, reverse_cron_string_iterator
 
-__all__ = ["RESERVED_NAMES", "AssetJob", "is_valid_cron_string", "names_partitions", "previous_tick", "range_tags"]
+from transform_assets.orchestration.engine.private import (
+    DISALLOWED_NAMES,
+    AssetGraph,
+    UnresolvedAssetJobDefinition,
+    build_asset_job,
+    get_asset_graph_for_job,
+    is_valid_cron_string,
+    reverse_cron_string_iterator,
+)
+
+RESERVED_NAMES = DISALLOWED_NAMES
+# The run tags that Dagster's manual gives for choosing partitions.
+PARTITION_TAG = "dagster/partition"
+RANGE_START_TAG = "dagster/asset_partition_range_start"
+RANGE_END_TAG = "dagster/asset_partition_range_end"
 
 
 class AssetJob(UnresolvedAssetJobDefinition):
@@ -43,14 +47,18 @@ class AssetJob(UnresolvedAssetJobDefinition):
         )
 
 
+def is_cron(text: str) -> bool:
+    return is_valid_cron_string(text)
+
+
 def previous_tick(cron: str, timezone: str, tick: datetime) -> datetime:
     return next(reverse_cron_string_iterator(tick.timestamp() - 1, cron, timezone))
 
 
 def names_partitions(run: DagsterRun) -> bool:
-    return PARTITION_NAME_TAG in run.tags or ASSET_PARTITION_RANGE_START_TAG in run.tags
+    return PARTITION_TAG in run.tags or RANGE_START_TAG in run.tags
 
 
 def range_tags(keys: PartitionKeyRange) -> dict[str, str]:
     """The tags of one run for several partitions."""
-    return {ASSET_PARTITION_RANGE_START_TAG: keys.start, ASSET_PARTITION_RANGE_END_TAG: keys.end}
+    return {RANGE_START_TAG: keys.start, RANGE_END_TAG: keys.end}

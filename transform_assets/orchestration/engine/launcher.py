@@ -14,17 +14,21 @@ from dagster import (
     LoggerDefinition,
     mem_io_manager,
 )
-from dagster._core.definitions.assets.graph.asset_graph import AssetGraph
-from dagster._core.definitions.assets.job.asset_job import IMPLICIT_ASSET_JOB_NAME, build_asset_job
-from dagster._core.definitions.job_base import InMemoryJob
-from dagster._core.execution.api import ExecuteRunWithPlanIterable, create_execution_plan, job_execution_iterator
-from dagster._core.execution.context_creation_job import (
+
+from transform_assets.orchestration.engine.private import (
+    IMPLICIT_ASSET_JOB_NAME,
+    AssetGraph,
+    ExecuteRunWithPlanIterable,
+    InMemoryJob,
     PlanOrchestrationContextManager,
+    RegisteredCodeLocationOrigin,
+    RemoteRepositoryOrigin,
+    build_asset_job,
+    create_execution_plan,
+    job_execution_iterator,
     orchestration_context_event_generator,
+    snapshot_from_execution_plan,
 )
-from dagster._core.execution.plan.plan import ExecutionPlan
-from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteRepositoryOrigin
-from dagster._core.snap import snapshot_from_execution_plan
 
 
 class Location(NamedTuple):
@@ -63,7 +67,7 @@ class Launch:
             resource_defs={"io_manager": mem_io_manager},
             executor_def=executor,
         ).with_logger_defs({"console": logger})
-        self._plan: ExecutionPlan = create_execution_plan(self._job, self._config)
+        self._plan = create_execution_plan(self._job, self._config)
 
     def record(
         self, instance: DagsterInstance, run_id: str, tags: Mapping[str, str], location: Location | None

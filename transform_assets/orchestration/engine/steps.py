@@ -1,6 +1,6 @@
 """What a running step needs of Dagster beyond its public context."""
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Collection, Iterator, Mapping, Set
 from functools import cached_property
 from typing import Any
 
@@ -15,30 +15,29 @@ from dagster import (
     OpDefinition,
     OpExecutionContext,
     PartitionKeyRange,
-)
-from dagster._core.definitions.asset_checks.asset_check_evaluation import AssetCheckEvaluationTargetMaterializationData
-from dagster._core.definitions.data_version import CODE_VERSION_TAG as CODE_VERSION_TAG
-from dagster._core.definitions.dependency import NodeHandle
-from dagster._core.definitions.scoped_resources_builder import Resources, ScopedResourcesBuilder
-from dagster._core.execution.context.system import PlanExecutionContext, StepExecutionContext
-from dagster._core.storage.tags import (
-    ASSET_PARTITION_RANGE_END_TAG,
-    ASSET_PARTITION_RANGE_START_TAG,
-    EXTERNALLY_MANAGED_ASSETS_TAG,
-    PARTITION_NAME_TAG,
+    StepExecutionContext,
 )
 
+from transform_assets.orchestration.engine.jobs import PARTITION_TAG, range_tags
+from transform_assets.orchestration.engine.private import (
+    EXTERNALLY_MANAGED_ASSETS_TAG,
+    AssetCheckEvaluationTargetMaterializationData,
+    PlanExecutionContext,
+    ScopedResourcesBuilder,
+)
+
+CODE_VERSION_TAG = "dagster/code_version"
 MARK_NOTHING = {EXTERNALLY_MANAGED_ASSETS_TAG: "true"}  # as a run's tags: its outputs are no materializations
 _DEFAULT_RANGE = "transform_assets/default_range"
 
 
-def planned_ops(job: JobDefinition, run: DagsterRun) -> Iterator[tuple[str, Any, AssetsDefinition]]:
-    """The key, compute function and selected assets of each asset step of the run, in whichever process."""
-    planned = None if run.step_keys_to_execute is None else set(run.step_keys_to_execute)
-    for node in job.nodes:
-        assets = job.asset_layer.get_assets_def_for_node(NodeHandle(node.name, None))
-        if assets and isinstance(node.definition, OpDefinition) and (planned is None or node.name in planned):
-            yield node.name, node.definition.compute_fn, assets
+def planned_ops(job: JobDefinition, steps: Collection[str] | None) -> Iterator[tuple[str, Any, AssetsDefinition]]:
+    """The key, compute function and selected assets of each asset step among these. None stands for all."""
+    planned = None if steps is None else set(steps)
+    for assets in job.asset_layer.asset_graph.assets_defs:
+        op = assets.node_def if assets.is_executable else None
+        if isinstance(op, OpDefinition) and job.has_node_named(op.name) and (planned is None or op.name in planned):
+            yield op.name, op.compute_fn, assets
 
 
 def planned_tags(instance: DagsterInstance, run: DagsterRun, name: str) -> dict[str, str]:
@@ -81,7 +80,7 @@ def give_default_range(step: StepExecutionContext) -> None:
     """Dagster cannot start a partitioned step below a partitioned asset in a run that names no partition."""
     partitions = None if step.has_partitions else step.entity_partitions_def
     if partitions and (last := partitions.get_last_partition_key()):
-        _retag(step, {ASSET_PARTITION_RANGE_START_TAG: last, ASSET_PARTITION_RANGE_END_TAG: last, _DEFAULT_RANGE: ""})
+        _retag(step, range_tags(PartitionKeyRange(last, last)) | {_DEFAULT_RANGE: ""})
 
 
 def mark_partitions(context: OpExecutionContext, built: PartitionKeyRange | None) -> None:
@@ -90,22 +89,23 @@ def mark_partitions(context: OpExecutionContext, built: PartitionKeyRange | None
     if built is None:
         _retag(step, MARK_NOTHING)
     elif built != requested_range(context):
-        _retag(step, {ASSET_PARTITION_RANGE_START_TAG: built.start, ASSET_PARTITION_RANGE_END_TAG: built.end})
+        _retag(step, range_tags(built))
         step.fetch_external_input_asset_version_info()
 
 
 def keep_resource_objects(context: PlanExecutionContext) -> None:
     """Dagster makes a new class for `context.resources` twice for each output, which costs as much as a query."""
-    data = context._execution_data
-    context._execution_data = data._replace(scoped_resources_builder=_KeepingBuilder(*data.scoped_resources_builder))
+    data = context._execution_data  # noqa: SLF001
+    builder = _KeepingBuilder(*data.scoped_resources_builder)
+    context._execution_data = data._replace(scoped_resources_builder=builder)  # noqa: SLF001
 
 
 class _KeepingBuilder(ScopedResourcesBuilder):
     @cached_property
-    def _kept(self) -> dict[frozenset[str], Resources]:
+    def _kept(self) -> dict[frozenset[str], Any]:
         return {}
 
-    def build(self, required_resource_keys: Set[str] | None) -> Resources:
+    def build(self, required_resource_keys: Set[str] | None) -> Any:
         keys = frozenset(required_resource_keys or ())
         # A configurable resource may give each step an object of its own.
         if any(isinstance(self.resource_instance_dict.get(key), IAttachDifferentObjectToOpContext) for key in keys):
@@ -117,5 +117,5 @@ class _KeepingBuilder(ScopedResourcesBuilder):
 
 def _retag(step: StepExecutionContext, tags: dict[str, str]) -> None:
     """Give this one step its own copy of the run, with other tags."""
-    kept = {name: value for name, value in step.run_tags.items() if name != PARTITION_NAME_TAG}
-    step._plan_data = step.plan_data._replace(dagster_run=step.dagster_run.with_tags(kept | tags))
+    kept = {name: value for name, value in step.run_tags.items() if name != PARTITION_TAG}
+    step._plan_data = step.plan_data._replace(dagster_run=step.dagster_run.with_tags(kept | tags))  # noqa: SLF001

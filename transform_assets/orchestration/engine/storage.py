@@ -11,9 +11,8 @@ from typing import Any
 
 import sqlalchemy
 from dagster import AssetKey, DagsterEventType, EventLogEntry, EventLogRecord, serialize_value
-from dagster._core.storage.event_log import ConsolidatedSqliteEventLogStorage
-from dagster._core.storage.event_log.base import AssetEntry, AssetRecord
-from dagster._serdes import ConfigurableClassData
+
+from transform_assets.orchestration.engine.private import AssetEntry, AssetRecord, ConsolidatedSqliteEventLogStorage
 
 _FLUSH_SECONDS = 0.25
 _BUSY_SECONDS = 60
@@ -51,7 +50,7 @@ _RECORD = """
 class GroupedEventLog(ConsolidatedSqliteEventLogStorage):
     """Events wait in memory until this process reads the log, the run's status changes or a moment has passed."""
 
-    def __init__(self, base_dir: str, inst_data: ConfigurableClassData | None = None):
+    def __init__(self, base_dir: str, inst_data: Any = None):
         self._lock = threading.RLock()
         self._pending: list[EventLogEntry] = []
         self._pending_assets: set[AssetKey] = set()

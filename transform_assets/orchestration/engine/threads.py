@@ -1,34 +1,40 @@
-"""An executor that runs the steps of a plan on a pool of threads."""
+"""An executor that runs the steps of a plan on a pool of threads.
+
+Dagster's plan decides order, priority, pools, retries and skipping. `Rules` adds dbt's edges to it.
+"""
 
 import asyncio
 import os
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol
+from uuid import uuid4
 
-from dagster import DagsterEvent, DagsterExecutionInterruptedError, DagsterRunStatus, Executor, RunsFilter
-from dagster._core.events import EngineEventData
-from dagster._core.execution.api import ExecuteRunWithPlanIterable
-from dagster._core.execution.compute_logs import create_compute_log_file_key
-from dagster._core.execution.context.system import (
-    PlanExecutionContext,
-    PlanOrchestrationContext,
+from dagster import (
+    DagsterEvent,
+    DagsterExecutionInterruptedError,
+    DagsterRunStatus,
+    Executor,
+    RunsFilter,
     StepExecutionContext,
 )
-from dagster._core.execution.context_creation_job import PlanExecutionContextManager
-from dagster._core.execution.plan.active import ActiveExecution
-from dagster._core.execution.plan.execute_plan import _trigger_hook, dagster_event_sequence_for_step
-from dagster._core.execution.plan.instance_concurrency_context import InstanceConcurrencyContext
-from dagster._core.execution.plan.plan import ExecutionPlan
-from dagster._core.execution.plan.step import ExecutionStep
-from dagster._core.execution.retries import RetryMode
-from dagster._core.storage.tags import GLOBAL_CONCURRENCY_TAG, PRIORITY_TAG
 
 from transform_assets.graph.collector import seldom_collected, skip_last_collection
+from transform_assets.orchestration.engine.private import (
+    ExecuteRunWithPlanIterable,
+    ExecutionPlan,
+    InstanceConcurrencyContext,
+    PlanExecutionContext,
+    PlanExecutionContextManager,
+    PlanOrchestrationContext,
+    RetryMode,
+    dagster_event_sequence_for_step,
+    trigger_hooks,
+)
 from transform_assets.orchestration.engine.steps import give_default_range, keep_resource_objects
 
 _POLL_SECONDS = 0.1
@@ -37,7 +43,7 @@ _GRACE_SECONDS = 5.0  # a thread cannot be stopped, so a cancelled run waits onl
 
 
 class Rules(Protocol):
-    """Has the last word on when some steps of the plan start, and on whether they do. Steps go by their keys."""
+    """What dbt asks of some steps of a plan, beyond what their definitions can say. Steps go by their keys."""
 
     @property
     def threads(self) -> int: ...
@@ -46,18 +52,18 @@ class Rules(Protocol):
     def is_exclusive(self) -> bool:
         """Whether its steps hold a file that steps outside these rules may open, so that the two kinds take turns."""
 
-    def is_due(self, step: str) -> bool: ...
+    def awaited_steps(self, step: str) -> Iterable[str]:
+        """Steps that must end first, besides those that give the step its inputs."""
+
+    def runs_despite(self, step: str, failed: str) -> bool:
+        """Whether the step still runs after one that it waits for has failed."""
 
     def may_start(self, step: str) -> bool:
-        """Asked of a step that is due."""
+        """False where something failed that Dagster does not count, such as a test with several parents."""
 
-    def judges(self, step: str, upstream: str) -> bool:
-        """Whether these rules, and not the plan, say what a failure of `upstream` means for the step."""
+    def step_ended(self, step: str) -> None: ...
 
-    def settle(self, step: str, *, started: bool) -> Iterable[str]:
-        """Hear that the step is over. Returns steps that may have become due."""
-
-    def make_way(self) -> None:
+    def disconnect(self) -> None:
         """Let go of that file."""
 
     def cancel(self) -> None: ...
@@ -93,23 +99,37 @@ class ThreadExecutor(Executor):
         rules = self.rules
         threads = self._threads or max((each.threads for each in set(rules.values())), default=os.cpu_count() or 1)
         message = f"Executing steps on {threads} threads (pid: {os.getpid()})"
-        yield DagsterEvent.engine_event(job_context, message, EngineEventData())
+        job_context.instance.report_engine_event(message, job_context.dagster_run)
         keep_resource_objects(job_context)
         skip_last_collection()
         with ExitStack() as stack:
             stack.enter_context(seldom_collected())
             if others := [key for key in execution_plan.step_keys_to_execute if key not in rules]:
                 logs = job_context.instance.compute_log_manager
-                log_key = logs.build_log_key_for_run(job_context.run_id, create_compute_log_file_key())
+                log_key = logs.build_log_key_for_run(job_context.run_id, uuid4().hex[:8])
                 captured = stack.enter_context(logs.capture_logs(log_key))
                 yield DagsterEvent.capture_logs(job_context, others, log_key, captured)
-            yield from _Dispatcher(
-                job_context,
-                stack.enter_context(execution_plan.start(retry_mode=self.retries)),
-                stack.enter_context(InstanceConcurrencyContext(job_context.instance, job_context.dagster_run)),
-                stack.enter_context(closing(_Workers(threads))),
-                rules,
-            ).run()
+            yield from _Dispatcher(stack, job_context, _PlanWithRules.of(execution_plan, rules), threads, rules).run()
+
+
+class _PlanWithRules(ExecutionPlan):
+    """A plan in which each step also waits for those that its rules name."""
+
+    awaited: dict[str, set[str]]  # by step. The execution watches these very sets, so an edge can be taken out later.
+    waiting_for: dict[str, list[str]]  # the same edges, the other way round
+
+    @classmethod
+    def of(cls, plan: ExecutionPlan, rules: Mapping[str, Rules]) -> _PlanWithRules:
+        extended, planned = cls(*plan), plan.get_executable_step_deps()
+        extended.awaited = {key: planned[key].union(rules[key].awaited_steps(key)) for key in planned.keys() & rules}
+        extended.waiting_for = defaultdict(list)
+        for key, awaited in extended.awaited.items():
+            for other in awaited:
+                extended.waiting_for[other].append(key)
+        return extended
+
+    def get_executable_step_deps(self) -> Mapping[str, set[str]]:
+        return {**super().get_executable_step_deps(), **self.awaited}
 
 
 class _Workers:
@@ -125,11 +145,11 @@ class _Workers:
     def _work(self) -> None:
         with closing(asyncio.new_event_loop()) as loop:  # async ops cannot share the run's loop across threads
             while context := self.queued.get():
-                context._event_loop = loop
+                context._event_loop = loop  # noqa: SLF001
                 events: list[DagsterEvent] = []
                 try:
                     events.extend(dagster_event_sequence_for_step(context))
-                    events.extend(_trigger_hook(context, list(events)))
+                    events.extend(trigger_hooks(context, list(events)))
                 except KeyboardInterrupt, DagsterExecutionInterruptedError:
                     pass  # the step's failure is among its events
                 finally:
@@ -141,28 +161,26 @@ class _Workers:
 
 
 class _Dispatcher:
-    """Takes steps from the plan, past their rules and pools, to the workers. It all happens on one thread."""
+    """Hands the steps that Dagster releases to the workers, and their events back. It runs on one thread."""
 
     def __init__(
         self,
+        stack: ExitStack,
         context: PlanExecutionContext,
-        active: ActiveExecution,
-        pools: InstanceConcurrencyContext,
-        workers: _Workers,
+        plan: _PlanWithRules,
+        threads: int,
         rules: Mapping[str, Rules],
     ):
         self._context = context
-        self._active = active
-        self._pools = pools
-        self._workers = workers
+        self._plan = plan
         self._rules = rules
-        self._known = active.get_known_state()
-        self._waiting: dict[str, ExecutionStep] = {}  # handed out by the plan, not yet due
-        self._ready: deque[ExecutionStep] = deque()
-        self._pooled: dict[str, ExecutionStep] = {}  # waiting for a slot in their pool
+        self._pools = stack.enter_context(InstanceConcurrencyContext(context.instance, context.dagster_run))
+        self._active = stack.enter_context(plan.start(RetryMode.ENABLED, instance_concurrency_context=self._pools))
+        self._workers = stack.enter_context(closing(_Workers(threads)))
+        self._known = self._active.get_known_state()
+        self._ready: deque[str] = deque()  # released by Dagster, and waiting for a thread
         self._running: set[str] = set()
-        self._unsuccessful: set[str] = set()
-        self._vetoes: dict[str, Callable[[str], None]] = {}  # how the plan wants a step ended that it won't run
+        self._any_failed = False
         self._next_look = time.monotonic() + _STATUS_SECONDS
 
     def run(self) -> Iterator[DagsterEvent]:
@@ -170,12 +188,13 @@ class _Dispatcher:
             if self._is_cancelled():
                 yield from self._cancel()
                 raise DagsterExecutionInterruptedError
-            # The plan scans all pending steps at each question, so it is asked only when a worker would idle.
+            # Dagster scans all pending steps at each question, so it is asked only when a worker would idle.
             if len(self._ready) + len(self._running) < self._workers.size:
-                self._ask_plan()
-            held_back = len(self._unsuccessful)
-            yield from self._start_ready()
-            if held_back == len(self._unsuccessful):
+                yield from self._ask_dagster()
+            all_started = True
+            while self._ready and self._has_turn(self._ready[0]):
+                all_started &= self._start(self._ready.popleft())
+            if all_started and not self._is_complete():
                 yield from self._collect()
 
     def _is_complete(self) -> bool:
@@ -192,74 +211,49 @@ class _Dispatcher:
         stopped = RunsFilter([self._context.run_id], statuses=[DagsterRunStatus.CANCELING, DagsterRunStatus.CANCELED])
         return self._context.instance.get_runs_count(stopped) > 0
 
-    def _ask_plan(self) -> None:
-        steps = list(self._active.get_steps_to_execute())
-        if self._unsuccessful or not (steps or self._ready or self._running):
-            for step in self._active.get_steps_to_skip():
-                self._vetoes[step.key] = self._active.mark_skipped
-                steps.append(step)
-            for step in self._active.get_steps_to_abandon():
-                rules = self._rules.get(step.key)
-                causes = step.get_execution_dependency_keys() & self._unsuccessful
-                if not (rules and all(rules.judges(step.key, cause) for cause in causes)):
-                    self._vetoes[step.key] = self._active.mark_abandoned
-                steps.append(step)
+    def _ask_dagster(self) -> Iterator[DagsterEvent]:
+        while self._any_failed and (abandoned := self._active.get_steps_to_abandon()):
+            for step in abandoned:
+                self._abandon(step.key)
+        keys = [step.key for step in self._active.get_steps_to_execute()]
+        if not (keys or self._ready or self._running):
+            yield from self._active.plan_events_iterator(self._context)  # skips what lacks an optional input
+        yield from self._active.concurrency_event_iterator(self._context)
         # Copying the state is slow, and only retries and steps that load their inputs read it.
-        if any(step.key not in self._rules or self._active.retry_state.get_attempt_count(step.key) for step in steps):
+        if any(key not in self._rules or self._active.retry_state.get_attempt_count(key) for key in keys):
             self._known = self._active.get_known_state()
-        self._waiting.update((step.key, step) for step in steps)
-        self._release(step.key for step in steps)
+        self._ready.extend(keys)
 
-    def _release(self, keys: Iterable[str]) -> None:
-        for key in keys:
-            if key in self._waiting and (key not in self._rules or self._rules[key].is_due(key)):
-                self._ready.append(self._waiting.pop(key))
-
-    def _start_ready(self) -> Iterator[DagsterEvent]:
-        for step in list(self._pooled.values()):
-            if self._has_turn(step):
-                yield from self._start(step)
-        while self._ready and self._has_turn(self._ready[0]):
-            yield from self._start(self._ready.popleft())
-
-    def _has_turn(self, step: ExecutionStep) -> bool:
+    def _has_turn(self, key: str) -> bool:
         if len(self._running) >= self._workers.size:
             return False
-        together = [self._rules.get(key) for key in (step.key, *self._running)]
+        together = [self._rules.get(each) for each in (key, *self._running)]
         return all(together) or not any(rules.is_exclusive for rules in together if rules)
 
-    def _start(self, step: ExecutionStep) -> Iterator[DagsterEvent]:
-        rules = self._rules.get(step.key)
-        was_pooled = self._pooled.pop(step.key, None)
-        pool = step.pool or step.tags.get(GLOBAL_CONCURRENCY_TAG)
-        if pool and not self._pools.claim(pool, step.key, int(step.tags.get(PRIORITY_TAG, 0))):
-            self._pooled[step.key] = step
-            if not was_pooled:
-                yield DagsterEvent.step_concurrency_blocked(self._context.for_step(step), pool)
-        elif step.key in self._vetoes or (rules and not rules.may_start(step.key)):
-            yield from self._hold_back(step)
+    def _start(self, key: str) -> bool:
+        rules = self._rules.get(key)
+        if rules and not rules.may_start(key):
+            self._abandon(key)
+            return False
+        context = self._context.for_step(self._active.get_step_by_key(key), self._known)
+        if rules:
+            give_default_range(context)
         else:
-            context = self._context.for_step(step, self._known)
-            if rules:
-                give_default_range(context)
-            else:
-                for others in set(self._rules.values()):
-                    if others.is_exclusive:
-                        others.make_way()
-            self._running.add(step.key)
-            self._workers.queued.put(context)
+            for others in set(self._rules.values()):
+                if others.is_exclusive:
+                    others.disconnect()
+        self._running.add(key)
+        self._workers.queued.put(context)
+        return True
 
-    def _hold_back(self, step: ExecutionStep) -> Iterator[DagsterEvent]:
-        context = self._context.for_step(step)
-        end = self._vetoes.pop(step.key, self._active.mark_abandoned)
-        if end == self._active.mark_skipped:
-            yield DagsterEvent.step_skipped_event(context)
-        else:
-            context.log.error(f"Step {step.key} does not run, because something before it failed.")
-        end(step.key)
-        self._pools.free_step(step.key)
-        self._unsuccessful.add(step.key)
-        self._settle(step.key, started=False)
+    def _abandon(self, key: str) -> None:
+        log = self._context.for_step(self._active.get_step_by_key(key)).log
+        log.error(f"Step {key} does not run, because something before it failed.")
+        self._active.mark_abandoned(key)
+        self._pools.free_step(key)
+        self._any_failed = True
+        if key in self._rules:
+            self._rules[key].step_ended(key)
 
     def _collect(self) -> Iterator[DagsterEvent]:
         try:
@@ -275,15 +269,17 @@ class _Dispatcher:
                 self._active.handle_event(event)
             self._active.verify_complete(self._context, key)
             self._running.remove(key)
-            self._pools.free_step(key)
+            self._pools.free_step(key)  # Dagster has done so, unless the step ended without a last event
             if not any(event.is_step_up_for_retry for event in events):
-                if not any(event.is_step_success for event in events):
-                    self._unsuccessful.add(key)
-                self._settle(key, started=True)
+                self._ended(key, failed=not any(event.is_step_success for event in events))
 
-    def _settle(self, key: str, *, started: bool) -> None:
-        if key in self._rules:
-            self._release(self._rules[key].settle(key, started=started))
+    def _ended(self, key: str, *, failed: bool) -> None:
+        self._any_failed |= failed
+        if rules := self._rules.get(key):
+            rules.step_ended(key)
+            for other in self._plan.waiting_for[key] if failed else ():
+                if self._rules[other].runs_despite(other, key):
+                    self._plan.awaited[other].discard(key)
 
     def _cancel(self) -> Iterator[DagsterEvent]:
         deadline = time.monotonic() + _GRACE_SECONDS
@@ -291,5 +287,5 @@ class _Dispatcher:
             for rules in set(self._rules.values()):
                 rules.cancel()  # again and again, since a step may have been between two queries
             yield from self._collect()
-        for key in self._running:
+        for key in (*self._running, *self._ready):
             self._pools.free_step(key)

@@ -1,25 +1,27 @@
 """An executor around another, for work that must happen exactly once in a run."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 
 from dagster import DagsterEvent, DagsterExecutionInterruptedError, Executor, ExecutorDefinition, InitExecutorContext
-from dagster._core.execution.context.system import PlanOrchestrationContext as RunContext
-from dagster._core.execution.plan.plan import ExecutionPlan
-from dagster._core.execution.retries import RetryMode
-from dagster._core.execution.step_dependency_config import StepDependencyConfig
-from dagster._utils.interrupts import pop_captured_interrupt
 
-__all__ = ["Around", "RunContext", "interruptibly", "wrap_executor"]
+from transform_assets.orchestration.engine.private import (
+    ExecutionPlan,
+    PlanOrchestrationContext,
+    RetryMode,
+    pop_captured_interrupt,
+)
 
-Around = Callable[[RunContext, Executor, Callable[[], Iterator[DagsterEvent]]], Iterator[DagsterEvent]]
+RunContext = PlanOrchestrationContext
+# It gets the run, the keys of the steps to execute, the inner executor, and a function that runs that one.
+Around = Callable[[RunContext, Sequence[str], Executor, Callable[[], Iterator[DagsterEvent]]], Iterator[DagsterEvent]]
 
 
 def wrap_executor(inner: ExecutorDefinition, around: Around) -> ExecutorDefinition:
-    """`around` gets the run, the inner executor and a function that runs it, and yields the run's events."""
+    """The executor, with `around` yielding the run's events in its place."""
 
     def create(context: InitExecutorContext) -> Executor:
         assert inner.executor_creation_fn is not None
@@ -39,11 +41,16 @@ class _Wrapper(Executor):
         return self._inner.retries
 
     @property
-    def step_dependency_config(self) -> StepDependencyConfig:
+    def step_dependency_config(self) -> Any:
         return self._inner.step_dependency_config
 
     def execute(self, plan_context: RunContext, execution_plan: ExecutionPlan) -> Iterator[DagsterEvent]:
-        return self._around(plan_context, self._inner, lambda: self._inner.execute(plan_context, execution_plan))
+        return self._around(
+            plan_context,
+            execution_plan.step_keys_to_execute,
+            self._inner,
+            lambda: self._inner.execute(plan_context, execution_plan),
+        )
 
     def __getattr__(self, name: str) -> Any:
         """Executors reach their own settings through the run's context, which holds this wrapper."""

@@ -1,0 +1,49 @@
+"""Every private name of Dagster's that this package imports. The linter refuses such an import anywhere else.
+
+Any release may move or change these, so pyproject.toml allows only the releases that CI has run.
+The private attributes that we touch are the lines marked `noqa: SLF001`.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from dagster._core.definitions.asset_checks.asset_check_evaluation import AssetCheckEvaluationTargetMaterializationData
+from dagster._core.definitions.assets.graph.asset_graph import AssetGraph
+from dagster._core.definitions.assets.job.asset_job import (
+    IMPLICIT_ASSET_JOB_NAME,
+    build_asset_job,
+    get_asset_graph_for_job,
+)
+from dagster._core.definitions.job_base import InMemoryJob
+from dagster._core.definitions.scoped_resources_builder import ScopedResourcesBuilder
+from dagster._core.definitions.unresolved_asset_job_definition import UnresolvedAssetJobDefinition
+from dagster._core.definitions.utils import DISALLOWED_NAMES
+from dagster._core.execution.api import ExecuteRunWithPlanIterable, create_execution_plan, job_execution_iterator
+from dagster._core.execution.context.system import PlanExecutionContext, PlanOrchestrationContext
+from dagster._core.execution.context_creation_job import (
+    PlanExecutionContextManager,
+    PlanOrchestrationContextManager,
+    orchestration_context_event_generator,
+)
+from dagster._core.execution.plan.execute_plan import _trigger_hook as trigger_hooks
+from dagster._core.execution.plan.execute_plan import dagster_event_sequence_for_step
+from dagster._core.execution.plan.instance_concurrency_context import InstanceConcurrencyContext
+from dagster._core.execution.plan.plan import ExecutionPlan
+from dagster._core.execution.retries import RetryMode
+from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteRepositoryOrigin
+from dagster._core.snap import snapshot_from_execution_plan
+from dagster._core.storage.tags import EXTERNALLY_MANAGED_ASSETS_TAG
+from dagster._utils.interrupts import pop_captured_interrupt
+from dagster._utils.schedules import is_valid_cron_string, reverse_cron_string_iterator
+
+if TYPE_CHECKING:
+    from dagster._core.storage.event_log import ConsolidatedSqliteEventLogStorage
+    from dagster._core.storage.event_log.base import AssetEntry, AssetRecord
+
+
+def __getattr__(name: str) -> Any:
+    """The event log's classes take a quarter of a second to import, which a code location need not spend."""
+    if name not in ("AssetEntry", "AssetRecord", "ConsolidatedSqliteEventLogStorage"):
+        raise AttributeError(name)
+    from dagster._core.storage import event_log
+
+    return getattr(event_log.base if name.startswith("Asset") else event_log, name)
