@@ -60,3 +60,13 @@ def test_each_batch_has_a_header_of_its_own(project):
     for _ in range(2):
         project.ta("run --event-time-start 2024-01-01 --event-time-end 2024-01-04")
         assert project.sql("select n from analytics.m order by 1") == [(0,), (1,), (2,)]
+
+
+def test_the_header_of_a_test_that_stores_its_failures_runs_once(project):
+    project.write(RATES).write(
+        {
+            "dbt_project.yml": "name: shop\nprofile: shop\nflags: {require_sql_header_in_test_configs: true}",
+            "tests/low.sql": "{{ config(store_failures=true, severity='warn') }}" + block() + "select * from picked",
+        }
+    ).ta("build")
+    assert project.sql("select * from analytics_dbt_test__audit.low") == [(7,)]

@@ -110,6 +110,7 @@ def test_a_given_value_reaches_the_model_whole_or_is_refused(project):
         ("n: '{{ 1 + 1 }}'", "n: 2"): "pass",
         ("day: 2024-01-31 13:30:00", "day: 2024-01-31"): "fail",
         ("list: [1.5]", "list: [1.5]"): "pass",
+        ("n: ''", "n: null"): "pass",
         ("list: []", "list: []"): "pass",
         ("b: 2", "b: true"): "error",
         ("ts: 2024-01-31T13:30:00+02:00", "ts: 2024-01-31 13:30:00"): "error",

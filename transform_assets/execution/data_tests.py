@@ -23,6 +23,7 @@ def materialize(context: Context) -> dict[str, list[Relation]]:
     header = config.get("sql_header") if context.project.flags.get("require_sql_header_in_test_configs") else None
     if header:
         context.execute(header, begin=False)
+        context.use_header(None)  # or storing the failures would run it again
     sql = context.call("get_limit_subquery_sql", context.sql, config.get("limit"))
     stored = []
     if stores_failures(context):

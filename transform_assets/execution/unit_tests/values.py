@@ -110,6 +110,8 @@ def _uncast(value: Any, dtype: str) -> str:
 
 def _scalar(value: Any, dtype: str, name: str) -> str:
     text = _text(value)
+    if not text.strip() and (is_number(dtype) or name.startswith(("boolean", "date", "time"))):
+        return "null"  # as an empty cell is
     if is_number(dtype) or name == "money":
         if (number := _number(value)) is not None:
             _require(_holds_number(dtype, name, number))
