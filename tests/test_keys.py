@@ -78,8 +78,37 @@ def test_a_merge_whose_predicates_tell_rows_apart_is_valid(project):
     assert stored(project) == merged
 
 
-def test_keyless_versions_that_share_an_id_end_one_by_one(project):
+def test_batches_are_merged_by_predicates_that_tell_rows_apart(project):
+    batched = {"incremental_strategy": "microbatch", "event_time": "day", "batch_size": "day", "begin": "2024-01-01"}
+    project.write({"models/m.sql": model(**batched, unique_key="id", incremental_predicates=SAME_DAY)})
+    for stock in (1, 2):
+        load(project, "id, day, stock", f"(1, date '2024-01-01', {stock}), (1, date '2024-01-02', {stock + 10})")
+        output = project.ta("run --event-time-start 2024-01-01 --event-time-end 2024-01-03").output
+    assert stored(project, columns="stock") == [(12,), (2,)]
+    assert "replaced" not in output
+
+
+OWN_SNAPSHOT = """
+    {% materialization snapshot, default %}
+      {% set exists = load_relation(this) is not none %}
+      {% set strategy = strategy_dispatch('check')(model, 'snapshotted_data', 'source_data', model.config, exists) %}
+      {% if exists %}
+        {% set staging = build_snapshot_staging_table(strategy, sql, this) %}
+        {% set names = ['id', 'doc', 'dbt_scd_id', 'dbt_updated_at', 'dbt_valid_from', 'dbt_valid_to'] %}
+        {% set write = snapshot_merge_sql(target=this, source=staging, insert_cols=names) %}
+      {% else %}
+        {% set write = create_table_as(false, this, build_snapshot_table(strategy, sql)) %}
+      {% endif %}
+      {% call statement('main') %}{{ write }}{% endcall %}
+      {% do adapter.commit() %}
+      {{ return({'relations': [this.incorporate(type='table')]}) }}
+    {% endmaterialization %}"""
+
+
+@pytest.mark.parametrize("macros", ["", OWN_SNAPSHOT], ids=["built in", "own"])
+def test_keyless_versions_that_share_an_id_end_one_by_one(project, macros):
     """dbt leaves such a history."""
+    project.write({"macros/own.sql": macros})
     project.write(snapshot(unique_key="id", strategy="check", check_cols="all", hard_deletes="invalidate"))
     twice = "(cast(null as integer), cast('1' as json)), (null, cast('1' as json))"
     load(project, "id, doc", f"{twice}, (null, cast('2' as json)), (null, cast('3' as json))")

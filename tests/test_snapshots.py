@@ -128,12 +128,13 @@ def test_an_expression_in_check_cols_is_compared_by_its_value(project):
         "called": ["lower(city)"],
         "aliased": ["id, lower(city) as town -- any case"],
         "mixed": ["day", "upper(city) || cast(date '2024-01-01' + interval '1' day as text)"],
+        "worded": ["case when now() at time zone 'UTC' is not null then lower(city) end"],
         "documents": ["to_json(lower(city))"],
     }
     for name, check_cols in checks.items():
         project.write(snapshot(name, **CHECK | {"check_cols": check_cols}))
     for city in ("'Oslo'", "'Oslo'", "'OSLO'", "'Rome'", "cast(null as text)"):
-        load(project, "id, city, day, lower", f"(1, {city}, 1, 0)")
+        load(project, 'id, city, day, lower, time, "end"', f"(1, {city}, 1, 0, 0, 0)")
         project.ta("snapshot")
     for name in checks:
         assert versions(project, "city", name) == [("Oslo",), ("Rome",), (None,)], name
@@ -142,6 +143,8 @@ def test_an_expression_in_check_cols_is_compared_by_its_value(project):
     project.ta("snapshot -s called")
     project.ta("snapshot -s called")
     assert versions(project, "land", "called")[2:] == [(None,), ("Italy",)]
+    project.write(snapshot("called", **CHECK | {"check_cols": ["(select max(city) from raw.t)"]}))
+    assert "check_cols holds a subquery" in project.ta("snapshot -s called", exit=1).output
 
 
 @pytest.mark.parametrize(("no", "yes"), [("false", "true"), ("'False'", "'True'")])

@@ -3,7 +3,7 @@
 Such an override is mostly a changed copy of dbt's, so the checks sit on the macros that it hands its rows to.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from transform_assets.execution.materializations.incremental import write_increment
@@ -19,10 +19,11 @@ from transform_assets.graph.nodes import Macro
 from transform_assets.graph.partitions import partitioning_of
 from transform_assets.graph.results import Slice
 from transform_assets.templating.builtins.keys import listed
-from transform_assets.templating.builtins.snapshot_changes import History
+from transform_assets.templating.builtins.snapshot_changes import History, apply_changes_sql, snapshot_merge_sql
 from transform_assets.templating.context import Context
 from transform_assets.templating.macros import AnyMacro
 from transform_assets.templating.registry import BUILTINS, macro
+from transform_assets.warehouse.column import Column
 from transform_assets.warehouse.relation import Relation
 
 _USE_STRATEGY = (
@@ -85,10 +86,22 @@ def guarded_snapshot_materialization(context: Context) -> Any:
     if _is_dry_run(context):
         return snapshot(context)
 
+    staged: list[tuple[Any, Sequence[Column]]] = []  # the key and the source's columns
+
     def stage(strategy: Any, sql: str, target_relation: Relation) -> Any:
         refuse_duplicates(context, f"(\n{sql}\n) as sbq", listed(strategy["unique_key"]), ONE_ROW_A_KEY)
         refuse_forgotten_open_end(context, History(context, target_relation))
+        staged.append((strategy["unique_key"], context.connection.describe(sql)))
         return context.call("build_snapshot_staging_table", for_rows_read(context, strategy), sql, target_relation)
+
+    def merge(target: Relation, source: Any, insert_cols: Sequence[str]) -> Any:
+        """Versions may share a `dbt_scd_id`, which is all that the macro has to find them by."""
+        if not staged:
+            return snapshot_merge_sql(context, target, source, insert_cols)
+        return apply_changes_sql(context, History(context, target), source, insert_cols, *staged[-1])
+
+    if not context.overridden("snapshot_merge_sql", "snapshot_staging_table"):
+        context.names["snapshot_merge_sql"] = merge
 
     # A project's own staging macro may take other arguments, and suit a table of another layout.
     return _run(context, "build_snapshot_staging_table", stage, context.overridden("build_snapshot_staging_table"))

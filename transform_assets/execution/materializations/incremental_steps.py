@@ -11,7 +11,7 @@ from transform_assets.graph.partitions import partitioning_of
 from transform_assets.templating.builtins.column_types import fit_column_types, give_contract_types
 from transform_assets.templating.builtins.keys import listed
 from transform_assets.templating.builtins.merge_clauses import changes_unmatched_rows
-from transform_assets.templating.builtins.merging import keeps_stored_columns
+from transform_assets.templating.builtins.merging import batches_need_merge
 from transform_assets.templating.context import Context
 from transform_assets.warehouse.column import Column
 from transform_assets.warehouse.relation import Relation
@@ -71,7 +71,7 @@ def strategy_macro(context: Context) -> Callable[[dict[str, Any]], str]:
 def merges(context: Context) -> bool:
     """Whether stored rows are updated in place, so that two incoming rows must not share a key."""
     if context.config.is_microbatch:
-        return keeps_stored_columns(context)
+        return batches_need_merge(context)
     return context.config.get("incremental_strategy") == "merge"
 
 

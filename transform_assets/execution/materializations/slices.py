@@ -17,7 +17,7 @@ from transform_assets.graph.errors import TaError
 from transform_assets.graph.partitions import Partitioning
 from transform_assets.graph.results import Batch, NodeResult, Slice, Status
 from transform_assets.templating.builtins.keys import key_parts
-from transform_assets.templating.builtins.merging import clear_unmatched_sql, key_is_in
+from transform_assets.templating.builtins.merging import clear_unmatched_sql, count_replaced_sql
 from transform_assets.templating.context import Context
 from transform_assets.templating.results import Response, StatementResult
 from transform_assets.warehouse.base import WarehouseBusy
@@ -113,8 +113,7 @@ class Batches:
         if self.strays.merged:
             arguments["keeps_window"] = True
         elif keys and batch.config.get("incremental_strategy") != "append":
-            arrives = key_is_in(batch, keys, arguments["temp_relation"], target)
-            sql = f"select count(*) from {target} where ({inside}) is not true and {arrives}"
+            sql = count_replaced_sql(batch, f"({inside}) is not true", arguments, merges=merges(batch))
             moved = batch.execute(sql, fetch=True).rows[0][0]
         if not batch.config.is_microbatch:  # whose strategy macro clears the window itself
             keeps_matched = keys and merges(batch)

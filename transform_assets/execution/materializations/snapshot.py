@@ -18,7 +18,6 @@ from transform_assets.templating.builtins.keys import MissingKey, listed
 from transform_assets.templating.builtins.snapshot_changes import (
     History,
     apply_changes_sql,
-    end_keyless_versions_sql,
     part_keyless_ids_sql,
 )
 from transform_assets.templating.builtins.snapshots import Strategy, deletions_of, key_names, meta_column
@@ -140,7 +139,4 @@ def _merge_sql(
     columns = [column.quoted for column in context.connection.columns(staging) if column.name.lower() not in own]
     if context.overridden("snapshot_merge_sql", "snapshot_staging_table", "build_snapshot_staging_table"):
         return context.call("snapshot_merge_sql", history.relation, staging, columns)
-    keys, apply = listed(strategy["unique_key"]), apply_changes_sql(history, staging, columns, strategy["unique_key"])
-    if has_keyless(keys):
-        return f"{end_keyless_versions_sql(context, history, staging, keys, incoming)};{apply}"
-    return apply
+    return apply_changes_sql(context, history, staging, columns, strategy["unique_key"], incoming)

@@ -7,7 +7,7 @@ from transform_assets.graph.errors import DataError
 from transform_assets.templating.builtins.keyless_rows import has_keyless, is_keyless
 from transform_assets.templating.builtins.keys import FilledKey, MissingKey, key_parts, listed, qualified
 from transform_assets.templating.builtins.merge_clauses import DEST, SOURCE
-from transform_assets.templating.builtins.merging import merge_condition
+from transform_assets.templating.builtins.merging import merge_condition, reads_incoming_row
 from transform_assets.templating.context import Context
 from transform_assets.warehouse.relation import Relation
 
@@ -35,7 +35,7 @@ def refuse_duplicates(context: Context, rows: Relation | str, keys: Sequence[str
 def refuse_ambiguous_merge(context: Context, staged: Relation, target: Relation, key: Any, predicates: Any) -> None:
     """Incoming rows may share a key only if the merge's condition tells them apart."""
     keys = key_parts(key)
-    if not any(SOURCE in str(predicate).upper() for predicate in listed(predicates)):
+    if not reads_incoming_row(predicates):
         refuse_duplicates(context, staged, keys, _ONE_ROW_A_KEY)
     elif context.execute(f"{repeated_keys(staged, keys)} limit 1", fetch=True).rows:
         _refuse_double_matches(context, staged, target, key, predicates)

@@ -9,6 +9,12 @@ from transform_assets.templating.registry import dispatched, macro
 from transform_assets.templating.sqltext import tokens
 from transform_assets.warehouse.column import Column
 
+# Without quotes these are never a column's name.
+_KEYWORDS = frozenset(
+    {"and", "or", "not", "in", "is", "as", "case", "when", "then", "else", "end", "from", "for", "to", "with"}
+    | {"null", "true", "false", "distinct", "like", "order", "desc", "asc", "array", "all", "any", "both"}
+)
+
 
 class FilledKey(str):
     """A key that is NULL in no incoming row, so that a plain `=` matches rightly and can use an index.
@@ -63,9 +69,15 @@ def column_names(sql: str, columns: Iterable[Column]) -> Iterator[tuple[str, int
         call, before, word, after = words[index : index + 4]
         # A column may share its name with a function, a type or a part of a date.
         is_date_part = (call, before) == ("extract", "(") or (call == "interval" and before != "(")
-        is_syntax = is_date_part or before in (".", "as") or call == before == ":" or after[:1] in ("(", "'")
+        is_type = before in ("as", "double") or call == before == ":" or after[:1] == "'"
+        is_zone = (word, after) in (("at", "time"), ("time", "zone")) or (before, word) == ("time", "zone")
+        is_syntax = word in _KEYWORDS or before == "." or after == "(" or is_date_part or is_type or is_zone
         if word.strip('"') in names and not is_syntax:
             yield word.strip('"'), end - len(token)
+
+
+def has_subquery(sql: str) -> bool:
+    return any(token.lower() == "select" for token, _ in tokens(sql))
 
 
 def qualified(key: str, alias: str, columns: Iterable[Column]) -> str:

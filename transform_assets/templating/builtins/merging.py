@@ -240,7 +240,7 @@ def get_incremental_microbatch_sql(context: Context, arg_dict: Arguments) -> str
         raise TemplateError("This strategy writes one batch.", hint="Set incremental_strategy: microbatch.")
     in_window = context.within(column, context.window)
     target, _, key, _, predicates = _spread(arg_dict)
-    merges = keeps_stored_columns(context)
+    merges = batches_need_merge(context)
     write: str = context.call(f"get_incremental_{'merge' if merges else 'default'}_sql", arg_dict)
     if arg_dict.get("keeps_window"):  # it holds rows of other batches
         return write
@@ -250,16 +250,32 @@ def get_incremental_microbatch_sql(context: Context, arg_dict: Arguments) -> str
     return f"{_delete(target, in_window, None if key else predicates)};\n{write}"
 
 
-def keeps_stored_columns(context: Context) -> bool:
-    """Whether a row that arrives again keeps some of its stored values, which only a merge can do."""
+def batches_need_merge(context: Context) -> bool:
+    """Only a merge can keep some stored values of a row that arrives again, or hold a predicate against both rows."""
     config = context.config
-    return bool(
-        config.get("unique_key") and (config.get("merge_update_columns") or config.get("merge_exclude_columns"))
-    )
+    keeps_columns = config.get("merge_update_columns") or config.get("merge_exclude_columns")
+    predicates = config.get("predicates") or config.get("incremental_predicates")
+    return bool(config.get("unique_key") and (keeps_columns or reads_incoming_row(predicates)))
+
+
+def reads_incoming_row(predicates: Any) -> bool:
+    return any(SOURCE in str(predicate).upper() for predicate in listed(predicates))
 
 
 def clear_unmatched_sql(context: Context, condition: str, arg_dict: Arguments) -> str:
     """Delete the rows under the condition, except those that a merge is about to update."""
-    target, source, *_ = arguments = _spread(arg_dict)
-    matched = f"exists (select 1 from {source} as {SOURCE} where {merge_condition(context, *arguments)})"
-    return f"delete from {target} as {DEST}\nwhere {condition} and not {matched}"
+    target = arg_dict["target_relation"]
+    return f"delete from {target} as {DEST}\nwhere {condition} and not {_is_matched(context, arg_dict)}"
+
+
+def count_replaced_sql(context: Context, condition: str, arg_dict: Arguments, *, merges: bool) -> str:
+    """Count the stored rows under the condition that incoming ones are about to replace or update."""
+    target, source, key, *_ = _spread(arg_dict)
+    if merges:
+        return f"select count(*) from {target} as {DEST} where {condition} and {_is_matched(context, arg_dict)}"
+    return f"select count(*) from {target} where {condition} and {key_is_in(context, key_parts(key), source, target)}"
+
+
+def _is_matched(context: Context, arg_dict: Arguments) -> str:
+    condition = merge_condition(context, *_spread(arg_dict))
+    return f"exists (select 1 from {arg_dict['temp_relation']} as {SOURCE} where {condition})"

@@ -177,13 +177,28 @@ def build_snapshot_staging_table(context: Context, strategy: Strategy, sql: str,
 @dispatched()
 @also_for("duckdb", "postgres")
 def snapshot_merge_sql(context: Context, target: Relation, source: Any, insert_cols: Sequence[str]) -> str:
-    return apply_changes_sql(History(context, target), source, insert_cols)
+    return _end_and_add_sql(History(context, target), source, insert_cols)
 
 
-def apply_changes_sql(history: History, staging: Any, columns: Sequence[str], unique_key: Any = ()) -> str:
+def apply_changes_sql(
+    context: Context,
+    history: History,
+    staging: Any,
+    columns: Sequence[str],
+    unique_key: Any,
+    incoming: Sequence[Column],
+) -> str:
+    """For a staging table that `snapshot_staging_table` made from the `incoming` columns, with this key."""
+    keys, keyed = listed(unique_key), _end_and_add_sql(history, staging, columns, unique_key)
+    if keyless_rows.may_have_keyless(keys):
+        return f"{_end_keyless_versions_sql(context, history, staging, keys, incoming)};{keyed}"
+    return keyed
+
+
+def _end_and_add_sql(history: History, staging: Any, columns: Sequence[str], unique_key: Any = ()) -> str:
     """The key is compared too where it is known, since keys such as NULL and '' hash to the same `dbt_scd_id`.
 
-    Keyless versions are then left to `end_keyless_versions_sql`.
+    Keyless versions are then left to `_end_keyless_versions_sql`.
     """
     keys = dict(zip(key_names(unique_key), listed(unique_key), strict=True))
     ending = ", ".join([f"{history.scd_id} as _ta_ending_id", f"{history.valid_to} as _ta_ending_at", *keys])
@@ -199,7 +214,7 @@ select {names} from {staging} where dbt_change_type = 'insert'
 """
 
 
-def end_keyless_versions_sql(
+def _end_keyless_versions_sql(
     context: Context, history: History, staging: Any, keys: Sequence[str], incoming: Sequence[Column]
 ) -> str:
     """dbt gives all keyless versions of one time the same `dbt_scd_id`, so each is found by its content and address."""

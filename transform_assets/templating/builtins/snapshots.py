@@ -5,7 +5,7 @@ from typing import Any
 
 from transform_assets.graph.errors import TemplateError
 from transform_assets.templating.builtins.column_types import by_name, column_key
-from transform_assets.templating.builtins.keys import column_names, listed, qualified, split_at_commas
+from transform_assets.templating.builtins.keys import column_names, has_subquery, listed, qualified, split_at_commas
 from transform_assets.templating.context import Context
 from transform_assets.templating.registry import also_for, dispatched, macro
 from transform_assets.templating.sqltext import tokens
@@ -82,7 +82,8 @@ def snapshot_timestamp_strategy(
     # A version may start later than its source row says, so the time in its own columns is compared too.
     # dbt_updated_at would not do: hooks and other tools write to it.
     stored = context.connection.columns(context.this) if target_exists else []
-    if any(column_names(updated_at, stored)) and not _reads_new_column(context, node, [updated_at], stored):
+    is_of_row = any(column_names(updated_at, stored)) and not has_subquery(updated_at)
+    if is_of_row and not _reads_new_column(context, node, [updated_at], stored):
         changed += f" or coalesce({qualified(updated_at, snapshotted_rel, stored)} < {incoming}, false)"
     return _strategy(context, updated_at, changed)
 
@@ -119,6 +120,11 @@ def _names_and_expressions(context: Context, check_cols: Any) -> tuple[Any, list
         words = [token.lower() for token, _ in found]
         if len(words) == 1 or words[0] == "*" or words[:2] in (["columns", "("], ["subq", "."]):
             names.append(entry)
+        elif has_subquery(entry):
+            raise TemplateError(
+                f"check_cols holds a subquery, whose earlier value is not stored: {entry}",
+                hint="Select it as a column of the snapshot, and check that column.",
+            )
         else:
             expressions.append(entry[: found[-3][1]] if words[1:][-2:-1] == ["as"] else entry)
     return names, [f"({expression})" for expression in expressions]
