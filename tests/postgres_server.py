@@ -12,6 +12,7 @@ from uuid import uuid4
 import psycopg
 
 PASSWORD = "kumquat-0815"
+_USER = "postgres" if os.geteuid() == 0 else None  # the servers refuse to run as root
 
 
 def free_port():
@@ -33,10 +34,8 @@ class Server:
         self.login = {"host": "127.0.0.1", "port": self.port, "user": "postgres", "password": PASSWORD}
 
     def _run(self, program, *arguments):
-        # PostgreSQL refuses to run as root.
-        user = "postgres" if os.geteuid() == 0 else None
         command = [program_folder() / program, "-D", self.folder / "data", *arguments]
-        subprocess.run(command, user=user, cwd=self.folder, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(command, user=_USER, cwd=self.folder, check=True, stdout=subprocess.DEVNULL)
 
     def create(self):
         (self.folder / "password").write_text(PASSWORD)
@@ -74,3 +73,25 @@ def running_server():
             yield server
         finally:
             server.stop()
+
+
+@contextmanager
+def running_pooler(server):
+    """The port of a PgBouncer in transaction mode, which hands out three sessions in turn."""
+    port = free_port()
+    users, settings = server.folder / "users.txt", server.folder / "pgbouncer.ini"
+    users.write_text(f'"postgres" "{PASSWORD}"\n')
+    settings.write_text(
+        f"[databases]\n* = host=127.0.0.1 port={server.port}\n"
+        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+        f"auth_type = md5\nauth_file = {users}\n"
+        "pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\nlog_connections = 0\n"
+        "log_disconnections = 0\n"
+    )
+    program = shutil.which("pgbouncer") or "/usr/sbin/pgbouncer"
+    with subprocess.Popen([program, settings], user=_USER, stderr=subprocess.PIPE, text=True) as pooler:
+        try:
+            assert any("process up" in line for line in pooler.stderr), "PgBouncer did not start"
+            yield port
+        finally:
+            pooler.kill()

@@ -30,9 +30,9 @@ def watermark(context: Context) -> str | None:
     # A date, or the time of a load that is still under way, is shared by rows that arrive later.
     field, only = source.loaded_at_field, (source.freshness or {}).get("filter") or "true"
     latest = f"select max({field}) from {context.this} where {only}"
-    count = context.execute(
-        f"select count(*) from {context.this} where ({only}) and ({field}) = ({latest})", fetch=True
-    )
+    # Beside a row at the end of time, no arrival is ever the latest, so all rows count.
+    recent = "true" if newest.year == freshness.LATEST.year else f"({field}) = ({latest})"
+    count = context.execute(f"select count(*) from {context.this} where ({only}) and {recent}", fetch=True)
     return f"{newest.isoformat()}, {count.rows[0][0]} rows"
 
 

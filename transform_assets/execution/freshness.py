@@ -1,5 +1,6 @@
 """How old a source's newest row is."""
 
+import re
 from collections.abc import Mapping
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
@@ -9,6 +10,9 @@ from transform_assets.graph.results import Freshness, NodeResult, Status
 from transform_assets.templating import sqltext
 from transform_assets.templating.context import Context
 from transform_assets.templating.results import raw_rows
+
+EARLIEST, LATEST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
+_DATE_AS_TEXT = re.compile(r"(\d{4,})-\d\d-\d\d")
 
 
 def measure(context: Context, result: NodeResult) -> None:
@@ -36,11 +40,19 @@ def measure(context: Context, result: NodeResult) -> None:
 
 
 def _instant(value: Any) -> datetime:
-    """As in dbt, a time without a zone is in UTC."""
+    """As in dbt, a time without a zone is in UTC. One beyond Python's years counts as the first or last moment."""
+    if isinstance(value, str) and (written := _DATE_AS_TEXT.match(value)):
+        if "BC" in value:
+            return EARLIEST
+        if written[1] == "9999" or len(written[1]) > 4:
+            return LATEST
     if not isinstance(value, date):
         raise DataError(f"The source was loaded at {value!r}, which is no timestamp.", hint="Cast it to a timestamp.")
-    moment = value if isinstance(value, datetime) else datetime.combine(value, time())
-    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    moment = datetime.combine(value, value.timetz() if isinstance(value, datetime) else time())
+    try:
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except OverflowError:
+        return EARLIEST if moment.year == EARLIEST.year else LATEST
 
 
 def _exceeds(age: timedelta, limit: Mapping[str, Any] | None) -> bool:

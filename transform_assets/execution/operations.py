@@ -56,5 +56,7 @@ def show(context: Context, limit: int | None, shown: QueryResult) -> None:
     if context.node.language != "sql":
         raise TemplateError("A Python model has no query to show.", hint="Build it, and show `select * from` its ref.")
     sql = context.call("get_show_sql", context.compile(), context.config.get("sql_header"), limit)
-    found = context.execute(sql, fetch=True, begin=False)
+    if not context.connection.in_transaction:
+        context.connection.run("begin")  # whatever the profile says, so that what the query writes is rolled back
+    found = context.execute(sql, fetch=True)
     shown.columns, shown.rows = found.columns, found.rows

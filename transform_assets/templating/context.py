@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from functools import cache, cached_property
 from typing import Any, Self
 
@@ -28,6 +29,14 @@ from transform_assets.warehouse.relation import Relation
 from transform_assets.warehouse.slice_filter import slice_filter
 
 MAX_MACRO_DEPTH = 120
+
+
+class Begin(Enum):
+    """When a context's first statement begins a transaction without being asked to."""
+
+    NEVER = auto()
+    AS_DBT = auto()  # where dbt's driver does
+    ALWAYS = auto()
 
 
 class Templates:
@@ -119,6 +128,7 @@ class Context:
         self.slice: Slice | None = None  # the partitions that the run asks for
         self.window: Slice | None = None  # parents with an event_time show only its rows
         self.incremental: bool | None = None  # decides is_incremental(), where a materialization knows better
+        self.begin = Begin.NEVER
         self.extra_vars: Mapping[str, Any] = {}
         self.stand_ins: StandIns | None = None  # a unit test's fixtures
         self.ephemerals: dict[str, Node] = {}
@@ -173,6 +183,9 @@ class Context:
             annotate = owner._query_comment()
             connection = stack.enter_context(self.warehouse.connection())
             connection.annotate = annotate
+            connection.begins_next = owner.begin is Begin.ALWAYS or (
+                owner.begin is Begin.AS_DBT and connection.begins_unasked
+            )
             owner._lease = stack, connection
         return owner._lease[1]
 

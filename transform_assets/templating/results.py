@@ -67,17 +67,33 @@ def raw_rows(result: StatementResult) -> tuple[Sequence[str], Sequence[Sequence[
     return result._table.column_names, result._table.rows
 
 
-def to_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> Any:
-    import agate
-
+def distinct_names(columns: Sequence[str]) -> list[str]:
+    """As in dbt, the second column of a name gets `_2`."""
     seen: Counter[str] = Counter()
     names = []
     for name in columns:
         seen[name] += 1
         names.append(name if seen[name] == 1 else f"{name}_{seen[name]}")
+    return names
+
+
+def bytes_text(value: bytes) -> str:
+    return f"\\x{value.hex()}"
+
+
+def to_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> Any:
+    import agate
+
     values = [[_cell(value) for value in row] for row in rows]
-    kinds: list[type] = [next((type(r[i]) for r in values if r[i] is not None), int) for i in range(len(names))]
-    return agate.Table(values, names, list(map(_column_type, kinds)))
+    kinds = [_kind({type(row[i]) for row in values if row[i] is not None}) for i in range(len(columns))]
+    return agate.Table(values, distinct_names(columns), list(map(_column_type, kinds)))
+
+
+def _kind(types: set[type]) -> type:
+    """A column is text where its values differ in kind, as dates do beside the text of one that Python cannot hold."""
+    known = (bool, int, Decimal, datetime, date, timedelta)
+    kinds = {next((kind for kind in known if issubclass(each, kind)), str) for each in types} or {int}
+    return kinds.pop() if len(kinds) == 1 else str
 
 
 def _cell(value: Any) -> Any:
@@ -85,7 +101,16 @@ def _cell(value: Any) -> Any:
         return value
     if isinstance(value, float):
         return Decimal(repr(value))
-    return json.dumps(value, default=str) if isinstance(value, dict | list | tuple) else str(value)
+    if isinstance(value, bytes):
+        return bytes_text(value)
+    return json.dumps(_with_text_keys(value), default=str) if isinstance(value, dict | list | tuple) else str(value)
+
+
+def _with_text_keys(value: Any) -> Any:
+    """The keys of DuckDB's maps may be of any type."""
+    if isinstance(value, dict):
+        return {key if isinstance(key, int) else str(key): _with_text_keys(item) for key, item in value.items()}
+    return list(map(_with_text_keys, value)) if isinstance(value, list | tuple) else value
 
 
 @cache

@@ -1,41 +1,14 @@
 """The little that we need to know about SQL as text: where comments and strings are, and where a query starts."""
 
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
-_TOKEN = re.compile(
-    r"""(?P<blank>\s+|--[^\r\n]*)|(?P<comment>/\*)|[eE]'(?:[^'\\]|\\.|'')*+'?|'[^']*+'?|"[^"]*+"?"""
-    r"""|(?P<dollar>\$(?:[A-Za-z_]\w*)?\$)|\w[\w$]*|.""",
-    re.DOTALL,
-)
-_COMMENT_EDGE = re.compile(r"/\*|\*/")
+from transform_assets.warehouse.sql_tokens import tokens as tokens
+
 _AFTER_A_TABLE = frozenset(
     "where group order having limit offset fetch for window qualify union intersect except on using join "  # noqa: SIM905
     "inner left right full cross natural positional asof semi anti tablesample pivot unpivot select returning "
     "when set with".split()
 )
-
-
-def tokens(sql: str, position: int = 0) -> Iterator[tuple[str, int]]:
-    """Each word, string and sign with where it ends. Comments and white space are passed over."""
-    while match := _TOKEN.match(sql, position):
-        start, position = match.span()
-        if match.lastgroup == "comment":
-            position = _comment_end(sql, position)
-        elif match.lastgroup != "blank":
-            if match.lastgroup == "dollar":
-                closer = sql.find(match[0], position)
-                position = len(sql) if closer < 0 else closer + len(match[0])
-            yield sql[start:position], position
-
-
-def _comment_end(sql: str, position: int) -> int:
-    depth = 1
-    for edge in _COMMENT_EDGE.finditer(sql, position):
-        depth += 1 if edge[0] == "/*" else -1
-        if depth == 0:
-            return edge.end()
-    return len(sql)
 
 
 def is_blank(sql: str) -> bool:

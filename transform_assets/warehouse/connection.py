@@ -4,8 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from transform_assets.graph.errors import DatabaseError
 from transform_assets.warehouse.column import Column
@@ -25,6 +26,13 @@ class QueryResult:
     message: str = "OK"
     code: str | None = None
     rows_affected: int | None = None
+
+
+class Infinite(date):
+    """An infinite date or timestamp. As in dbt it is Python's first or last one, but it prints as what it is."""
+
+    def __str__(self) -> str:
+        return "-infinity" if self.year == date.min.year else "infinity"
 
 
 class CatalogColumn(NamedTuple):
@@ -50,7 +58,9 @@ class Swap:
 class Connection(ABC):
     """One worker's connection. It commits each statement, unless a transaction was begun."""
 
+    begins_unasked: ClassVar[bool] = False  # whether dbt's driver begins a transaction with a node's first statement
     annotate: Callable[[str], str] | None = None  # adds the project's query comment to each statement
+    begins_next = False  # the next `execute` begins a transaction, unless a commit or a rollback comes first
 
     def __init__(self, warehouse: Warehouse):
         self.warehouse = warehouse
@@ -68,6 +78,10 @@ class Connection(ABC):
     @abstractmethod
     def run(self, sql: str, bindings: Sequence[Any] | None = None, *, fetch: bool = False) -> QueryResult:
         """`execute` for the adapter's own SQL: no query comment, and no word to the cache."""
+
+    @abstractmethod
+    def has_written(self) -> bool:
+        """Whether the open transaction may have changed anything."""
 
     @abstractmethod
     def interrupt(self) -> None:
@@ -133,6 +147,9 @@ class Connection(ABC):
     def execute(self, sql: str, bindings: Sequence[Any] | None = None, *, fetch: bool = False) -> QueryResult:
         """Run one or several statements and give the last one's result. Raises DatabaseError."""
         self.warehouse.refuse_if_cancelled()
+        if self.begins_next:
+            self.begins_next = False
+            self.begin()
         if not self._declaring and may_change_relations(sql):
             self._unknown_changes = True
         try:
@@ -148,6 +165,7 @@ class Connection(ABC):
 
     def commit(self) -> None:
         """Does nothing outside a transaction."""
+        self.begins_next = False
         if self.in_transaction:
             self.warehouse.refuse_if_cancelled()
             try:
@@ -159,6 +177,7 @@ class Connection(ABC):
 
     def rollback(self) -> None:
         """Does nothing outside a transaction."""
+        self.begins_next = False
         try:
             if self.in_transaction:
                 self.run("rollback")

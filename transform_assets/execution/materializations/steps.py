@@ -52,7 +52,9 @@ def building(
 
     _run_hooks(context, "pre_hooks", pre_hooks, inside=False)
     _run_hooks(context, "pre_hooks", pre_hooks and not hooks_inside, inside=True)
-    connection.commit()  # what compiling began, so that the transaction starts with the lock
+    # What compiling wrote stands or falls with the build, as in dbt. Otherwise the transaction starts with the lock.
+    if not (connection.in_transaction and connection.has_written()):
+        connection.commit()
     connection.find(target)  # the cache is filled only outside transactions
     with connection.transaction():
         stored = connection.lock(target)

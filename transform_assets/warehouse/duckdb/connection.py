@@ -9,6 +9,7 @@ from typing import Any
 
 import duckdb
 
+from transform_assets.graph.errors import DatabaseError
 from transform_assets.warehouse.base import Warehouse
 from transform_assets.warehouse.column import Column
 from transform_assets.warehouse.connection import LARGE_TABLE, CatalogColumn, Connection, QueryResult, Swap
@@ -31,11 +32,16 @@ class DuckDBConnection(Connection):
         self.cursor = database.cursor()
         self._database = database
         self._in_transaction = False  # DuckDB does not tell, so we follow the statements
+        self._statements: list[str] = []  # of the open transaction
         self._held: list[threading.Lock] = []
 
     @property
     def in_transaction(self) -> bool:
         return self._in_transaction
+
+    def has_written(self) -> bool:
+        parsed = (each for sql in self._statements for each in self.cursor.extract_statements(sql))
+        return any(statement.type != duckdb.StatementType.SELECT for statement in parsed)
 
     def execute(self, sql: str, bindings: Sequence[Any] | None = None, *, fetch: bool = False) -> QueryResult:
         if self._database.runs_elsewhere:
@@ -51,7 +57,9 @@ class DuckDBConnection(Connection):
             result = QueryResult()
             for statement in self.cursor.extract_statements(sql):
                 control = _MAY_CONTROL_TRANSACTIONS.match(statement.query)
-                result = self._control_transaction(control[1]) if control else self._run(statement, bindings, fetch)
+                result = (
+                    self._control_transaction(control[1]) if control else self._run(statement.query, bindings, fetch)
+                )
             return result
 
     def _control_transaction(self, verb: str) -> QueryResult:
@@ -59,21 +67,37 @@ class DuckDBConnection(Connection):
         verb = {"start": "begin", "end": "commit", "abort": "rollback"}.get(verb.lower(), verb.lower())
         if (verb == "begin") != self._in_transaction:
             self._in_transaction = False  # a commit that fails rolls back, and a begin that fails opens nothing
+            self._statements.clear()
             self.cursor.execute(verb)
             self._in_transaction = verb == "begin"
         return QueryResult()
 
-    def _run(self, statement: Any, bindings: Sequence[Any] | None, fetch: bool) -> QueryResult:
-        cursor = self._execute_with_retries(statement, bindings)
+    def _run(self, sql: str, bindings: Sequence[Any] | None, fetch: bool) -> QueryResult:
+        cursor = self._execute_with_retries(sql, bindings)
+        if self._in_transaction:
+            self._statements.append(sql)
         if cursor is None or cursor.description is None:  # nothing but comments
             return QueryResult()
         names = [column[0] for column in cursor.description]
         if fetch:
-            return QueryResult(names, cursor.fetchall())
+            return QueryResult(names, self._rows(sql, bindings))
         counted = cursor.fetchone() if names == ["Count"] else None  # how DuckDB answers a write
+        cursor.complete()  # or a query would run only as far as it is read, and block the cursor
         return QueryResult(message=f"OK {counted[0]}", rows_affected=counted[0]) if counted else QueryResult()
 
-    def _execute_with_retries(self, statement: Any, bindings: Sequence[Any] | None) -> duckdb.DuckDBPyConnection | None:
+    def _rows(self, sql: str, bindings: Sequence[Any] | None) -> list[tuple[Any, ...]]:
+        types = [str(column[1]) for column in self.cursor.description]
+        try:
+            return self.cursor.fetchall()
+        except OverflowError:
+            query = self.cursor.extract_statements(sql)[-1]
+        # An interval is too long for Python, so intervals are read again, as text.
+        if query.type != duckdb.StatementType.SELECT:
+            raise DatabaseError("The statement returns an interval too long to read.", sql=sql, hint="Cast it to text.")
+        columns = (f"#{n}::varchar" if "INTERVAL" in name else f"#{n}" for n, name in enumerate(types, 1))
+        return self.cursor.execute(f"select {', '.join(columns)} from query({literal(query.query)})").fetchall()
+
+    def _execute_with_retries(self, statement: str, bindings: Sequence[Any] | None) -> duckdb.DuckDBPyConnection | None:
         # An error ends a transaction, so only a statement outside one can be tried again.
         attempts = 1 if self._in_transaction else self.warehouse.options.get("retries", {}).get("query_attempts", 1)
         for attempt in range(attempts - 1):

@@ -1,5 +1,6 @@
 """A worker's connection to PostgreSQL."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,13 +15,17 @@ from transform_assets.warehouse.column import Column
 from transform_assets.warehouse.connection import CatalogColumn, Connection, QueryResult, Swap
 from transform_assets.warehouse.postgres import dependents
 from transform_assets.warehouse.postgres.dialect import PostgresColumn
+from transform_assets.warehouse.postgres.pooler import PooledSession
+from transform_assets.warehouse.postgres.values import ADAPTERS
 from transform_assets.warehouse.relation import Relation, literal
 
 _PASSED_ON = ("host", "port", "user", "password", "connect_timeout", "keepalives_idle", "sslmode", "application_name")
 _CERTIFICATES = ("sslcert", "sslkey", "sslrootcert")
 _COPY_CHUNK_BYTES = 1 << 18
 # Or the server would finish a killed build's query, and keep its locks from the next build for that long.
-_WATCH_CLIENT = "set client_connection_check_interval = '2s'"
+_WATCH_CLIENT = "client_connection_check_interval = '2s'"
+# At a stricter level, a build that waited for a lock would not see the rows of the build that held it.
+_READ_COMMITTED = "default_transaction_isolation = 'read committed'"
 # What `discard all` does, which cannot share a round trip with other statements.
 _DISCARD = (
     "close all; set session authorization default; reset all; deallocate all; unlisten *;"
@@ -59,8 +64,6 @@ def _connect(warehouse: Warehouse) -> psycopg.Connection[Any]:
     for key in filter(options.get, _CERTIFICATES):
         file = options[key]
         parameters[key] = file if file == "system" else str(warehouse.project.working_dir / Path(file).expanduser())
-    if search_path := options.get("search_path"):
-        parameters["options"] = "-c search_path=" + search_path.replace(" ", "\\ ")
     attempt = 0
     while True:
         try:
@@ -68,6 +71,7 @@ def _connect(warehouse: Warehouse) -> psycopg.Connection[Any]:
                 dbname=options["database"],
                 client_encoding="utf8",
                 autocommit=True,
+                context=ADAPTERS,
                 prepare_threshold=None,
                 cursor_factory=psycopg.ClientCursor,  # binds values as dbt's driver does, also in DDL
                 **parameters,
@@ -79,17 +83,34 @@ def _connect(warehouse: Warehouse) -> psycopg.Connection[Any]:
             attempt += 1
 
 
+def _settings(warehouse: Warehouse) -> list[str]:
+    """Each as it follows `set`."""
+    # As with dbt's driver. It decides how a date becomes text, and leaves the order of day and month in input alone.
+    settings = ["datestyle = 'ISO'"]
+    if role := warehouse.options.get("role"):
+        settings.append(f"role {role}")
+    if names := re.findall(r'"(?:[^"]|"")*"|[^,\s]+', warehouse.options.get("search_path") or ""):
+        schemas = (name if name.startswith('"') else literal(name.lower()) for name in names)
+        settings.append(f"search_path = {', '.join(schemas)}")
+    return settings
+
+
 class PostgresConnection(Connection):
+    begins_unasked = True
+
     def __init__(self, warehouse: Warehouse):
         super().__init__(warehouse)
         self._driver = _connect(warehouse)
-        role = warehouse.options.get("role")
-        self._setup = [f"set role {role}"] if role else []
-        with suppress(DatabaseError):  # older servers, and those on Windows, lack it
-            self.run(_WATCH_CLIENT)
-            self._setup.append(_WATCH_CLIENT)
+        self._settings = _settings(warehouse)
+        self._pooled: PooledSession | None = None
         try:
-            self.run(";".join(self._setup))
+            [(process,)] = self.run("select pg_backend_pid()", fetch=True).rows
+            with suppress(DatabaseError):  # older servers, and those on Windows, lack it
+                self.run(f"set local {_WATCH_CLIENT}; select")
+                self._settings.append(_WATCH_CLIENT)
+            # A pooler greets its client with a process id of its own making.
+            self._is_pooled = process != self._driver.info.backend_pid
+            self._start_session()
         except DatabaseError:
             self.close()
             raise
@@ -98,10 +119,26 @@ class PostgresConnection(Connection):
         """Forget the last borrower's settings and temporary tables. False if the server has gone meanwhile."""
         self.annotate = None
         try:
-            self.run(";".join([_DISCARD, *self._setup]))
+            self._start_session(_DISCARD)
         except DatabaseError:
             return False
         return True
+
+    def _start_session(self, *clearing: str) -> None:
+        if self._is_pooled:
+            self._pooled = PooledSession(self._settings)
+            self.run("select")  # shows that the server is there, and takes the settings
+        else:
+            self.run(";".join([*clearing, *(f"set {each}" for each in (_READ_COMMITTED, *self._settings))]))
+
+    def _send(self, cursor: psycopg.Cursor[Any], sql: str, bindings: Sequence[Any] | None = None) -> None:
+        """Leaves the cursor at the last statement's result."""
+        cursor.execute(self._pooled.prepare(sql, self.in_transaction) if self._pooled else sql, bindings)
+        while cursor.nextset():
+            pass
+
+    def has_written(self) -> bool:
+        return bool(self.run("select txid_current_if_assigned()", fetch=True).rows[0][0])
 
     @property
     def in_transaction(self) -> bool:
@@ -109,9 +146,7 @@ class PostgresConnection(Connection):
 
     def run(self, sql: str, bindings: Sequence[Any] | None = None, *, fetch: bool = False) -> QueryResult:
         with _translated_errors(sql), self._driver.cursor() as cursor:
-            cursor.execute(sql, bindings)
-            while cursor.nextset():
-                pass
+            self._send(cursor, sql, bindings)
             message = cursor.statusmessage or "OK"
             code = " ".join(word for word in message.split() if not word.isdigit())
             result = QueryResult(message=message, code=code, rows_affected=cursor.rowcount)
@@ -204,7 +239,8 @@ class PostgresConnection(Connection):
     def describe(self, sql: str) -> list[Column]:
         empty = f"select * from (\n{sql}\n) as described limit 0"
         with _translated_errors(empty), self._driver.cursor() as cursor:
-            result = cursor.execute(empty).pgresult
+            self._send(cursor, empty)
+            result = cursor.pgresult
             names = [column.name for column in cursor.description or ()]
             if result is None or not names:
                 return []
@@ -237,6 +273,7 @@ class PostgresConnection(Connection):
     def load_csv(self, relation: Relation, columns: str, file: Path) -> None:
         sql = rf"copy {relation.render()} ({columns}) from stdin (format csv, null E'\\N')"
         with (
+            self.atomic(),  # which is what brings our role to a pooler's session
             _translated_errors(sql),
             self._driver.cursor() as cursor,
             cursor.copy(sql) as copy,

@@ -1,0 +1,33 @@
+"""Where the words, strings and comments of SQL are."""
+
+import re
+from collections.abc import Iterator
+
+_TOKEN = re.compile(
+    r"""(?P<blank>\s+|--[^\r\n]*)|(?P<comment>/\*)|[eE]'(?:[^'\\]|\\.|'')*+'?|'[^']*+'?|"[^"]*+"?"""
+    r"""|(?P<dollar>\$(?:[A-Za-z_]\w*)?\$)|\w[\w$]*|.""",
+    re.DOTALL,
+)
+_COMMENT_EDGE = re.compile(r"/\*|\*/")
+
+
+def tokens(sql: str, position: int = 0) -> Iterator[tuple[str, int]]:
+    """Each word, string and sign with where it ends. Comments and white space are passed over."""
+    while match := _TOKEN.match(sql, position):
+        start, position = match.span()
+        if match.lastgroup == "comment":
+            position = _comment_end(sql, position)
+        elif match.lastgroup != "blank":
+            if match.lastgroup == "dollar":
+                closer = sql.find(match[0], position)
+                position = len(sql) if closer < 0 else closer + len(match[0])
+            yield sql[start:position], position
+
+
+def _comment_end(sql: str, position: int) -> int:
+    depth = 1
+    for edge in _COMMENT_EDGE.finditer(sql, position):
+        depth += 1 if edge[0] == "/*" else -1
+        if depth == 0:
+            return edge.end()
+    return len(sql)
