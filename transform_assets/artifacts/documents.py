@@ -11,6 +11,7 @@ import orjson
 from transform_assets.graph.errors import ProjectError
 from transform_assets.graph.files import write_atomically
 from transform_assets.graph.project import DBT_VERSION, Project
+from transform_assets.graph.secrets import MASK, Secrets
 
 _OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS
 
@@ -22,7 +23,7 @@ _NAMES = """
     relation_name resource_type run_started_at schema snapshotted_at source_name status target timing type unique_id
     which
 """
-_IDENTIFYING = frozenset(_NAMES.split())
+_IDENTIFYING = frozenset(_NAMES.split()) | {"compiled_code"}  # which is masked already, as SQL
 _RELATION_PARTS = frozenset({"database", "schema", "relation_name"})
 _FREE_FORM = frozenset({"meta", "source_meta", "vars", "kwargs", "env", "rows", "external"})
 
@@ -60,20 +61,31 @@ def encode_masked(value: Any, project: Project) -> bytes:
     content = encode(value)
     if project.secrets and any(encode(secret)[1:-1] in content for secret in project.secrets):
         keep = _IDENTIFYING - _RELATION_PARTS if project.target.has_secret_names else _IDENTIFYING
-        return encode(masked(orjson.loads(content), project.secrets.mask, keep))
+        # Only a secret that was passed as a var can have got into a name.
+        passed = Secrets(secret for secret in project.secrets if secret in str(project.settings.vars))
+        return encode(_masked(json.loads(content), project.secrets, keep, passed))
     return content
 
 
-def masked(value: Any, mask: Callable[[str], str], keep: frozenset[str] = _IDENTIFYING) -> Any:
-    """A copy of JSON data with the secrets in its texts masked."""
-    if isinstance(value, dict):
-        return {
-            key: item if key in keep else masked(item, mask, frozenset() if key in _FREE_FORM else keep)
-            for key, item in value.items()
-        }
-    if isinstance(value, list):
-        return [masked(item, mask, keep) for item in value]
-    return mask(value) if isinstance(value, str) else value
+def _masked(value: Any, secrets: Secrets, keep: frozenset[str], in_kept: Secrets) -> Any:
+    """A copy of JSON data with its secrets masked. In the fields to `keep`, only those of `in_kept` are."""
+
+    def walk(item: Any, kept: frozenset[str], mask: Callable[[str], str]) -> Any:
+        if isinstance(item, dict):
+            mask_key = in_kept.mask_names if kept else secrets.mask_names
+            return {
+                mask_key(key): walk(
+                    inner, frozenset() if key in _FREE_FORM else kept, in_kept.mask_names if key in kept else mask
+                )
+                for key, inner in item.items()
+            }
+        if isinstance(item, list):
+            return [walk(inner, kept, mask) for inner in item]
+        if type(item) in (int, float) and not kept:  # elsewhere a number is a count or a time
+            return item if secrets.mask_names(str(item)) == str(item) else MASK
+        return mask(item) if isinstance(item, str) else item
+
+    return walk(value, keep, secrets.mask)
 
 
 def write_document(project: Project, path: Path, document: dict[str, Any]) -> None:

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from transform_assets.artifacts.arguments import without_secrets
 from transform_assets.artifacts.documents import metadata, timestamp, write_document
 from transform_assets.graph.project import Project
 from transform_assets.graph.results import Batch, NodeResult, Status
@@ -20,7 +21,7 @@ def write_run_results(project: Project, results: Iterable[NodeResult]) -> None:
         "metadata": metadata(project, "run-results/v6"),
         "results": [result_dict(result) for result in results],
         "elapsed_time": _elapsed(project),
-        "args": dict(project.settings.arguments),
+        "args": without_secrets(project.settings.arguments, project.env),
     }
     write_document(project, project.target_path / RUN_RESULTS, document)
 

@@ -1,6 +1,7 @@
 """The commands that render SQL without building: `compile` and `show`."""
 
 import json
+import math
 from collections.abc import Collection, Sequence
 from decimal import Decimal
 from typing import Any
@@ -16,7 +17,9 @@ from transform_assets.graph.errors import ProjectError
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import BUILDABLE, Kind, Node
 from transform_assets.graph.results import NodeResult
-from transform_assets.warehouse.connection import QueryResult
+from transform_assets.graph.secrets import MASK
+from transform_assets.templating.results import bytes_text, distinct_names
+from transform_assets.warehouse.connection import Infinite, QueryResult
 
 COMPILABLE = BUILDABLE | {Kind.TEST, Kind.ANALYSIS, Kind.OPERATION}
 
@@ -99,6 +102,7 @@ def preview_nodes(call: Invocation, graph: Graph, nodes: Sequence[Node], limit: 
             result, found = sessions[node.project].show(node, limit)
             results.append(result)
             if not result.status.failed:
+                found.columns = distinct_names([call.console.secrets.mask_names(name) for name in found.columns])
                 found.rows = [tuple(_cell(call, value) for value in row) for row in found.rows]
                 records = [dict(zip(found.columns, row, strict=True)) for row in found.rows]
                 _print(call, node, "show", records, _table(found))
@@ -129,15 +133,25 @@ def _finish(call: Invocation, graph: Graph, results: Sequence[NodeResult]) -> in
 
 def _cell(call: Invocation, value: Any) -> Any:
     """A value of the warehouse as JSON has it."""
-    if value is None or isinstance(value, int | float):
+    secrets = call.console.secrets
+    if value is None or isinstance(value, bool):
         return value
-    if isinstance(value, Decimal) and value.is_finite() and Decimal(str(float(value))) == value:
-        return int(value) if value == value.to_integral_value() else float(value)
     if isinstance(value, list | tuple):
         return [_cell(call, item) for item in value]
     if isinstance(value, dict):
-        return {str(key): _cell(call, item) for key, item in value.items()}
-    return call.console.secrets.mask(value.isoformat() if hasattr(value, "isoformat") else str(value))
+        return {secrets.mask_names(str(key)): _cell(call, item) for key, item in value.items()}
+    if isinstance(value, Decimal) and value.is_finite() and Decimal(str(float(value))) == value:
+        value = int(value) if value == value.to_integral_value() else float(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(Decimal(value))  # JSON has no such numbers
+    if isinstance(value, int | float):
+        return value if secrets.mask_names(str(value)) == str(value) else MASK
+    if isinstance(value, bytes):
+        return MASK if secrets.occur_in(value.decode(errors="replace")) else bytes_text(value)
+    if isinstance(value, str):
+        return secrets.mask(value)
+    is_moment = hasattr(value, "isoformat") and not isinstance(value, Infinite)
+    return secrets.mask_names(value.isoformat() if is_moment else str(value))
 
 
 def _table(found: QueryResult) -> str:

@@ -29,7 +29,7 @@ def lineage(call: Invocation) -> None:
     graph = _with_projects_on_disk(call, call.load())
     addresses = Addresses(graph)
     trail = _follow(graph, *addresses.find(call.flags["column"]), downstream=call.flags["downstream"])
-    call.console.output(graph.mask(FORMATS[call.flags["output"]](trail, addresses.label)))
+    call.console.output(graph.mask_names(FORMATS[call.flags["output"]](trail, addresses.label)))
 
 
 def _with_projects_on_disk(call: Invocation, graph: Graph) -> Graph:

@@ -126,7 +126,7 @@ def _passed(member: _Member, seconds: float) -> NodeResult:
         node=member.context.node,
         status=Status.PASS,
         failures=0,
-        compiled_code=member.context.project.secrets.mask(member.context.sql or ""),
+        compiled_code=member.context.project.mask_sql(member.context.node, member.context.sql or ""),
         thread=threading.current_thread().name,
         started_at=datetime.now(UTC) - timedelta(seconds=seconds),
         seconds=seconds,

@@ -20,6 +20,11 @@ class Graph:
     def project_of(self, node: Node) -> Project:
         return self.projects[node.project]
 
+    def mask_names(self, text: str) -> str:
+        for project in self.projects.values():
+            text = project.secrets.mask_names(text)
+        return text
+
     def mask(self, text: str) -> str:
         for project in self.projects.values():
             text = project.secrets.mask(text)

@@ -98,6 +98,12 @@ class Project:
         """Whether the node is this project's or one of its packages', and not only seen of another project."""
         return node.project == self.name and not node.imported
 
+    def mask_sql(self, node: Node, sql: str) -> str:
+        if not self.secrets:
+            return sql
+        names = (self.target.database, self.target.schema) if self.target.has_secret_names else ()
+        return self.secrets.mask_sql(sql, str([*self.settings.vars.values(), *node.env_read.values(), *names]))
+
     def vars_for(self, package: str) -> dict[str, Any]:
         """The vars that a package's nodes see: its own, under the root project's, under the command line's."""
         merged: dict[str, Any] = {}

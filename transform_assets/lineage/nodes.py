@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import REFABLE, Kind, Node
+from transform_assets.graph.secrets import MASK
 from transform_assets.lineage.cache import cached_trace
 from transform_assets.lineage.model import Input, Lineage, Query
 from transform_assets.warehouse import warehouse_class
@@ -29,23 +30,32 @@ def column_lineage(
     project = graph.project_of(node)
     warehouse = warehouse_class(project.target.type)
 
+    def shown(name: str) -> str:
+        return _parsable(project.secrets.mask_names(name))
+
     def as_input(read: Node, columns: Sequence[str] | None) -> Input:
         if read.is_ephemeral:
             written = str(Relation.cte(project.cte_name(read)))
         else:
             written = (node.imported and read.relation_name) or str(warehouse.relation_of(read))
-        return Input(read.unique_id, written, tuple(columns) if columns else None)
+        written = _parsable(project.mask_sql(node, written))
+        return Input(read.unique_id, written, tuple(map(shown, columns)) if columns else None)
 
     inputs = [as_input(read, columns_of(read)) for read in relations_read(graph, node, through_ephemerals)]
     own = columns_of(node)
     if node.config.materialized == "incremental":
         inputs.append(as_input(node, own))
-    outputs = tuple(name for name in own if not _is_bookkeeping(node, name)) if own else None
-    query = Query(sql, warehouse.dialect.sqlglot_name, tuple(inputs), outputs)
+    outputs = tuple(shown(name) for name in own if not _is_bookkeeping(node, name)) if own else None
+    query = Query(_parsable(sql), warehouse.dialect.sqlglot_name, tuple(inputs), outputs)
     lineage = cached_trace(query, f"{project.root} {node.unique_id} {through_ephemerals} {outputs is None}")
     # What an incremental model reads from its own table is no edge between nodes.
     columns = {name: tuple(o for o in found if o.node != node.unique_id) for name, found in lineage.columns.items()}
     return replace(lineage, columns=columns)
+
+
+def _parsable(masked: str) -> str:
+    """Secrets are masked before tracing, so that none is cached. A name can stand wherever one stood."""
+    return masked.replace(MASK, "_secret_")
 
 
 def relations_read(graph: Graph, node: Node, through_ephemerals: bool = False) -> list[Node]:

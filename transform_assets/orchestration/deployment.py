@@ -92,7 +92,9 @@ def _cut(node: Node) -> Partitioning | None:
 
 def launchpad_config(settings: Settings, mask: Callable[[str], str]) -> dict[str, Any]:
     """The run config with which the UI repeats a command."""
+    variables = _as_json(dict(settings.vars), mask)
     unrepeatable = {
+        "a secret in its vars": variables != _as_json(dict(settings.vars), str),  # it would run with the mask instead
         "--defer": settings.defer,
         "--empty": settings.empty,
         "--sample": settings.sample,
@@ -101,7 +103,7 @@ def launchpad_config(settings: Settings, mask: Callable[[str], str]) -> dict[str
     config = {
         _UNREPEATABLE: " and ".join(name for name, used in unrepeatable.items() if used),
         "full_refresh": settings.full_refresh,
-        "vars": {name: _as_json(value, mask) for name, value in settings.vars.items()},
+        "vars": variables,
         **{name: (moment := getattr(settings, name)) and moment.isoformat() for name in _MOMENTS},
     }
     return {"resources": {RESOURCE_KEY: {"config": {name: value for name, value in config.items() if value}}}}
@@ -109,10 +111,11 @@ def launchpad_config(settings: Settings, mask: Callable[[str], str]) -> dict[str
 
 def _as_json(value: Any, mask: Callable[[str], str]) -> Any:
     if isinstance(value, dict):
-        return {str(name): _as_json(each, mask) for name, each in value.items()}
+        return {mask(str(name)): _as_json(each, mask) for name, each in value.items()}
     if isinstance(value, list):
         return [_as_json(each, mask) for each in value]
-    return value if value is None or isinstance(value, bool | int | float) else mask(str(value))
+    text = mask(str(value))
+    return value if text == str(value) and isinstance(value, bool | int | float | None) else text
 
 
 def _moment(config: Mapping[str, Any], name: str) -> datetime | None:

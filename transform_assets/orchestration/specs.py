@@ -76,10 +76,11 @@ def column_schema(graph: Graph, node: Node, types: Mapping[str, str] | None = No
     columns = []
     for name, data_type in (types or {name: each.data_type or "?" for name, each in node.columns.items()}).items():
         known = declared.get(name.strip('"').lower())
+        shown = graph.mask_names(name)
         if known and (known.description or known.tags):
-            columns.append(TableColumn(name, data_type, graph.mask(known.description), tags=_tags(known.tags)))
+            columns.append(TableColumn(shown, data_type, graph.mask(known.description), tags=_tags(known.tags)))
         else:
-            columns.append(TableColumn(name, data_type))
+            columns.append(TableColumn(shown, data_type))
     return TableSchema(columns)
 
 

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from transform_assets.graph.errors import TaError, TemplateError
+from transform_assets.graph.masked_output import masked_output
 from transform_assets.templating.context import Context
 from transform_assets.templating.registry import macro
 from transform_assets.templating.results import Response
@@ -44,6 +45,7 @@ class _Dbt:
         return self._read(self._context.call("source", *args))
 
     def _read(self, relation: Relation) -> Any:
+        self._session.complete()  # a result that the model has not read to its end blocks the session
         return self._session.query(with_ctes(f"select * from {relation}", self._context.ctes()))
 
 
@@ -76,9 +78,11 @@ def submit_python_job(context: Context, parsed_model: Any, compiled_code: str) -
     module: dict[str, Any] = {"__name__": context.node.name, "__file__": file}
     connection.begin()
     try:
-        exec(compile(compiled_code.lstrip(), file, "exec"), module)
-        result = module["model"](_Dbt(context, session), session)
-        module["materialize"](result, session)
+        with masked_output(project.secrets):
+            exec(compile(compiled_code.lstrip(), file, "exec"), module)
+            result = module["model"](_Dbt(context, session), session)
+            session.complete()
+            module["materialize"](result, session)
     except TaError:
         raise
     except (Exception, SystemExit) as error:
