@@ -156,7 +156,7 @@ def test_a_change_of_type_changes_no_value(project, mode):
     assert list(map(list, zip(*rows, strict=True)))[1:] == [values for *_, values in CHANGES]
 
 
-@pytest.mark.parametrize(("first", "second"), [("1", "'abc'"), ("9007199254740993", "cast(0.5 as double precision)")])
+@pytest.mark.parametrize(("first", "second"), [("1", "'abc'"), ("9007199254740993", "date '2024-01-01'")])
 def test_a_column_that_fits_neither_type_is_named(project, first, second):
     project.write({"models/m.sql": model(f"select {first} as amount")}).ta("run")
     output = project.write({"models/m.sql": model(f"select {second} as amount")}).ta("run", exit=1).output

@@ -272,10 +272,10 @@ class Adapter:
         return [column for column in self.get_columns_in_relation(from_relation) if column.name not in present]
 
     def expand_target_column_types(self, from_relation: Any, to_relation: Any) -> str:
-        from transform_assets.templating.builtins.column_types import fit_column_types  # it imports the context
+        from transform_assets.templating.builtins.column_types import expand_column_types  # it imports the context
 
         if self._context.run:
-            fit_column_types(self._context, from_relation, to_relation)
+            expand_column_types(self._context, from_relation, to_relation)
         return ""
 
     def convert_type(self, agate_table: Any, col_idx: int) -> str:

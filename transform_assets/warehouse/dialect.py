@@ -4,7 +4,9 @@ import datetime
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
+from transform_assets.warehouse.casts import Casts
 from transform_assets.warehouse.column import Column
+from transform_assets.warehouse.constraints import Constraints
 
 
 class Dialect:
@@ -14,6 +16,9 @@ class Dialect:
     """
 
     column_class: ClassVar[type[Column]] = Column
+    casts_class: ClassVar[type[Casts]]
+    constraints_class: ClassVar[type[Constraints]]
+    contracts_compare_sizes: ClassVar[bool] = False  # whether numeric(6,3) breaks a contract for numeric(6,2)
     sqlglot_name: ClassVar[str] = ""
     ignores_case: ClassVar[bool] = False  # whether even quoted names match in any letter case
 

@@ -1,102 +1,75 @@
-"""Which SQL type holds every value of two others."""
+"""What two SQL types say about each other, without a look at any value."""
 
-import re
-from typing import NamedTuple
+from transform_assets.warehouse.types import MAX_DIGITS, Kind, SqlType, field_types
 
-_SIZE = re.compile(r"\s*\((\d+)(?:,\s*(\d+))?\)")
-_SIGNED = {"tinyint": 8, "smallint": 16, "integer": 32, "bigint": 64, "hugeint": 128}
-_INTEGERS = {name: (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) for name, bits in _SIGNED.items()} | {
-    f"u{name}": (0, 2**bits - 1) for name, bits in _SIGNED.items()
-}
-_DECIMALS = ("decimal", "numeric")
-_MAX_PRECISION = 38
-_FLOAT_DIGITS = {"real": 6, "float": 6, "double": 15, "double precision": 15}  # decimal digits that always survive
-_TEXTS = ("text", "varchar", "character varying", "character", "bpchar")
-_FRACTION_DIGITS = {
-    "date": -1,
-    "timestamp_s": 0,
-    "timestamp_ms": 3,
-    "timestamp": 6,
-    "timestamp without time zone": 6,
-    "timestamp with time zone": 6,
-    "timestamp_ns": 9,
-}
+_NANOSECONDS = 9  # digits
 
 
-class _Type(NamedTuple):
-    name: str
-    size: int | None
-    scale: int
-
-
-def _parse(data_type: str) -> _Type:
-    size = _SIZE.search(data_type)
-    name = _SIZE.sub("", data_type).lower()
-    return _Type(name, int(size[1]), int(size[2] or 0)) if size else _Type(name, None, 0)
-
-
-def is_text(data_type: str) -> bool:
-    return _parse(data_type).name in _TEXTS
-
-
-def is_moment(data_type: str) -> bool:
-    """Whether it is a date or a timestamp."""
-    return _parse(data_type).name in _FRACTION_DIGITS
-
-
-def common_type(stored: str, incoming: str) -> str | None:
-    """A type that changes no value of either, `stored` if that will do. None where only the values can tell."""
-    if _holds(stored, incoming):
-        return stored
-    if _holds(incoming, stored):
-        return incoming
-    if stored.endswith("[]") and incoming.endswith("[]"):
-        element = common_type(stored[:-2], incoming[:-2])
-        return element and f"{element}[]"
-    first, second = _digits(_parse(stored)), _digits(_parse(incoming))
-    if first is None or second is None:
-        return None
-    whole, scale = max(first[0], second[0]), max(first[1], second[1])
-    return f"decimal({whole + scale},{scale})" if whole + scale <= _MAX_PRECISION else None
-
-
-def _holds(wide_type: str, narrow_type: str) -> bool:
-    if wide_type == narrow_type:
+def holds(wide: SqlType, narrow: SqlType) -> bool:
+    """Whether a plain insert of `narrow` values into a `wide` column can change none of them."""
+    if wide.sql == narrow.sql:
         return True
-    wide, narrow = _parse(wide_type), _parse(narrow_type)
-    if wide.name in _TEXTS and narrow.name in _TEXTS:
-        pads = wide.name == "character" != narrow.name
-        return not pads and (wide.size is None or (narrow.size is not None and narrow.size <= wide.size))
-    if wide.name in _FRACTION_DIGITS and narrow.name in _FRACTION_DIGITS:
-        keeps_zone = _has_zone(wide) or not _has_zone(narrow)
-        return keeps_zone and _fraction_digits(wide) >= _fraction_digits(narrow)
-    if wide.name in _INTEGERS and narrow.name in _INTEGERS:
-        (low, high), (narrow_low, narrow_high) = _INTEGERS[wide.name], _INTEGERS[narrow.name]
-        return low <= narrow_low and narrow_high <= high
-    if wide.name in _FLOAT_DIGITS and narrow.name in _FLOAT_DIGITS:
-        return _FLOAT_DIGITS[wide.name] >= _FLOAT_DIGITS[narrow.name]
-    if wide.name in _DECIMALS and wide.size is None:
-        return narrow.name in _DECIMALS or narrow.name in _INTEGERS
-    if (needed := _digits(narrow)) is None:
+    if wide.is_number and narrow.is_number:
+        return _holds_numbers(wide, narrow)
+    if wide.kind is not narrow.kind:
         return False
-    if wide.name in _FLOAT_DIGITS:
-        return sum(needed) <= _FLOAT_DIGITS[wide.name]
-    room = _digits(wide) if wide.name in _DECIMALS else None
-    return room is not None and room[0] >= needed[0] and room[1] >= needed[1]
+    match wide.kind:
+        case Kind.TEXT:
+            return not wide.is_padded and (wide.size is None or (narrow.size is not None and narrow.size <= wide.size))
+        case Kind.MOMENT:  # a zone skips some times of day, and nanoseconds reach over few centuries
+            return wide.has_zone == narrow.has_zone and (narrow.size or 0) <= (wide.size or 0) < _NANOSECONDS
+        case Kind.LIST:
+            return wide.size in (None, narrow.size) and holds(wide.element, narrow.element)
+    return False
 
 
-def _digits(number: _Type) -> tuple[int, int] | None:
-    """How many digits a bounded exact number has before and after its point."""
-    if number.name in _INTEGERS:
-        return len(str(_INTEGERS[number.name][1])), 0
-    if number.name in _DECIMALS and number.size is not None:
-        return number.size - number.scale, number.scale
-    return None
+def _holds_numbers(wide: SqlType, narrow: SqlType) -> bool:
+    if narrow.kind is Kind.FLOAT:
+        return wide.kind is Kind.FLOAT and (wide.size or 0) >= (narrow.size or 0)
+    if wide.values is not None:
+        return narrow.values is not None and narrow.values[0] in wide.values and narrow.values[-1] in wide.values
+    if wide.size is None:
+        return True
+    if (needed := narrow.digits) is None:
+        return False
+    if (room := wide.digits) is None:
+        return sum(needed) <= wide.size
+    return room[0] >= needed[0] and room[1] >= needed[1]
 
 
-def _fraction_digits(moment: _Type) -> int:
-    return _FRACTION_DIGITS[moment.name] if moment.size is None else moment.size
+def alike(first: SqlType, second: SqlType) -> bool:
+    """Whether both hold the same sort of thing, such as numbers, so that SQL on one works on the other."""
+    if first.kind is second.kind is Kind.LIST:
+        return alike(first.element, second.element)
+    if first.kind is second.kind is Kind.STRUCT:
+        return field_types(first).keys() == field_types(second).keys()
+    if first.kind in (Kind.OTHER, Kind.OPAQUE):
+        return first.name.split()[0] == second.name.split()[0]
+    return first.kind is second.kind or (first.is_number and second.is_number)
 
 
-def _has_zone(moment: _Type) -> bool:
-    return moment.name.endswith("with time zone")
+def wider_types(stored: SqlType, incoming: SqlType) -> list[str]:
+    """The types to try, best first, for a column that cannot take the incoming values."""
+    if stored.is_number and incoming.is_number:
+        return _wider_numbers(stored, incoming)
+    if stored.kind is incoming.kind is Kind.MOMENT and stored.has_zone != incoming.has_zone:
+        digits = max(stored.size or 0, incoming.size or 0)
+        return [each.sql for each in (stored, incoming) if each.has_zone and each.size == digits] or [
+            "timestamp with time zone"
+        ]
+    if stored.kind is Kind.TEXT:
+        return [incoming.sql if holds(incoming, stored) else "text"]
+    # Numbers and dates would sort and compare in another way as text.
+    return [incoming.sql] if alike(stored, incoming) and stored.kind is not Kind.JSON else []
+
+
+def _wider_numbers(stored: SqlType, incoming: SqlType) -> list[str]:
+    if stored.kind is Kind.DECIMAL and incoming.kind is Kind.FLOAT:  # as floats, the stored rows would add up otherwise
+        return [f"decimal({MAX_DIGITS},{scale})" for scale in range(max(stored.scale, 0), 21)]
+    if stored.kind is Kind.FLOAT:
+        return ["double precision", incoming.sql]
+    first, second = stored.digits, incoming.digits
+    if holds(incoming, stored) or first is None or second is None:
+        return [incoming.sql]
+    scale = max(first[1], second[1])
+    return [f"decimal({min(max(first[0], second[0]) + scale, MAX_DIGITS)},{scale})", incoming.sql]

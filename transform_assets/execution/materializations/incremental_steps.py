@@ -1,10 +1,11 @@
 """The steps that a whole incremental model and each batch of a partitioned one go through."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 from transform_assets.execution.materializations.steps import Build, building
+from transform_assets.execution.materializations.stored_contract import constraints_held, unrounded
 from transform_assets.execution.materializations.unique_keys import marked_keys, refuse_ambiguous_merge
 from transform_assets.graph.errors import DataError, TemplateError
 from transform_assets.graph.partitions import partitioning_of
@@ -43,7 +44,12 @@ def incremental_build(
     compiled_for(context.connection.find(context.this))  # as in dbt, what it queries is seen before the hooks run
     with building(context, Relation.Table, pre_hooks=first, post_hooks=last) as build:
         sql = compiled_for(build.existing)
-        yield IncrementalBuild(build, sql, is_table(build.existing) and (context.settings.empty or not refresh))
+        if is_table(build.existing) and (context.settings.empty or not refresh):
+            with constraints_held(context, build.target) if first else nullcontext():
+                yield IncrementalBuild(build, sql, keeps_rows=True)
+        else:
+            with unrounded(context, sql) as checked:
+                yield IncrementalBuild(build, checked, keeps_rows=False)
 
 
 def is_table(relation: Relation | None) -> bool:

@@ -12,7 +12,7 @@ from transform_assets.execution.materializations.snapshot_checks import (
 from transform_assets.execution.materializations.steps import Build, building, temporary_table
 from transform_assets.execution.materializations.unique_keys import marked_keys, refuse_duplicates
 from transform_assets.graph.errors import DataError
-from transform_assets.templating.builtins.column_types import fit_column_types, widen
+from transform_assets.templating.builtins.column_types import fit_column_types, make_room
 from transform_assets.templating.builtins.keyless_rows import has_keyless, is_keyless
 from transform_assets.templating.builtins.keys import MissingKey, listed
 from transform_assets.templating.builtins.snapshot_changes import (
@@ -113,10 +113,11 @@ def _add_new_columns(context: Context, strategy: Strategy, rows: str, history: H
 
 
 def _widen_times(context: Context, strategy: Strategy, rows: str, history: History) -> None:
-    (incoming,) = context.connection.describe(f"select {strategy['updated_at']} from ({rows}) as sbq")
+    times = f"select {strategy['updated_at']} as updated_at from ({rows}) as sbq"
+    (incoming,) = context.connection.describe(times)
     for name in (history.updated_at, history.valid_from, history.valid_to):
         if stored := meta_column(context, history.columns, name):
-            widen(context, history.relation, stored, incoming.exact_type)
+            make_room(context, history.relation, stored, times, incoming)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from transform_assets.templating.builtins.snapshot_changes import History
 from transform_assets.templating.builtins.snapshots import Strategy, key_names, meta_column
 from transform_assets.templating.context import Context
 from transform_assets.warehouse.column import Column
-from transform_assets.warehouse.widening import is_moment
+from transform_assets.warehouse.types import is_moment
 
 
 def refuse_clashing_names(context: Context, incoming: Sequence[Column], strategy: Strategy) -> None:

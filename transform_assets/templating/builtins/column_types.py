@@ -1,12 +1,19 @@
-"""Making a stored table's column types hold the incoming rows, with no value of either changed."""
+"""Making a stored table take the incoming rows, with no value of either changed.
 
-from collections.abc import Iterable
+A stored column gets another type only when an incoming value needs it, and only if every stored value survives that.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
 from transform_assets.graph.errors import DatabaseError, DataError
 from transform_assets.templating.context import Context
+from transform_assets.warehouse.casts import Casts
 from transform_assets.warehouse.column import Column
-from transform_assets.warehouse.relation import Relation
-from transform_assets.warehouse.widening import common_type, is_text
+from transform_assets.warehouse.relation import Relation, quote
+from transform_assets.warehouse.types import Kind, SqlType, is_text, parse_type
+from transform_assets.warehouse.widening import alike, holds
 
 
 def column_key(context: Context, name: str) -> str:
@@ -18,73 +25,151 @@ def by_name(context: Context, columns: Iterable[Column]) -> dict[str, Column]:
     return {column_key(context, column.name): column for column in columns}
 
 
+def casts_of(context: Context) -> Casts:
+    return context.templates.warehouse_class.dialect.casts_class(context.connection)
+
+
+@dataclass
+class _Values:
+    """A column's values in a table, or in a subquery with its alias."""
+
+    context: Context
+    rows: Relation | str
+    column: Column
+
+    @cached_property
+    def casts(self) -> Casts:
+        return casts_of(self.context)
+
+    @cached_property
+    def type(self) -> SqlType:
+        return self.casts.type_of(self.column.exact_type)
+
+    @cached_property
+    def are_null(self) -> bool:
+        return not self._any(f"{self.column.quoted} is not null")
+
+    def survive(self, new: SqlType) -> bool:
+        try:
+            with self.context.connection.savepoint():
+                return not self._any(self.casts.changes(self.column.quoted, self.type, new))
+        except DatabaseError as error:
+            self.context.warehouse.refuse_if_cancelled()
+            if not self.casts.is_refusal(error):
+                raise
+            return False
+
+    def converted(self, new: SqlType) -> str:
+        return self.casts.convert(self.column.quoted, self.type, new)
+
+    def _any(self, condition: str) -> bool:
+        return bool(self.context.execute(f"select 1 from {self.rows} where {condition} limit 1", fetch=True).rows)
+
+
 def fit_column_types(context: Context, staged: Relation, target: Relation, *, follow: bool = False) -> None:
-    """Widen the target's columns or convert the staged ones. With `follow`, the staged type wins where it can."""
-    stored = by_name(context, context.connection.columns(target))
-    for name, incoming in by_name(context, context.connection.columns(staged)).items():
-        if name in stored and not widen(context, target, stored[name], incoming.exact_type):
-            _fit_by_values(context, (staged, incoming), (target, stored[name]), follow)
+    """Convert the staged columns, or else widen the target's.
+
+    With `follow`, a column that now holds another sort of thing, such as text for numbers, changes with the model.
+    """
+    for incoming, stored in _differing(context, staged, context.connection.columns(target)):
+        values, kept = _Values(context, staged, incoming), _Values(context, target, stored)
+        if holds(kept.type, values.type):
+            continue
+        # An untyped `null as x` gets some type from the warehouse, which says nothing about the values to come.
+        follows = not alike(kept.type, values.type) and not values.are_null and (follow or kept.are_null)
+        if follows and _retype(target, kept, [values.type]):
+            continue
+        _convert(staged, values, _make_room(target, kept, values))
 
 
-def widen(context: Context, target: Relation, stored: Column, incoming_type: str) -> bool:
-    """Give the column a type that holds all values of both, and tell whether there is one."""
-    common = common_type(stored.exact_type, incoming_type)
-    if common not in (None, stored.exact_type):
-        context.call("alter_column_type", target, stored.name, common)
-    return common is not None
+def make_room(context: Context, target: Relation, stored: Column, query: str, incoming: Column) -> None:
+    """Have a stored column take the values of a query's column."""
+    values, kept = _Values(context, f"({query}) as incoming", incoming), _Values(context, target, stored)
+    if incoming.exact_type != stored.exact_type and not holds(kept.type, values.type):
+        _make_room(target, kept, values)
+
+
+def expand_column_types(context: Context, source: Relation, target: Relation) -> None:
+    """A macro that asks for this may go on to insert other rows than the source's, so text grows by its type alone."""
+    for incoming, stored in _differing(context, source, context.connection.columns(target)):
+        old, new = parse_type(stored.exact_type), parse_type(incoming.exact_type)
+        if is_text(old.sql) and not old.is_padded and holds(new, old) and not holds(old, new):
+            context.call("alter_column_type", target, stored.name, new.sql)
+    fit_column_types(context, source, target)
+
+
+def contract_columns(context: Context) -> list[Column]:
+    return context.connection.describe(context.call("get_empty_schema_sql", context.names["model"]["columns"]))
 
 
 def give_contract_types(context: Context, staged: Relation) -> None:
-    """Convert staged rows as inserting them into a new table of the contract would, or its sizes would be widened."""
-    connection = context.connection
-    given = by_name(context, connection.columns(staged))
-    promised = connection.describe(context.call("get_empty_schema_sql", context.names["model"]["columns"]))
-    for name, column in by_name(context, promised).items():
-        if name in given and given[name].exact_type != column.exact_type:
-            connection.execute(f"alter table {staged} alter column {column.quoted} type {column.exact_type}")
+    """Convert staged rows to the contract's types, or a value beyond its sizes would widen the stored column."""
+    for given, column in _differing(context, staged, contract_columns(context)):
+        values = _Values(context, staged, given)
+        wanted = values.casts.type_of(column.exact_type)
+        if not (holds(wanted, values.type) or values.survive(wanted)):
+            raise DataError(
+                f"A value of the column '{column.name}' is too long or too precise for its contract's {wanted.sql}. "
+                "Nothing was changed.",
+                hint=f"Give it a wider data_type, or cast it to {wanted.sql} in the SQL if it may be cut or rounded.",
+            )
+        _convert(staged, values, wanted)
 
 
-Side = tuple[Relation, Column]
+def _differing(context: Context, source: Relation, wanted: Iterable[Column]) -> Iterator[tuple[Column, Column]]:
+    others = by_name(context, wanted)
+    for name, column in by_name(context, context.connection.columns(source)).items():
+        if name in others and others[name].exact_type != column.exact_type:
+            yield column, others[name]
 
 
-def _fit_by_values(context: Context, incoming: Side, stored: Side, follow: bool) -> None:
-    old, new = stored[1].exact_type, incoming[1].exact_type
-    # An untyped `null as x` gets some type from the warehouse, which says nothing about the values to come.
-    for side, data_type in ((incoming, old), (stored, new)):
-        if not _any_row(context, side, "true"):
-            return _retype(context, side, data_type, "null")
-    choices = [(stored, new), (incoming, old)] if follow else [(incoming, old), (stored, new)]
-    if is_text(new) and not follow:
-        choices.pop()  # numbers and dates would sort and compare in another way
-    for side, data_type in choices:
-        if _survives(context, side, data_type):
-            return _retype(context, side, data_type, side[1].quoted)
+def _make_room(target: Relation, kept: _Values, values: _Values) -> SqlType:
+    """Gives the type that the stored column has afterwards."""
+    if values.survive(kept.type):
+        return kept.type
+    wider = map(kept.casts.type_of, kept.casts.wider_types(kept.type, values.type))
+    if new := _retype(target, kept, (each for each in wider if holds(each, values.type) or values.survive(each))):
+        return new
+    old = kept.type.sql
     raise DataError(
-        f"The column '{stored[1].name}' is stored as {old} but now arrives as {new}, and neither type fits the "
-        "other's values. Nothing was changed.",
-        hint=f"Cast it to {old} in the SQL, or change the type of the column in {stored[0]} yourself.",
+        f"The column '{kept.column.name}' is stored as {old} but now arrives as {values.type.sql}, and no type of "
+        "its sort keeps all stored and incoming values as they are. Nothing was changed.",
+        hint=f"Cast it to {old} in the SQL, or change the type of the column in {target} yourself.",
     )
 
 
-def _survives(context: Context, side: Side, data_type: str) -> bool:
-    """Whether every value comes back the same from that type."""
-    column, cast = side[1], context.templates.warehouse_class.dialect.safe_cast
-    round_trip = cast(cast(column.quoted, data_type), column.exact_type)
-    try:
-        with context.connection.savepoint():
-            return not _any_row(context, side, f"{round_trip} is distinct from {column.quoted}")
-    except DatabaseError:  # a warehouse without a forgiving cast says no in this way
-        context.warehouse.refuse_if_cancelled()
-        return False
+def _retype(target: Relation, kept: _Values, choices: Iterable[SqlType]) -> SqlType | None:
+    """Give the stored column the first of these types that its values survive."""
+    context, casts, old = kept.context, kept.casts, kept.type
+    if old.is_domain:  # another type would not have its checks
+        return None
+    for new in choices:
+        with context.connection.atomic():
+            certain = holds(new, old) and old.kind in (Kind.INTEGER, Kind.DECIMAL, Kind.TEXT)
+            if not (certain or (casts.hold_still(target) and kept.survive(new))):
+                continue
+            if alike(old, new) and casts.stopover(old, new) == old.sql:
+                context.call("alter_column_type", target, kept.column.name, new.sql)
+            else:
+                alter_column(context, target, kept.column.name, new.sql, using=kept.converted(new))
+        return new
+    return None
 
 
-def _any_row(context: Context, side: Side, condition: str) -> bool:
-    relation, column = side
-    sql = f"select 1 from {relation} where {column.quoted} is not null and {condition} limit 1"
-    return bool(context.execute(sql, fetch=True).rows)
+def _convert(staged: Relation, values: _Values, new: SqlType) -> None:
+    """Keys and snapshots then compare like with like. A macro may hand us a table that is not ours to change."""
+    if new.sql != values.type.sql and values.casts.is_temporary(staged):
+        change = f"alter column {values.column.quoted} type {new.sql} using {values.converted(new)}"
+        values.context.connection.run(f"alter table {staged} {change}")
 
 
-def _retype(context: Context, side: Side, data_type: str, value: str) -> None:
-    relation, column = side
-    change = f"alter column {column.quoted} type {data_type} using cast({value} as {data_type})"
-    context.connection.alter(relation, f"alter table {relation} {change}", context.run.selected if context.run else ())
+def alter_column(context: Context, table: Relation, column: str, data_type: str, using: str = "") -> None:
+    """Without `using`, text that is too long is an error. A cast would cut it."""
+    collation = casts_of(context).collation(table, column, data_type)
+    change = f"alter column {quote(column)} type {data_type}{collation}{using and f' using {using}'}"
+    alter_table(context, table, f"alter table {table.render()} {change}")
+
+
+def alter_table(context: Context, table: Relation, sql: str) -> None:
+    with context.connection.atomic():
+        context.connection.alter(table, sql, context.run.selected if context.run else ())

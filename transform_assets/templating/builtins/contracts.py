@@ -7,6 +7,7 @@ from transform_assets.graph.errors import DataError, TemplateError
 from transform_assets.templating.context import Context
 from transform_assets.templating.registry import dispatched, macro
 from transform_assets.warehouse.column import Column
+from transform_assets.warehouse.constraints import Constraint, as_table_constraint
 from transform_assets.warehouse.relation import Relation, quote
 
 Declared = Mapping[str, Any]  # a column or constraint, as Jinja's `model` holds it
@@ -127,6 +128,21 @@ def render_raw_model_constraints(context: Context, raw_constraints: Iterable[Dec
         named = f"constraint {constraint['name']} " if constraint.get("name") else ""
         definitions.append(named + _constraint(context, constraint, constraint.get("columns") or []))
     return definitions
+
+
+def has_constraints(context: Context) -> bool:
+    return bool(context.node.constraints) or any(column.constraints for column in context.node.columns.values())
+
+
+def declared_constraints(context: Context, stored_names: Iterable[str]) -> list[Constraint]:
+    """`stored_names` are those of the contract's columns in the warehouse, in the same order."""
+    found = []
+    for name, column in zip(stored_names, _columns(context).values(), strict=True):
+        for each in column.get("constraints") or ():
+            found.append(as_table_constraint(name, _constraint(context, each, None)))
+    for each in context.names["model"].get("constraints") or ():
+        found.append(Constraint(_constraint(context, each, each.get("columns") or []), each.get("name")))
+    return found
 
 
 def _constraint(context: Context, constraint: Declared, columns: list[str] | None) -> str:

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from transform_assets.templating.builtins.column_types import alter_column, alter_table
 from transform_assets.templating.context import Context
 from transform_assets.templating.registry import also_for, dispatched, macro
 from transform_assets.templating.results import to_table
 from transform_assets.warehouse.column import Column
-from transform_assets.warehouse.relation import Relation, quote
+from transform_assets.warehouse.relation import Relation
 
 _BOTH = ("duckdb", "postgres")
 
@@ -167,9 +168,8 @@ def get_columns_in_query(context: Context, select_sql: str) -> list[str]:
 @dispatched()
 @also_for("duckdb")
 def alter_column_type(context: Context, relation: Relation, column_name: str, new_column_type: str) -> str:
-    column = quote(column_name)
-    retype = f"alter column {column} type {new_column_type} using cast({column} as {new_column_type})"
-    _alter(context, relation, f"alter table {relation.render()} {retype}")
+    if context.run:
+        alter_column(context, relation, column_name, new_column_type)
     return ""
 
 
@@ -184,15 +184,9 @@ def alter_relation_add_remove_columns(
     alter = f"alter table {relation.render()}"
     if context.run and add_columns:
         context.execute(";\n".join(f"{alter} add column {column.quoted} {column.exact_type}" for column in add_columns))
-    if remove_columns:
-        _alter(context, relation, ";\n".join(f"{alter} drop column {column.quoted}" for column in remove_columns))
+    if context.run and remove_columns:
+        alter_table(context, relation, ";\n".join(f"{alter} drop column {column.quoted}" for column in remove_columns))
     return ""
-
-
-def _alter(context: Context, relation: Relation, sql: str) -> None:
-    if context.run:
-        with context.connection.atomic():
-            context.connection.alter(relation, sql, context.run.selected)
 
 
 @macro()

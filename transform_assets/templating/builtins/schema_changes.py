@@ -9,7 +9,7 @@ from transform_assets.templating.context import Context
 from transform_assets.templating.registry import also_for, dispatched, macro
 from transform_assets.warehouse.column import Column
 from transform_assets.warehouse.relation import Relation
-from transform_assets.warehouse.widening import is_text
+from transform_assets.warehouse.types import Kind, parse_type
 
 _MODES = ("ignore", "fail", "append_new_columns", "sync_all_columns")
 
@@ -33,15 +33,20 @@ def diff_columns(context: Context, source_columns: Sequence[Column], target_colu
 def diff_column_data_types(
     context: Context, source_columns: Sequence[Column], target_columns: Sequence[Column]
 ) -> list[dict[str, str]]:
-    """Text of another length is no change."""
+    """As in dbt, text of another length is no change, nor is a time with another precision on PostgreSQL."""
     stored = by_name(context, target_columns)
     return [
         {"column_name": stored[name].name, "new_type": column.exact_type}
         for name, column in by_name(context, source_columns).items()
-        if name in stored
-        and column.exact_type != stored[name].exact_type
-        and not (is_text(column.exact_type) and is_text(stored[name].exact_type))
+        if name in stored and _compared_type(column) != _compared_type(stored[name])
     ]
+
+
+def _compared_type(column: Column) -> str:
+    parsed = parse_type(column.data_type)
+    if parsed.kind is Kind.LIST and not parsed.element.is_number and not parsed.element.parts:
+        return "text[]" if parsed.element.kind is Kind.TEXT else f"{parsed.element.name}[]"
+    return "text" if parsed.kind is Kind.TEXT else parsed.sql
 
 
 @dispatched()

@@ -15,7 +15,7 @@ from transform_assets.templating.context import Context
 from transform_assets.templating.registry import also_for, dispatched, macro
 from transform_assets.warehouse.column import Column
 from transform_assets.warehouse.relation import Relation
-from transform_assets.warehouse.widening import is_moment, is_text
+from transform_assets.warehouse.types import is_moment, is_text
 
 
 class History:

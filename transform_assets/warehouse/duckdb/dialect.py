@@ -2,15 +2,15 @@
 
 from typing import Any
 
+from transform_assets.warehouse import types
 from transform_assets.warehouse.column import Column
 from transform_assets.warehouse.dialect import Dialect
+from transform_assets.warehouse.duckdb.casts import DuckDBCasts
+from transform_assets.warehouse.duckdb.constraints import DuckDBConstraints
 
 
 class DuckDBColumn(Column):
-    INTEGERS = frozenset(
-        {sign + size for sign in ("", "u") for size in ("tinyint", "smallint", "integer", "bigint", "hugeint")}
-        | {"int", "int1", "int2", "int4", "int8", "short", "long", "signed"}
-    )
+    INTEGERS = frozenset(types.INTEGERS)
 
     def is_struct(self) -> bool:
         return self.dtype.lower().startswith("struct") and self.dtype.endswith(")")
@@ -29,6 +29,9 @@ class DuckDBColumn(Column):
 
 class DuckDBDialect(Dialect):
     column_class = DuckDBColumn
+    casts_class = DuckDBCasts
+    constraints_class = DuckDBConstraints
+    contracts_compare_sizes = True
     sqlglot_name = "duckdb"
     ignores_case = True
 

@@ -5,6 +5,8 @@ from typing import Any
 from transform_assets.graph.errors import TemplateError
 from transform_assets.warehouse.column import Column
 from transform_assets.warehouse.dialect import Dialect
+from transform_assets.warehouse.postgres.casts import PostgresCasts
+from transform_assets.warehouse.postgres.constraints import PostgresConstraints
 
 # The types that dbt lets stand for each other in a contract.
 _ALIKE = {
@@ -31,6 +33,8 @@ class PostgresColumn(Column):
     def data_type(self) -> str:
         if self.dtype in ("ARRAY", "USER-DEFINED"):  # information_schema's words, which no cast accepts
             return self.exact_type
+        if self.exact_type == "bpchar":  # has no limit, whereas a plain `character` holds one letter
+            return self.exact_type
         unlimited = self.dtype.lower() in ("text", "character varying") and self.char_size is None
         return self.dtype if unlimited else super().data_type
 
@@ -43,6 +47,8 @@ class PostgresColumn(Column):
 
 class PostgresDialect(Dialect):
     column_class = PostgresColumn
+    casts_class = PostgresCasts
+    constraints_class = PostgresConstraints
     sqlglot_name = "postgres"
 
     def any_value(self, expression: Any) -> str:

@@ -1,15 +1,14 @@
 """Columns of dates and times. Only ISO forms are inferred; a declared type admits all that has one meaning."""
 
-import re
-
 from transform_assets.warehouse.seeds.values import Reading, Values
+from transform_assets.warehouse.types import Kind, parse_type
 
 DATE = r"\d{4}-\d{1,2}-\d{1,2}"
 _OFFSET = r"(?:Z|[-+]\d\d(?::?\d\d)?)"
 SPACED_TIME = rf"{DATE} \d{{1,2}}:\d\d:\d\d"
 ISO_TIME = rf"\d{{4}}-\d\d-\d\dT\d\d:\d\d(?::\d\d(?:\.\d{{1,6}}0*)?)?{_OFFSET}?"
 
-_TYPES = re.compile(r"(date)|(?:datetime|timestamp(tz)?)\s*(?:\(\d\))?(?: (with)(?:out)? time zone)?")
+_READ_DIGITS = 6  # of a second. A finer type is left to the warehouse to read.
 _YEAR_FIRST = r"\d{4}-.*|(?i:-?infinity)"
 _ONE_MEANING = (
     *("%Y/%m/%d", "%Y.%m.%d", "%Y%m%d"),
@@ -38,19 +37,18 @@ def infer(values: Values) -> Reading | None:
 
 def declared(values: Values, dtype: str) -> Reading | None:
     """None unless the type is a date's or a timestamp's."""
-    name = " ".join(dtype.lower().split())
-    kind = _TYPES.fullmatch(name)
-    if kind is None:
+    parsed = parse_type(dtype)
+    if parsed.kind is not Kind.MOMENT or (parsed.size or 0) > _READ_DIGITS:
         return None
     iso = values.like(_YEAR_FIRST)
-    if kind[1]:
+    if parsed.name == "date":
         written = rf"try_cast(regexp_replace({values.sql}, '(:\d\d(?:\.\d+)?)\s*{_OFFSET}$', '\1') as timestamp)"
         moment = _moment(values, dtype, written)
         hint = "Declare the column a timestamp, or remove the times."
         values.refuse_any(f"isfinite({moment}) and {moment} <> {moment}::date", "would lose its time of day", hint)
         return Reading(dtype, f"{moment}::date")
     moment = _moment(values, dtype, _in_utc(values.sql))
-    if kind[2] or (kind[3] and "without" not in name):
+    if parsed.has_zone:
         # The warehouse reads a time without an offset in its own zone.
         zoned = rf"{iso} and regexp_matches({values.sql}, ':\d\d(\.\d+)?\s*[-+A-Za-z]')"
         return Reading(dtype, f"{moment} || case when {zoned} then '+00' else '' end")

@@ -1,11 +1,11 @@
 """Columns of numbers: which spelling they use, and the type that keeps every digit."""
 
-import re
 from decimal import Decimal
 from typing import NamedTuple
 
 from transform_assets.warehouse.relation import literal
 from transform_assets.warehouse.seeds.values import Reading, Values
+from transform_assets.warehouse.types import DOUBLE_DIGITS, MAX_DIGITS, Kind, parse_type
 
 # A leading zero or plus sign marks a code or a telephone number, so those are numbers only where declared so.
 _WHOLE = r"(?:0|[1-9]\d*)"
@@ -16,18 +16,6 @@ _THOUSANDS_COMMAS = rf"-?(?:{_WHOLE}|[1-9]\d{{0,2}}(?:,\d{{3}})+)(?:\.\d+)?"
 _GROUPING = "[. \u00a0\u202f]"
 DECIMAL_COMMA = rf"-?(?:{_WHOLE}|[1-9]\d{{0,2}}(?:{_GROUPING}\d{{3}})+)(?:,\d+)?"
 _COMMA_EITHER_WAY = r"-?[1-9]\d{0,2},\d{3}"
-
-_MAX_DIGITS = 38  # of DuckDB's decimals
-_FLOAT_DIGITS = 15  # that a double always keeps
-_INTEGER_BITS = {
-    **dict.fromkeys(("smallint", "int2"), 16),
-    **dict.fromkeys(("integer", "int", "int4"), 32),
-    **dict.fromkeys(("bigint", "int8", "long"), 64),
-    "tinyint": 8,
-}
-_INTEGERS = re.compile(r"u?(?:tiny|small|big|huge)int|u?integer|int[1248]?|long|short")
-_FLOATS = re.compile(r"float[48]?|real|double(?: precision)?")
-_DECIMALS = re.compile(r"(?:numeric|decimal)\s*(?:\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\))?")
 
 
 class _Extent(NamedTuple):
@@ -61,7 +49,7 @@ def _spelled(values: Values, plain: str, decimal_commas: bool) -> str | None:
 
 
 def _extent(values: Values, number: str) -> _Extent:
-    unusual = f"strlen({number}) > {_FLOAT_DIGITS} or regexp_matches({number}, '[a-zA-Z]')"
+    unusual = f"strlen({number}) > {DOUBLE_DIGITS} or regexp_matches({number}, '[a-zA-Z]')"
     decimals = "case when contains(n, '.') then strlen(rtrim(n, '0')) - instr(n, '.') end"
     [(largest, scale, texts)] = values.cells.query(f"""
         select max(abs(try_cast(n as double))) filter (not odd), max({decimals}) filter (not odd),
@@ -86,7 +74,7 @@ def _survives_as_float(number: Decimal) -> bool:
 
 def _whole(number: str, extent: _Extent) -> str:
     """12.0 and 1.2e1 as 12, which is all that PostgreSQL's integers accept."""
-    return f"cast({number} as {'bigint' if extent.whole_digits <= 18 else f'decimal({_MAX_DIGITS}, 0)'})"
+    return f"cast({number} as {'bigint' if extent.whole_digits <= 18 else f'decimal({MAX_DIGITS}, 0)'})"
 
 
 def infer(values: Values, decimal_commas: bool) -> Reading | None:
@@ -94,38 +82,36 @@ def infer(values: Values, decimal_commas: bool) -> Reading | None:
     if number is None or values.are_all(_NOT_FINITE):
         return None
     extent = _extent(values, number)
-    if extent.finite and extent.scale == 0 and extent.whole_digits <= _MAX_DIGITS:
-        narrow = (name for name in ("integer", "bigint") if extent.largest < 2 ** (_INTEGER_BITS[name] - 1))
-        return Reading(next(narrow, f"numeric({_MAX_DIGITS},0)"), _whole(number, extent))
+    if extent.finite and extent.scale == 0 and extent.whole_digits <= MAX_DIGITS:
+        narrow = (name for name in ("integer", "bigint") if int(extent.largest) in (parse_type(name).values or ()))
+        return Reading(next(narrow, f"numeric({MAX_DIGITS},0)"), _whole(number, extent))
     if extent.fits_float:
         return Reading("float8", number)
-    if extent.finite and extent.whole_digits + extent.scale <= _MAX_DIGITS:
-        return Reading(f"numeric({_MAX_DIGITS},{extent.scale})", number)
+    if extent.finite and extent.whole_digits + extent.scale <= MAX_DIGITS:
+        return Reading(f"numeric({MAX_DIGITS},{extent.scale})", number)
     return None
 
 
 def declared(values: Values, dtype: str, decimal_commas: bool, bare_decimal: tuple[int, int] | None) -> Reading | None:
     """None unless the type is a number's. `bare_decimal` is the size that the warehouse gives a plain `numeric`."""
-    name = " ".join(dtype.lower().split())
-    decimal, integer = _DECIMALS.fullmatch(name), _INTEGERS.fullmatch(name)
-    if not (decimal or integer or _FLOATS.fullmatch(name)):
+    parsed = parse_type(dtype)
+    if not parsed.is_number:
         return None
     number = _spelled(values, _DECLARED, decimal_commas)
     if number is None:
         hint = "Write numbers as 1234.5, without units, and leave a missing one empty."
         values.refuse_any(f"not {values.like(_DECLARED)}", f"is not plainly a number, as {dtype} needs", hint)
         return None
-    if integer:
-        bits = _INTEGER_BITS.get(name)
-        _refuse_beyond(values, number, dtype, 0, 2 ** (bits - 1) if bits else 10**_MAX_DIGITS)
+    if parsed.values is not None:
+        _refuse_beyond(values, number, dtype, 0, min(parsed.values.stop, 10**MAX_DIGITS))
         return Reading(dtype, _whole(number, _extent(values, number)))
-    if decimal and decimal[1]:
-        precision, scale = int(decimal[1]), int(decimal[2] or 0)
-        _refuse_beyond(values, number, dtype, scale, 10 ** max(precision - scale, 0))
-    elif decimal and bare_decimal:
+    if parsed.digits:
+        whole, scale = parsed.digits
+        _refuse_beyond(values, number, dtype, scale, 10 ** max(whole, 0))
+    elif parsed.kind is Kind.DECIMAL and bare_decimal:
         extent = _extent(values, number)
         if extent.scale > bare_decimal[1] or extent.whole_digits > bare_decimal[0] - bare_decimal[1]:
-            dtype = f"numeric({_MAX_DIGITS},{min(extent.scale, _MAX_DIGITS)})"
+            dtype = f"numeric({MAX_DIGITS},{min(extent.scale, MAX_DIGITS)})"
             return declared(values, dtype, decimal_commas, None)
     return Reading(dtype, number)
 
