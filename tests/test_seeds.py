@@ -124,12 +124,23 @@ def test_nameless_row_numbers_and_repeated_names_are_named_as_dbt_does(read):
     assert list(read(",x,x\n0,1,2\n").types) == ["a", "x", "x_2"]
 
 
+def test_a_row_may_leave_out_its_last_cells(read):
+    seed = read('id,plan,note\n1,"two\nlines",old\n2,paid\n\n  \n,,\n,x\n3\n4,a,b\n')
+    assert [tuple(row) for row in seed.rows()] == [
+        (1, "two\nlines", "old"),
+        (2, "paid", None),
+        (None, None, None),
+        (None, "x", None),
+        (3, None, None),
+        (4, "a", "b"),
+    ]
+
+
 @pytest.mark.parametrize(
     ("content", "line", "says"),
     [
         ("id,name\n2,b\n3,c,extra\n4,d\n", 3, "more values"),
-        ('id,name\n1,"two\nlines"\n\n3\n4,d\n', 5, "fewer values"),
-        ("id,name\n1,a\n2\n", 3, "fewer values"),
+        ('id,name\n1,"two\nlines"\n\n3\n4,d,e\n', 6, "more values"),
         ('id,name\n1,a\n2,"open\n3,c\n', 3, "quote"),
         ("Sales report\n\nid,name\n1,a\n", 3, "titles"),
         ("Sales report,,\nid,name,city\n1,a,b\n", 1, "no name"),

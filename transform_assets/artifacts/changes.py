@@ -91,8 +91,8 @@ class Changes:
         if node.kind is not Kind.SEED:
             # A generic test's arguments are part of its unique id, and its code is generated.
             return node.test is None and _text(new.get("raw_code", "")) != _text(old.get("raw_code", ""))
-        if old["checksum"]["name"] == "path" and new["checksum"] == old["checksum"]:
-            message = f"{node.original_file_path} is too large for a checksum, so a change to it goes unseen."
+        if old["checksum"]["name"] == "path":  # all that dbt records of a seed over 1 MiB
+            message = f"The earlier manifest has no checksum of {node.original_file_path}, so it counts as modified."
             self._warn("SeedExceedsLimitSamePath", message)
         return bool(new["checksum"] != old["checksum"])
 

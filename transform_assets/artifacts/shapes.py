@@ -51,10 +51,9 @@ def _relation(node: Node, _: Project) -> Shape:
 
 
 def _file(node: Node, _: Project) -> Shape:
-    method = "none" if not node.checksum else "path" if node.checksum == node.original_file_path else "sha256"
     return {
         "alias": node.alias,
-        "checksum": {"name": method, "checksum": node.checksum},
+        "checksum": {"name": "sha256" if node.checksum else "none", "checksum": node.checksum},
         "group": node.group,
         "docs": node.config.get("docs") or {"show": True, "node_color": None},
         "build_path": None,

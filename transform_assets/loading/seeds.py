@@ -8,8 +8,6 @@ from transform_assets.graph.nodes import Kind
 from transform_assets.loading.files import SourceFile
 from transform_assets.loading.parser import Parser
 
-_MAX_HASHED_BYTES = 2**20
-
 
 def read_seeds(parser: Parser) -> None:
     for file in parser.files.find(["seed-paths"], ".csv"):
@@ -20,12 +18,9 @@ def read_seeds(parser: Parser) -> None:
 
 
 def _checksum(file: SourceFile) -> str:
-    """As in dbt, a large seed is known by its path alone."""
-    path = Path(file.location)
+    """dbt's checksum, for a file of any size."""
     try:
-        if path.stat().st_size > _MAX_HASHED_BYTES:
-            return file.original_file_path
-        text = path.read_text("utf-8", "surrogateescape")
+        text = Path(file.location).read_text("utf-8", "surrogateescape")
     except OSError as error:
         raise ProjectError(f"The file cannot be read: {error.strerror}.", path=file.shown) from None
     return hashlib.sha256(text.strip().encode("utf-8", "surrogateescape")).hexdigest()

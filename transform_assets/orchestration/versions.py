@@ -1,7 +1,7 @@
 """Code versions: one changes exactly when something that shapes the node's table does."""
 
 import json
-from hashlib import file_digest, sha1
+from hashlib import sha1
 from typing import Any
 
 from transform_assets.graph.graph import Graph
@@ -19,7 +19,7 @@ class CodeVersions:
         if node.unique_id not in self._known:
             parents = (self._graph.nodes[parent] for parent in sorted(self._graph.parents[node.unique_id]))
             self._known[node.unique_id] = digest(
-                self._content(node) if node.kind is Kind.SEED else node.raw_code,
+                node.checksum if node.kind is Kind.SEED else node.raw_code,
                 node.config,
                 [macro.sql for macro in self._macros[node.project].used_by(node)],
                 node.vars_read,
@@ -27,13 +27,6 @@ class CodeVersions:
                 [self.of(parent) for parent in parents if parent.is_ephemeral],
             )
         return self._known[node.unique_id]
-
-    def _content(self, seed: Node) -> str:
-        """As in dbt, the checksum of a large seed is only its path."""
-        if seed.checksum != seed.original_file_path:
-            return seed.checksum
-        with self._graph.project_of(seed).file_of(seed.package, seed.original_file_path).open("rb") as file:
-            return file_digest(file, "sha256").hexdigest()
 
 
 def digest(*values: Any) -> str:

@@ -76,21 +76,27 @@ class Cells:
         names = [f"c{index}" for index in range(len(header))]
         kept: Callable[[str], str] = (lambda name: f"ltrim({name}, ' ')") if spaced else str
         values = (f"case when not regexp_full_match({n}, '{_NOTHING}') then {kept(n)} end as {n}" for n in names)
-        self.query(f"""
+        read = f"""
             create table cells as select {", ".join(values)} from read_csv(
                 {literal(copy)}, columns = {dict.fromkeys(names, "varchar")}, delim = {literal(self.delimiter)},
                 header = true, auto_detect = false, quote = '"', escape = '"', new_line = '\\n',
-                max_line_size = {MAX_ROW_BYTES}, store_rejects = true)
-        """)
-        rejects = (
-            "select line_byte_position, error_type, csv_line from reject_errors where trim(csv_line, ' \t\n') <> ''"
-        )
-        for position, kind, row in self.query(f"{rejects} order by line limit 1"):
+                max_line_size = {MAX_ROW_BYTES}, store_rejects = true"""
+        self.query(f"{read})")
+        rejected = "from reject_errors where trim(csv_line, ' \t\n') <> ''"
+        if self.query(f"{rejected} and error_type = 'MISSING COLUMNS' limit 1"):
+            # A row may leave out its last cells. Only one thread can pad them, so other files are spared this.
+            self.query("drop table cells; delete from reject_errors")
+            # No unquoted cell is a line end: NULL marks the padding, and tells a blank line from a row of empty cells.
+            self.query(f"""
+                {read}, null_padding = true, parallel = false, nullstr = chr(10), allow_quoted_nulls = false)
+                where c1 is not null or trim(c0, ' \t') <> ''
+            """)
+        first_fault = f"select line_byte_position, error_type, csv_line {rejected} order by line limit 1"
+        for position, kind, row in self.query(first_fault):
             blank_lines = len(row) - len(row.lstrip("\n"))  # DuckDB counts those before a row as part of it
             line = self._skipped_lines + content.count(b"\n", 0, max(position - 1, 0) + blank_lines) + 1
-            amount = "more" if kind == "TOO MANY COLUMNS" else "fewer"
-            quoting = f"Put values that hold {self.delimiter!r} in double quotes, and leave none out. {_HEADER_HINT}"
-            fault, hint = _FAULTS.get(kind, (f"has {amount} values than the header's {len(header)}", quoting))
+            quoting = f"Put values that hold {self.delimiter!r} in double quotes. {_HEADER_HINT}"
+            fault, hint = _FAULTS.get(kind, (f"has more values than the header's {len(header)}", quoting))
             raise DataError(f"The row on line {line} {fault}: {row.strip()[:120]}", line=line, hint=hint)
 
     def _names(self, header: list[str]) -> dict[int, str]:
