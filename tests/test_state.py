@@ -173,10 +173,30 @@ def test_defer_reads_unbuilt_parents_from_production(project):
     assert "--state" in project.ta("run --defer", exit=2).output
 
 
-def test_a_seed_too_large_for_a_checksum_never_passes_for_unchanged_in_silence(duck):
+def test_a_large_seed_is_compared_and_counts_as_modified_where_the_earlier_manifest_has_only_its_path(duck):
     rows = "id\n" + "1234567\n" * 2**17
     duck.write({"seeds/codes.csv": rows}).ta("parse --target-path before")
-    duck.write({"seeds/codes.csv": rows + "8\n"})
-    assert "a change to it goes unseen" in duck.ta("ls --state before -s state:modified").output
-    duck.write({"seeds/codes.csv": "id\n1\n"})
-    assert chosen(duck, "state:modified") == ["codes"]
+    assert chosen(duck.write({"seeds/codes.csv": rows.replace("\n", "\r\n")}), "state:modified") == []
+    assert chosen(duck.write({"seeds/codes.csv": rows.replace("1", "2", 1)}), "state:modified") == ["codes"]
+
+    manifest = json.loads((duck.root / "before/manifest.json").read_text())
+    manifest["nodes"]["seed.shop.codes"]["checksum"] = {"name": "path", "checksum": "seeds/codes.csv"}
+    duck.write({"before/manifest.json": json.dumps(manifest)})
+    output = duck.ta("ls --state before -s state:modified").output
+    assert "counts as modified" in output
+    assert "shop.codes" in output
+
+
+def test_graph_and_model_tell_the_deferred_relation(duck):
+    model = """
+        {% set deferred = graph.nodes['model.shop.orders'].defer_relation if execute %}
+        select '{{ deferred.schema ~ "." ~ deferred.alias if deferred else deferred }}' as orders,
+            '{{ model.get("defer_relation", {}).get("schema") }}' as own
+    """
+    duck.write({"models/orders.sql": "select 1 as id", "models/m.sql": model})
+    duck.ta("parse --target prod --target-path before")
+    duck.ta("run -s m --defer --state before")
+    assert duck.sql("from analytics.m") == [("prod.orders", "prod")]
+    assert "defer_relation" not in json.loads((duck.root / "target/manifest.json").read_text())["nodes"]["model.shop.m"]
+    duck.ta("run -s m")
+    assert duck.sql("from analytics.m") == [("None", "None")]

@@ -8,18 +8,49 @@ from typing import Any
 from transform_assets.artifacts import manifest, results
 from transform_assets.artifacts.changes import Changes
 from transform_assets.artifacts.documents import read_document
+from transform_assets.artifacts.shapes import Shape, node_dict
 from transform_assets.graph.errors import ProjectError, Warn
 from transform_assets.graph.graph import Graph
-from transform_assets.graph.nodes import BUILDABLE
+from transform_assets.graph.nodes import BUILDABLE, REFABLE, Node
 from transform_assets.graph.project import Project
 from transform_assets.warehouse.relation import Relation
 
 _OLDEST_MANIFEST = 7  # from dbt 1.3 on, the fields that are compared have today's names
 _REMEDY = "Point --state at the target folder of an earlier run. A relative path starts at the project's folder."
+_DEFER_RELATION_KEYS = (
+    *("database", "schema", "alias", "relation_name", "resource_type", "name"),
+    *("description", "compiled_code", "meta", "tags", "config"),
+)
 
 
-def deferred_relations(project: Project) -> dict[str, Relation]:
-    """Where the earlier run built each node, by unique id. Empty unless the command defers or clones."""
+class Deferral:
+    """The nodes as the earlier run built them. There are none unless the command defers or clones."""
+
+    def __init__(self, project: Project):
+        self._earlier = _deferred_nodes(project)
+        self.relations = {
+            key: Relation(node["database"], node["schema"], node["alias"], quote_policy=project.nodes[key].quoting)
+            for key, node in self._earlier.items()
+        }
+
+    def node_dict(self, node: Node, project: Project) -> Shape:
+        """As Jinja sees the node: with its `defer_relation`, which no manifest holds."""
+        return self._with_relation(node_dict(node, project))
+
+    def graph_dict(self, project: Project) -> dict[str, dict[str, Shape]]:
+        graph = manifest.graph_dict(project)
+        for shape in graph["nodes"].values():
+            self._with_relation(shape)
+        return graph
+
+    def _with_relation(self, shape: Shape) -> Shape:
+        if shape["resource_type"] in REFABLE:
+            earlier = self._earlier.get(shape["unique_id"])
+            shape["defer_relation"] = earlier and {key: earlier.get(key) for key in _DEFER_RELATION_KEYS}
+        return shape
+
+
+def _deferred_nodes(project: Project) -> dict[str, Shape]:
     settings = project.settings
     if not settings.defer and settings.command != "clone":
         return {}
@@ -28,7 +59,7 @@ def deferred_relations(project: Project) -> dict[str, Relation]:
         raise ProjectError("No earlier run is given to take relations from.", hint=_REMEDY)
     earlier = _read_manifest(project.root / folder)
     return {
-        key: Relation(node["database"], node["schema"], node["alias"], quote_policy=project.nodes[key].quoting)
+        key: node
         for key, node in (earlier["nodes"] | (earlier.get("functions") or {})).items()
         if key in project.nodes and node["resource_type"] in BUILDABLE and node["config"]["materialized"] != "ephemeral"
     }

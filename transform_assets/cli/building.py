@@ -3,14 +3,14 @@
 from collections.abc import Collection
 
 from transform_assets.artifacts import write_run
-from transform_assets.artifacts.state import deferred_relations
+from transform_assets.artifacts.state import Deferral
 from transform_assets.cli import options
 from transform_assets.cli.compiling import preview_nodes
 from transform_assets.cli.invocation import Invocation, command
 from transform_assets.cli.progress import Progress, counted_kinds, report_failures, report_tally
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import BUILDABLE, REFABLE, TESTS, Kind
-from transform_assets.graph.results import Status
+from transform_assets.graph.results import NodeResult, Status
 
 _WINDOWED = (*options.SELECTION, options.FULL_REFRESH, options.EMPTY, *options.WINDOWS)
 
@@ -59,20 +59,22 @@ def _build(call: Invocation, kinds: Collection[Kind]) -> int:
 def run_selected(call: Invocation, graph: Graph, selected: set[str]) -> int:
     console = call.console
     nodes = [graph.nodes[key] for key in selected]
-    if all(node.is_ephemeral for node in nodes):
+    if all(node.is_ephemeral for node in nodes) and not call.settings.retry_hooks:
         call.warn("NothingToDo", "Nothing to do: the selection holds no node that this command runs.")
         write_run(graph, [])
         return 0
     for project in graph.projects.values():
-        deferred_relations(project)  # a wrong --state stops here, before a run is recorded
+        Deferral(project)  # a wrong --state stops here, before a run is recorded
     targets = ", ".join(dict.fromkeys(project.target.name for project in graph.projects.values()))
-    console.message("info", f"Running {counted_kinds(node for node in nodes if not node.is_ephemeral)} on {targets}.")
+    what = counted_kinds(node for node in nodes if not node.is_ephemeral) if nodes else "the unfinished hooks"
+    console.message("info", f"Running {what} on {targets}.")
 
     from transform_assets.orchestration.launch import Interrupted, run_nodes
 
-    interruption = None
+    interruption, progress = None, Progress(console, nodes)
     try:
-        results = run_nodes(graph, selected, call.settings, Progress(console, nodes))
+        results = run_nodes(graph, selected, call.settings, progress)
+        results += _retry_lone_hooks(graph, results, progress)
     except Interrupted as stop:
         results, interruption = stop.results, stop
     report_failures(console, graph, results)
@@ -86,3 +88,16 @@ def run_selected(call: Invocation, graph: Graph, selected: set[str]) -> int:
         ]
         preview_nodes(call, graph, loaded, limit=10)
     return int(any(result.status.failed or result.status is Status.SKIPPED for result in results))
+
+
+def _retry_lone_hooks(graph: Graph, results: list[NodeResult], progress: Progress) -> list[NodeResult]:
+    """Where no node of a project ran, only its unfinished hooks do. Another might clear what the last run built."""
+    from transform_assets.execution.session import Session
+
+    ran = {result.node.project for result in results}
+    hook_results = []
+    for project in graph.projects.values():
+        if project.name not in ran and (unfinished := project.settings.retry_hooks):
+            with Session(project, progress) as session:
+                hook_results += [*session.start(unfinished), *session.finish([], unfinished)]
+    return hook_results

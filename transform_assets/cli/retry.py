@@ -1,4 +1,4 @@
-"""`retry`: the last command again, for the nodes and batches that did not succeed."""
+"""`retry`: the last command again, for the nodes, batches and hooks that did not succeed."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -20,6 +20,8 @@ from transform_assets.loading.folders import Folders
 _BUILDING = (building.build, building.run, building.test, building.seed, building.snapshot, building.clone)
 _COMMANDS = {each.name: each for each in (*_BUILDING, compiling.compile_, operations.run_operation)}
 _CONTINUED = "continued_models"  # among the recorded flags: the models of which a retry ran single batches
+_MISSED = "missed_results"  # likewise: the earlier results that an unfinished on-run-end hook has yet to see
+_MISSED_KEYS = ("unique_id", "status", "message", "failures", "adapter_response", "execution_time")
 
 # The common flags that say what is built and where. The others, such as paths and logging, are this call's own.
 _CARRIED = frozenset(
@@ -43,21 +45,31 @@ def retry(call: Invocation) -> int:
     statuses = {status for status in Status if status.failed} | {Status.SKIPPED}
     if call.flags["warn_error"]:
         statuses.add(Status.WARN)
-    unfinished = [result for document in earlier for result in document["results"] if result["status"] in statuses]
+    results = [result for document in earlier for result in document["results"]]
+    unfinished = [result for result in results if result["status"] in statuses]
     if not unfinished:
         call.console.message("info", f"Nothing to retry: the last `{again.name}` succeeded.")
         return 0
     batches = _failed_batches(unfinished, recorded.get(_CONTINUED, ()))
-    arguments = {**again.settings.arguments, _CONTINUED: list(batches)}
-    again.settings = replace(again.settings, retry_batches=batches, arguments=arguments)
+    keys = {result["unique_id"] for result in unfinished}
+    hooks = frozenset(key for key in keys if key.startswith("operation."))
+    latest = {result["unique_id"]: result for result in (*recorded.get(_MISSED, ()), *results)} if hooks else {}
+    missed = [{name: result.get(name) for name in _MISSED_KEYS} for result in latest.values()]
+    arguments = {**again.settings.arguments, _CONTINUED: list(batches), _MISSED: missed}
+    again.settings = replace(
+        again.settings, retry_batches=batches, retry_hooks=hooks, missed_results=missed, arguments=arguments
+    )
     graph = again.load()
     if again.name == "run-operation":
         return operations.operate(again, graph)
-    selected = {result["unique_id"] for result in unfinished if not result["unique_id"].startswith("operation.")}
+    selected = keys - hooks
     if gone := sorted(selected - graph.nodes.keys()):
         call.console.message("warning", f"No longer in the project, and so not retried: {', '.join(gone)}.")
+    selected &= graph.nodes.keys()
+    # What ran past a failed parent, as `on_error: continue` lets it, has read that parent's old rows.
+    selected |= graph.descendants(selected) & {result["unique_id"] for result in results}
     proceed = compiling.compile_selected if again.name == "compile" else building.run_selected
-    return proceed(again, graph, selected & graph.nodes.keys())
+    return proceed(again, graph, selected)
 
 
 def _repeat(call: Invocation, recorded: Mapping[str, Any]) -> Invocation:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from transform_assets.graph.nodes import Kind
+from transform_assets.graph.project import Project
 from transform_assets.graph.results import NodeResult, Status
 from transform_assets.templating.context import Context, Templates
 from transform_assets.templating.records import Record, node_record
@@ -25,6 +26,24 @@ def end_names(templates: Templates, results: Sequence[NodeResult]) -> dict[str, 
         "schemas": list(dict.fromkeys(schema for _, schema in places)),
         "database_schemas": places,
     }
+
+
+def with_missed(project: Project, results: Sequence[NodeResult]) -> list[NodeResult]:
+    """A retry's results, after those of the earlier command for the nodes that did not run again."""
+    not_again = project.nodes.keys() - {result.node.unique_id for result in results}
+    missed = [
+        NodeResult(
+            node=project.nodes[recorded["unique_id"]],
+            status=Status(recorded["status"]),
+            message=recorded.get("message"),
+            failures=recorded.get("failures"),
+            adapter_response=recorded.get("adapter_response") or {},
+            seconds=recorded.get("execution_time") or 0,
+        )
+        for recorded in project.settings.missed_results
+        if recorded["unique_id"] in not_again
+    ]
+    return [*missed, *results]
 
 
 def _record(templates: Templates, result: NodeResult) -> Record:

@@ -3,11 +3,10 @@
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any, Self
 
-from transform_assets.artifacts.manifest import graph_dict
-from transform_assets.artifacts.shapes import node_dict
-from transform_assets.artifacts.state import deferred_relations
+from transform_assets.artifacts.state import Deferral
 from transform_assets.execution import data_tests, freshness, materializations, operations, run_hooks, unit_tests
 from transform_assets.execution.shared_scans import pass_together
 from transform_assets.execution.version_pointers import point_at
@@ -31,12 +30,11 @@ class Session:
 
     def __init__(self, project: Project, listener: Listener | None = None, selected: Collection[str] = ()):
         self.project = project
-        self.templates = Templates(project, node_dict, graph_dict)
+        deferral = Deferral(project)
+        self.templates = Templates(project, deferral.node_dict, deferral.graph_dict)
         listener = listener or Listener()
         self.warehouse = self.templates.warehouse_class(project, listener)
-        self._run = Run(
-            warehouse=self.warehouse, listener=listener, selected=selected, deferred=deferred_relations(project)
-        )
+        self._run = Run(warehouse=self.warehouse, listener=listener, selected=selected, deferred=deferral.relations)
         self._schemas: set[tuple[str | None, str]] = set()
         self._schemas_lock = threading.Lock()
         self._row_counts: dict[str, int] = {}  # of the tables that this run has built, where they came free
@@ -61,8 +59,8 @@ class Session:
             message = f"The target '{target.name}' of the profile '{target.profile_name}' cannot be reached: {cause}"
             raise ProjectError(message, hint=hint) from None
 
-    def start(self) -> list[NodeResult]:
-        """Run the on-run-start hooks, once the selected nodes' schemas exist."""
+    def start(self, only: Collection[str] | None = None) -> list[NodeResult]:
+        """Run the on-run-start hooks, once the selected nodes' schemas exist. `only` limits them by unique id."""
         selected = [self.project.nodes[key] for key in self._run.selected if key in self.project.nodes]
 
         def work(context: Context, result: NodeResult) -> None:
@@ -71,23 +69,32 @@ class Session:
                     self._ensure_schema(context.derive(node))
             run_hooks.run(context, result, {})
 
-        return self._hooks("on-run-start", work)
+        return self._hooks("on-run-start", work, only)
 
     def must_skip(self, start_results: Iterable[NodeResult]) -> bool:
         """Whether what `start` gave keeps the project's nodes from running."""
         skips = self.project.flags.get("skip_nodes_if_on_run_start_fails", True)
         return bool(skips) and any(result.status.failed for result in start_results)
 
-    def finish(self, results: Sequence[NodeResult]) -> list[NodeResult]:
-        """Run the on-run-end hooks, which see these results."""
-        if not self.project.hooks.get("on-run-end"):
-            return []
-        names = run_hooks.end_names(self.templates, results)
-        return self._hooks("on-run-end", lambda context, result: run_hooks.run(context, result, names))
+    def finish(self, results: Sequence[NodeResult], only: Collection[str] | None = None) -> list[NodeResult]:
+        """Run the on-run-end hooks, which see these results. One that is retried also sees those that it missed."""
+        settings = self.project.settings
+        names = cache(lambda: run_hooks.end_names(self.templates, results))
 
-    def _hooks(self, event: str, work: Work) -> list[NodeResult]:
+        def work(context: Context, result: NodeResult) -> None:
+            if context.node.unique_id in settings.retry_hooks:
+                everything = run_hooks.with_missed(self.project, results)
+                run_hooks.run(context, result, run_hooks.end_names(self.templates, everything))
+            else:
+                run_hooks.run(context, result, names())
+
+        return self._hooks("on-run-end", work, only)
+
+    def _hooks(self, event: str, work: Work, only: Collection[str] | None) -> list[NodeResult]:
         results: list[NodeResult] = []
         for hook in self.project.hooks.get(event, ()):
+            if only is not None and hook.unique_id not in only:
+                continue
             stopped = bool(results) and results[-1].status is not Status.SUCCESS
             results.append(NodeResult(node=hook, status=Status.SKIPPED) if stopped else self._attempt(hook, work))
             self._run.listener.finished(results[-1])

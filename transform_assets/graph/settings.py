@@ -1,7 +1,7 @@
 """What one invocation asks for. The command line, `load_definitions` and the launchpad all fill in this record."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -33,6 +33,8 @@ class Settings:
     event_time_start: datetime | None = None
     event_time_end: datetime | None = None
     retry_batches: Mapping[str, list[tuple[datetime, datetime]]] = field(default_factory=dict)  # by unique id
+    retry_hooks: frozenset[str] = frozenset()  # the run hooks that failed or were skipped, by unique id
+    missed_results: Sequence[Mapping[str, Any]] = ()  # what those hooks have yet to see, as in run_results.json
     store_failures: bool = False
     fail_fast: bool = False
     introspect: bool = True
