@@ -171,11 +171,13 @@ def _perform(name: str, action: Callable[[Invocation], int | None], context: cli
         env = environment(Path.cwd())
         secrets = Secrets.of_environment(env)
         flags = _all_flags(context, env)
-        console = Console(flags, secrets)
+        with env.exported():
+            console = Console(flags, secrets)
     except (OSError, TaError) as error:
         raise click.ClickException(_explain(error)) from None
     try:
-        return action(Invocation(name, flags, context, console)) or 0
+        with env.exported_between_turns():
+            return action(Invocation(name, flags, context, console)) or 0
     except click.ClickException:
         raise
     except KeyboardInterrupt:

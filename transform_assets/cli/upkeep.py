@@ -27,15 +27,16 @@ def deps(call: Invocation) -> None:
     flags = call.flags
     for root in call.project_dirs:
         folders = Folders(root, call.settings)
-        packages = install_packages(
-            folders,
-            call.console.secrets,
-            call.warn,
-            added=new_entry(flags["add_package"], flags["source"]) if flags["add_package"] else None,
-            upgrade=flags["upgrade"],
-            lock_only=flags["lock"],
-            version_check=flags["version_check"],
-        )
+        with folders.env.exported():
+            packages = install_packages(
+                folders,
+                call.console.secrets,
+                call.warn,
+                added=new_entry(flags["add_package"], flags["source"]) if flags["add_package"] else None,
+                upgrade=flags["upgrade"],
+                lock_only=flags["lock"],
+                version_check=flags["version_check"],
+            )
         for package in packages:
             done = "Locked" if flags["lock"] else "Installed"
             call.console.message("info", f"{done} {package.name} ({package.version}) from {package.spec.shown}")

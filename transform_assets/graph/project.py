@@ -1,11 +1,11 @@
 """One loaded dbt project, with its packages and its target."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from transform_assets.graph.environment import Environment
 from transform_assets.graph.files import shown_path
 from transform_assets.graph.lookup import Lookup
 from transform_assets.graph.names import EPHEMERAL_PREFIX, cte_names
@@ -56,7 +56,7 @@ class Project:
     target_path: Path
     target: Target
     settings: Settings
-    env: Mapping[str, str] = field(repr=False)  # the process's environment over .env
+    env: Environment = field(repr=False)
     secrets: Secrets
     packages: dict[str, Package]  # the root project first
 

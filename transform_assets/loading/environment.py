@@ -1,18 +1,27 @@
-"""The environment variables that a project sees."""
+"""Reading a project's .env."""
 
 import io
-import os
 from pathlib import Path
 
+from transform_assets.graph.environment import Environment, shell_variables
 from transform_assets.loading.files import read_text
 
 
-def environment(start: Path) -> dict[str, str]:
-    """The environment of the process, over the nearest .env at or above `start`."""
+def environment(start: Path) -> Environment:
+    """The shell's variables, over the nearest .env at or above `start`."""
+    shell = shell_variables()
     file = next(filter(Path.is_file, (folder / ".env" for folder in (start, *start.parents))), None)
-    if file is None:
-        return dict(os.environ)
-    from dotenv import dotenv_values
+    return Environment(shell, _read(file, shell) if file else {})
 
-    values = dotenv_values(stream=io.StringIO(read_text(file, str(file))))
-    return {name: value for name, value in values.items() if value is not None} | dict(os.environ)
+
+def _read(file: Path, shell: dict[str, str]) -> dict[str, str]:
+    """python-dotenv would fill in `${NAME}` from the process, which may hold another project's variables just now."""
+    from dotenv.main import DotEnv
+    from dotenv.variables import parse_variables
+
+    values: dict[str, str] = {}
+    for name, text in DotEnv(None, stream=io.StringIO(read_text(file, str(file)))).parse():
+        if text is not None and "=" not in name:
+            known = values | shell
+            values[name] = "".join(part.resolve(known) for part in parse_variables(text))
+    return values

@@ -1,10 +1,10 @@
 """Which profile and target a project runs with."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from transform_assets.graph.environment import Environment
 from transform_assets.graph.errors import ProjectError, did_you_mean
 from transform_assets.graph.project import Target
 from transform_assets.graph.secrets import SECRET_PREFIX, Secrets
@@ -26,7 +26,7 @@ class Surroundings:
     root: Path
     working_dir: Path
     settings: Settings
-    env: Mapping[str, str]
+    env: Environment
     secrets: Secrets
 
     def option(self, name: str) -> Any:

@@ -16,6 +16,7 @@ from transform_assets.orchestration.dev_server import REQUEST
 @definitions
 def defs() -> Definitions:
     request = json.loads(os.environ[REQUEST])
+    os.chdir(request["started_in"])
     paths = {name: Path(path) for name, path in request["paths"].items()}
     settings = Settings(**request["settings"], **paths)  # type: ignore[arg-type]
     deployment = Deployment([Path(folder) for folder in request["projects"]], settings)

@@ -98,6 +98,7 @@ def _request(graph: Graph, select: Sequence[str], exclude: Sequence[str]) -> str
         "projects": [project.root.resolve() for project in graph.projects.values()],
         "settings": {name: getattr(settings, name) for name in _PASSED_ON},
         "paths": {name: path.resolve() for name, path in paths.items() if path},
+        "started_in": Path.cwd(),
         "select": list(select),
         "exclude": list(exclude),
     }
@@ -117,8 +118,9 @@ def _dagster_dev(host: str, port: int, environment: dict[str, str], log: Path) -
         command = [sys.executable, "-P", "-m", "dagster", "dev", "-w", str(workspace), "-h", host, "-p", str(port)]
         # A shell's background job starts deaf to SIGINT. Dagster's processes would inherit that, and never stop.
         before = {each: signal.signal(each, signal.default_int_handler) for each in (signal.SIGINT, signal.SIGTERM)}
+        # Dagster lays the .env of the folder that it starts in over the shell's variables, once and for all projects.
         server = subprocess.Popen(
-            command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT
+            command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT
         )
         try:
             yield server
@@ -134,8 +136,9 @@ def _dagster_dev(host: str, port: int, environment: dict[str, str], log: Path) -
 
 def _files(graph: Graph) -> dict[Path, int]:
     """When each file that may belong to the projects was last saved."""
-    saved = {}
+    files: list[Path] = []
     for project in graph.projects.values():
+        files += [folder / ".env" for folder in (project.working_dir, *project.working_dir.parents)]
         unwatched = (project.target_path, project.root / "logs", history.shared_home())
         for folder, folders, names in os.walk(project.root):
             folders[:] = [
@@ -145,10 +148,11 @@ def _files(graph: Graph) -> dict[Path, int]:
                 and Path(folder, name) not in unwatched
                 and not Path(folder, name, "pyvenv.cfg").exists()
             ]
-            for name in names:
-                if name.endswith(_WATCHED) or name == ".env":
-                    with suppress(OSError):  # an editor's draft that is gone already
-                        saved[Path(folder, name)] = Path(folder, name).stat().st_mtime_ns
+            files += [Path(folder, name) for name in names if name.endswith(_WATCHED)]
+    saved = {}
+    for file in files:
+        with suppress(OSError):  # no such .env, or an editor's draft that is gone already
+            saved[file] = file.stat().st_mtime_ns
     return saved
 
 

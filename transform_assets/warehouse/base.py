@@ -98,6 +98,11 @@ class Warehouse(ABC):
     @contextmanager
     def connection(self) -> Iterator[Connection]:
         """Lend a connection to the calling worker. What it leaves uncommitted is rolled back."""
+        with self.project.env.exported(), self._lend() as connection:
+            yield connection
+
+    @contextmanager
+    def _lend(self) -> Iterator[Connection]:
         with self._guard:
             self.refuse_if_cancelled()
             connection = self._acquire()

@@ -33,11 +33,12 @@ def fetch_manifest(reference: Reference, project: Project) -> dict[str, Any]:
     try:
         if reference.file:
             return _manifest(_read(reference.file))
-        if reference.type == "file":
-            return download(reference.config["path"], _downloaded_manifest)
-        if reference.type == "dbt_cloud":
-            return _from_dbt_cloud(reference.config, project)
-        return _manifest(_from_bucket(reference, project))
+        with project.env.exported():  # for proxies and the clouds' credentials
+            if reference.type == "file":
+                return download(reference.config["path"], _downloaded_manifest)
+            if reference.type == "dbt_cloud":
+                return _from_dbt_cloud(reference.config, project)
+            return _manifest(_from_bucket(reference, project))
     except DownloadError as error:
         failure = Missing if error.status in (404, 410) else Unavailable
         raise failure(error.message.removesuffix("."), hint=error.hint) from None
