@@ -3,6 +3,8 @@
 import dagster as dg
 from dagster_runs import definitions, launch
 
+from transform_assets import load_definitions
+
 EPHEMERAL = "{{{{ config(materialized='ephemeral', alias='{}') }}}} select {} as id"
 
 
@@ -91,3 +93,12 @@ def test_a_source_with_a_space_is_tested_and_a_test_without_its_argument_fails_a
     assert sorted(outcome.statuses.values()) == ["error", "error", "error", "pass", "success"]
     assert all(f"needs `{name}`" in outcome.output for name in ("field", "values", "column_name"))
     assert launch(definitions(project), dg.DagsterInstance.ephemeral()).checks["source_unique_web shop_t_id"]
+
+
+def test_two_projects_keep_their_stored_failures_apart(duck):
+    test = "{{ config(store_failures=true, severity='warn') }} select '{{ project_name }}' as owner"
+    duck.write({"tests/low.sql": test, "b/tests/low.sql": test, "b/dbt_project.yml": "name: b\nprofile: shop"})
+    defs = load_definitions(duck.root, duck.root / "b", profiles_dir=duck.root)
+    assert launch(defs, dg.DagsterInstance.ephemeral()).success
+    audit = "analytics_dbt_test__audit"
+    assert sorted(duck.sql(f"from {audit}.{name}") for name in duck.relations(audit)) == [[("b",)], [("shop",)]]

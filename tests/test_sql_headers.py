@@ -70,3 +70,13 @@ def test_the_header_of_a_test_that_stores_its_failures_runs_once(project):
         }
     ).ta("build")
     assert project.sql("select * from analytics_dbt_test__audit.low") == [(7,)]
+
+
+def test_a_header_runs_only_where_the_run_reaches_it(project):
+    project.sql("create table raw.t (said text)")
+    says = "{{% call set_sql_header(config) %}}insert into raw.t values ('{}');{{% endcall %}}".format
+    first = f"{{% if not is_incremental() %}}{says('first')}{{% endif %}}"
+    project.write({"models/m.sql": "{{ config(materialized='incremental') }}" + first + "select 1 as id"})
+    project.ta("run")
+    project.ta("run")
+    assert project.sql("select said from raw.t") == [("first",)]

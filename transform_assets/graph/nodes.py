@@ -138,6 +138,7 @@ class Node:
     unrendered_config: dict[str, Any] = field(default_factory=dict)
     raw_code: str = ""
     language: str = "sql"
+    sets_header: bool = False  # its `sql_header` comes from its code, which a run renders again
     checksum: str = ""
 
     database: str | None = None

@@ -47,6 +47,9 @@ def parse_node(parser: Parser, draft: Draft, test_config: Layer | None = None) -
         parser.problems.errors.append(draft.blame("", error.message, error.hint) if is_in_yaml else error)
         parsed, written = Parsed(), {}
     _note(parser, node, parsed)
+    node.sets_header = any("sql_header" in values for values in parsed.configs) and not (
+        test_config and "sql_header" in test_config.values
+    )
     # dbt keeps the call as written where it can, and else what the calls came to.
     unrendered = test_config.values if test_config else written
     draft.calls += [Layer(values, unrendered or values, draft.blame) for values in parsed.configs]

@@ -231,6 +231,8 @@ class Context:
     def compile(self) -> str:
         """The node's SQL with its ephemeral parents inlined. Also sets `sql` and `compiled_code` for macros."""
         self.config = self.node.config
+        if self.node.sets_header:
+            self.use_header("")  # this run may take another branch than parsing did
         code = self.render_code()
         if header := self.config.get("sql_header"):
             self.use_header(headers.for_run(self, str(header)))

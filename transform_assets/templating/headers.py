@@ -3,7 +3,6 @@
 import re
 from typing import TYPE_CHECKING
 
-from transform_assets.graph.nodes import Node
 from transform_assets.templating import sqltext
 
 if TYPE_CHECKING:
@@ -16,11 +15,6 @@ _JINJA = re.compile(r"\{\{-?\s*(?:[A-Za-z_][\w.]*\s*\(|(?:this|target)\b)|\{%-?\
 def is_template(header: str) -> bool:
     """Whether it was written as a hook is, with its Jinja inside the quotes."""
     return _JINJA.search(header) is not None
-
-
-def is_set_in_yaml(node: Node) -> bool:
-    """The config beside a generic test, which its code repeats, overrules that in its macro."""
-    return node.test is not None and "sql_header=" in node.raw_code
 
 
 def for_run(context: Context, header: str) -> str:

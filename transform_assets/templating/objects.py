@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from transform_assets.graph.errors import DatabaseError, TemplateError
 from transform_assets.graph.nodes import Quoting
-from transform_assets.templating import headers
 from transform_assets.templating.records import Record, node_record, project_record
 from transform_assets.templating.standard import UNSET
 from transform_assets.templating.values import plain
@@ -37,8 +36,10 @@ class ConfigObject:
                         raise TemplateError(f"config() is given {key} in both spellings.", hint="Keep one.")
                     values[key.replace("_", "-")] = values.pop(key)
             parsed.configs.append(values)
-        elif "sql_header" in (values := args[0] if args else kwargs) and not headers.is_set_in_yaml(self._context.node):
-            self._context.use_header(values["sql_header"])  # only now do `ref` and `this` give the right names
+        elif "sql_header" in (values := args[0] if args else kwargs):
+            node = self._context.node
+            if node.sets_header or not node.test:  # the config beside a generic test overrules that in its macro
+                self._context.use_header(values["sql_header"])  # only now do `ref` and `this` give the right names
         return ""
 
     @property

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 
 from transform_assets.graph.errors import ProjectError
+from transform_assets.graph.names import set_apart
 from transform_assets.graph.nodes import REFABLE, Kind, Node
 from transform_assets.graph.project import Project
+from transform_assets.warehouse import warehouse_class
 from transform_assets.warehouse.duckdb.profile import local_file
 
 
@@ -31,13 +33,16 @@ def separate_package_nodes(projects: Sequence[Project]) -> None:
 
 
 def check_relations(projects: Sequence[Project]) -> None:
-    """Two projects that build one table would overwrite each other's rows."""
+    """Two projects that build one table would overwrite each other's rows. A test's failures give way."""
     builders: dict[tuple[str, ...], Node] = {}
+    stored_tests: list[tuple[Project, tuple[str, ...], Node]] = []
     for project in projects:
         options = project.target.options
         file = local_file(str(options["path"]), project.working_dir) if "path" in options else None
         place = (str(file.resolve()),) if file else tuple(str(options.get(key)) for key in ("path", "host", "port"))
         for node in project.nodes.values():
+            if node.kind is Kind.TEST and node.relation_name:
+                stored_tests.append((project, place, node))
             if node.kind in REFABLE and node.relation_name and not node.is_ephemeral:
                 other = builders.setdefault((*place, node.relation_name.lower()), node)
                 if other.project != node.project:
@@ -47,3 +52,7 @@ def check_relations(projects: Sequence[Project]) -> None:
                         path=str(project.file_of(node.package, node.original_file_path)),
                         hint="Give one of them another schema or alias, or disable it.",
                     )
+    for project, place, test in sorted(stored_tests, key=lambda stored: stored[0].name):
+        if builders.setdefault((*place, str(test.relation_name).lower()), test).project != test.project:
+            test.alias = set_apart(test.alias, test.unique_id)
+            test.relation_name = warehouse_class(project.target.type).relation_of(test).render()
