@@ -24,7 +24,7 @@ def test_views_on_a_rebuilt_table_keep_owner_grants_comments_and_options(pg, rol
     pg.write({"models/base.sql": table("select 1 as x"), "models/mid.sql": "select x from {{ ref('base') }}"}).ta("run")
     pg.sql(f"""
         create view raw."Hand made" with (security_barrier) as select x from analytics.mid;
-        create materialized view raw.stored as select x from raw."Hand made";
+        create materialized view raw.stored as select x from raw."Hand made" with no data;
         create index on raw.stored (x);
         grant select on analytics.mid to {ana};
         alter view raw."Hand made" owner to {ana};

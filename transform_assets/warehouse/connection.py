@@ -53,6 +53,7 @@ class Swap:
     old: Relation
     drop: Callable[[Relation], object]  # takes the old one away, under whichever name it has by then
     install: Callable[[], object]  # puts the new one under the name
+    keeps_grants: bool = False  # the new one gets the old one's
 
 
 class Connection(ABC):
@@ -67,6 +68,7 @@ class Connection(ABC):
         self._changes: dict[Key, Relation | None] = {}  # what the open transaction is known to have done
         self._unknown_changes = False
         self._declaring = False
+        self.before_commit: list[Callable[[], None]] = []  # what the open transaction has left to do
 
     # What an adapter writes.
 
@@ -120,7 +122,7 @@ class Connection(ABC):
     def replace(self, swap: Swap, selected: Collection[str] = ()) -> bool:
         """Put a new relation under an old one's name, keeping what depends on it. `selected` are the run's nodes.
 
-        False where the old one had to stay, with its grants, and was given the new one's content instead.
+        False where the relation still has the old one's grants.
         """
 
     @abstractmethod
@@ -137,6 +139,18 @@ class Connection(ABC):
 
     def analyze(self, relation: Relation) -> None:  # noqa: B027
         """Give the planner statistics on a new table, where it does not gather them itself."""
+
+    def owning(self, relation: Relation) -> AbstractContextManager[None]:
+        """What is attached to the relation inside is its model's own, and is not carried over to the next one."""
+        return nullcontext()
+
+    def others_indexes(self, relation: Relation) -> list[str]:
+        """The names of the indexes that the relation's model did not make."""
+        return []
+
+    def is_inherited(self, table: Relation) -> bool:
+        """Whether other tables, partitions aside, inherit from it."""
+        return False
 
     def proves_unique(self, table: Relation, column: str) -> bool:
         """True where something quicker than grouping shows that no value of the column repeats."""
@@ -163,11 +177,20 @@ class Connection(ABC):
         if self.warehouse.begins_transactions and not self.in_transaction:
             self.run("begin")
 
+    def prepare_commit(self) -> None:
+        while self.before_commit:
+            self.before_commit.pop(0)()
+
     def commit(self) -> None:
         """Does nothing outside a transaction."""
         self.begins_next = False
         if self.in_transaction:
             self.warehouse.refuse_if_cancelled()
+            try:
+                self.prepare_commit()
+            except BaseException:
+                self.rollback()
+                raise
             try:
                 self.run("commit")
             except DatabaseError:
@@ -262,4 +285,5 @@ class Connection(ABC):
         elif self._changes:
             self.warehouse.cache.apply(self._changes)
         self._changes = {}
+        self.before_commit.clear()
         self._unknown_changes = False

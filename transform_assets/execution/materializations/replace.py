@@ -1,7 +1,7 @@
 """Putting a new relation in an old one's place, all at once."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
 
 from transform_assets.templating.context import Context
@@ -13,7 +13,7 @@ _DROP_MACROS = ("drop_relation", "get_drop_sql", "drop_table", "drop_view", "dro
 
 class Replacement(NamedTuple):
     result: QueryResult
-    is_new: bool  # or else the old relation, which holds its grants still, has the new content
+    is_new: bool  # or else it holds the old relation's grants still
 
 
 def replace_relation(context: Context, relation: Relation, sql: str, language: str = "sql") -> Replacement:
@@ -51,8 +51,11 @@ def swap(context: Context, relation: Relation, install: Callable[[], object]) ->
         if old is None:
             install()
             return True
+        # dbt replaces these only in a full refresh, so otherwise their grants must stay.
+        lasting = context.config.materialized in ("seed", "materialized_view") and old.type == relation.type
+        keeps_grants = lasting and not context.call("should_full_refresh")
         selected = context.run.selected if context.run else ()
-        return connection.replace(Swap(old, lambda aside: _drop(context, aside), install), selected)
+        return connection.replace(Swap(old, lambda aside: _drop(context, aside), install, keeps_grants), selected)
 
 
 @contextmanager
@@ -86,7 +89,8 @@ def _replace_in_place(context: Context, relation: Relation, sql: str, language: 
 def _create(context: Context, relation: Relation, sql: str, language: str, *, with_indexes: bool = True) -> QueryResult:
     if not relation.is_table:
         return context.execute(context.call("get_create_sql", relation, sql), "main")
-    result = _create_table(context, relation, sql, language, temporary=False)
+    with context.connection.owning(relation) if context.config.contract_enforced else nullcontext():
+        result = _create_table(context, relation, sql, language, temporary=False)
     if with_indexes:
         context.call("create_indexes", relation)
     return result

@@ -1,5 +1,6 @@
 """The `grants` config."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -8,6 +9,9 @@ from transform_assets.templating.registry import also_for, dispatched, macro
 from transform_assets.warehouse.relation import Relation, literal, quote
 
 Grants = Mapping[str, Sequence[str]]  # the grantees of each privilege
+
+_NAME = r'\s*(?:group\s+)?(?:[^\W\d][\w$]*|"(?:[^"]|"")+")\s*'
+_GRANTEES_AS_SQL = re.compile(rf"{_NAME}(?:,{_NAME})*(?:with\s+grant\s+option\s*)?", re.IGNORECASE)
 
 
 @dispatched()
@@ -51,7 +55,8 @@ def _subject(relation: Relation) -> str:
 
 @dispatched()
 def get_grant_sql(context: Context, relation: Relation, privilege: str, grantees: Iterable[str]) -> str:
-    return f"grant {privilege} on {_subject(relation)} to {', '.join(grantees)}"
+    names = (name if _GRANTEES_AS_SQL.fullmatch(name) else quote(name) for name in grantees)
+    return f"grant {privilege} on {_subject(relation)} to {', '.join(names)}"
 
 
 @dispatched()
@@ -94,7 +99,8 @@ def apply_grants(context: Context, relation: Relation, grant_config: Any, should
         for statement in context.call("get_dcl_statement_list", relation, grants, context.names[name])
     ]
     if statements:
-        context.call("call_dcl_statements", statements)
+        with context.connection.owning(relation):
+            context.call("call_dcl_statements", statements)
     return ""
 
 

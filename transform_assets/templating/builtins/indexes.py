@@ -103,7 +103,9 @@ def drop_indexes_on_relation(context: Context, relation: Relation) -> str:
 @dispatched()
 @also_for("postgres")
 def get_materialized_view_configuration_changes(context: Context, existing_relation: Relation, new_config: Any) -> Any:
-    stored = {index.shape: index for index in _stored(context, existing_relation)}
+    present = _stored(context, existing_relation)
+    theirs = context.connection.others_indexes(existing_relation) if present else []
+    stored = {index.shape: index for index in present if index.name not in theirs}
     wanted = {index.shape: index for index in map(Index.parse, new_config.get("indexes") or ())}
     changes = [{"action": "drop", "context": index} for shape, index in stored.items() if shape not in wanted]
     changes += [{"action": "create", "context": index} for shape, index in wanted.items() if shape not in stored]

@@ -100,7 +100,10 @@ def reset_csv_table(context: Context, model: Any, full_refresh: bool, old_relati
     if full_refresh:
         context.call("drop_relation", old_relation)
         return context.call("create_csv_table", model, agate_table)
-    context.call("truncate_relation", old_relation)
+    if context.overridden("truncate_relation") or not context.connection.is_inherited(old_relation):
+        context.call("truncate_relation", old_relation)
+    else:  # the tables that inherit from it keep their rows
+        context.execute(f"truncate table only {old_relation.render()}", "truncate_relation")
     return f"truncate table {old_relation.render()}"
 
 

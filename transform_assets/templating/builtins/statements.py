@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
 from typing import Any
 
 from transform_assets.graph.errors import TemplateError
+from transform_assets.graph.nodes import BUILDABLE
 from transform_assets.templating.context import Context
 from transform_assets.templating.registry import dispatched, macro
 from transform_assets.templating.results import Response, StatementResult
@@ -63,8 +65,11 @@ def run_query(context: Context, sql: Any) -> Any:
 
 @macro()
 def run_hooks(context: Context, hooks: Iterable[Mapping[str, Any]], inside_transaction: bool = True) -> str:
-    for hook in hooks:
-        if hook.get("transaction", True) == inside_transaction and context.run:
+    due = [hook for hook in hooks if hook.get("transaction", True) == inside_transaction and context.run]
+    if not due:
+        return ""
+    with context.connection.owning(context.this) if context.node.kind in BUILDABLE else nullcontext():
+        for hook in due:
             if not inside_transaction:
                 context.connection.commit()
             context.execute(context.render(hook["sql"]), begin=inside_transaction)

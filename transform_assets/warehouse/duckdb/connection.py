@@ -174,7 +174,10 @@ class DuckDBConnection(Connection):
     def lock(self, relation: Relation) -> Relation | None:
         key = self.warehouse.key(relation)
         # Replacing a table rewrites those whose foreign keys point at it, so all such tables of a schema share a lock.
-        lock = self._database.shared.lock(key[:2] if key in self._foreign_key_tables() else key)
+        # Making such a key changes the table that it points at, so that goes for a contract's first build too.
+        node = self.warehouse.built_nodes.get(key)
+        keyed = key in self._foreign_key_tables() or (node is not None and dependents.declares_foreign_key(node))
+        lock = self._database.shared.lock(key[:2] if keyed else key)
         if lock not in self._held:
             while not lock.acquire(timeout=0.1):
                 self.warehouse.refuse_if_cancelled()

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
+from transform_assets.graph.nodes import Node
 from transform_assets.warehouse.connection import Connection
 from transform_assets.warehouse.relation import Relation, literal, quote
 
@@ -13,6 +14,7 @@ FOREIGN_KEY_TABLES = """
     select lower(database_name), lower(schema_name), lower(unnest([table_name, referenced_table]))
     from duckdb_constraints() where constraint_type = 'FOREIGN KEY'
 """
+_ON_TABLE = re.compile(r'\A((?:"[^"]*"|[^"])*?) ON (?:"[^"]*"|[^"( ])+')
 
 
 class _Constraint(NamedTuple):
@@ -21,6 +23,14 @@ class _Constraint(NamedTuple):
     columns: list[str]
     parent: str | None
     parent_columns: list[str]
+
+
+class _Column(NamedTuple):
+    dtype: str = ""
+    nullable: bool = True
+    default: str | None = None
+    comment: str | None = None
+    generated: str | None = None  # its expression
 
 
 class _Definition:
@@ -37,7 +47,8 @@ class _Definition:
             )
             if row[0] != "NOT NULL"
         ]
-        self.indexes = self._catalog("indexes", "sql, expressions")
+        self.indexes = self._catalog("indexes", "sql, expressions, index_name, comment")
+        self.triggers = self._catalog("triggers", "sql")
 
     def _catalog(self, what: str, fields: str) -> list[tuple]:  # type: ignore[type-arg]
         database, schema, name = map(literal, self._connection.warehouse.key(self.table))
@@ -46,10 +57,9 @@ class _Definition:
 
     def strip(self) -> None:
         """Leave the rows under the table's name, and nothing else."""
-        self._columns = {
-            row[0]: row[1:] for row in self._catalog("columns", "column_name, is_nullable, column_default, comment")
-        }
-        self._comment = self._catalog("tables", "comment")[0][0]
+        fields = "column_name, data_type, is_nullable, column_default, comment, generation_expression"
+        self._columns = {name: _Column(*rest) for name, *rest in self._catalog("columns", fields)}
+        [(self._comment, self._sql)] = self._catalog("tables", "comment, sql")
         self._rewrite("create table {table} as from {copy}")
 
     def restore(self) -> None:
@@ -57,20 +67,39 @@ class _Definition:
         run, table = self._connection.run, self.table.render()
         columns = self._connection.describe(f"from {table}")
         lost = self._columns.keys() - {column.name for column in columns}
-        parts, comments = [], [(f"table {table}", self._comment)]
+        parts, stored, comments = [], [], [(f"table {table}", self._comment)]
         for column in columns:
-            nullable, default, comment = self._columns.get(column.name, (True, None, None))
-            traits = ("" if nullable else " not null") + ("" if default is None else f" default {default}")
-            parts.append(f"{column.quoted} {column.dtype}{traits}")
-            comments.append((f"column {table}.{column.quoted}", comment))
+            was = self._columns.get(column.name, _Column())
+            traits = ("" if was.nullable else " not null") + ("" if was.default is None else f" default {was.default}")
+            if was.generated:
+                traits = f" generated always as ({was.generated})"
+            else:
+                stored.append(column.quoted)
+            collation = self._collation(column.name) if column.dtype == was.dtype else ""
+            parts.append(f"{column.quoted} {column.dtype}{collation}{traits}")
+            comments.append((f"column {table}.{column.quoted}", was.comment))
         parts += [constraint.sql for constraint in self.constraints if lost.isdisjoint(constraint.columns)]
-        self._rewrite("create table {table} ({parts}); insert into {table} from {copy}", parts=", ".join(parts))
-        for sql, expressions in self.indexes:
+        create = "create table {table} ({parts}); insert into {table} select {stored} from {copy}"
+        self._rewrite(create, parts=", ".join(parts), stored=", ".join(stored))
+        for sql, expressions, index, comment in self.indexes:
             if not any(re.search(rf"\b{re.escape(name)}\b", str(expressions)) for name in lost):
-                run(re.sub(r" ON [^(]+?(?= USING |\()", lambda _: f" ON {table}", sql, count=1))
+                run(self._on_table(sql))
+                comments.append((f"index {self.table.quote(identifier=True).replace_path(identifier=index)}", comment))
+        for (sql,) in self.triggers:
+            run(self._on_table(sql))
         for subject, comment in comments:
             if comment is not None:
                 run(f"comment on {subject} is {literal(comment)}")
+
+    def _collation(self, column: str) -> str:
+        """Only the table's SQL tells it."""
+        name = f"(?:{re.escape(column)}|{re.escape(quote(column))})"
+        found = re.search(rf"(?:\(|, ){name} VARCHAR( COLLATE [\w.\"]+)", self._sql)
+        return found[1] if found else ""
+
+    def _on_table(self, sql: str) -> str:
+        """The stored SQL of an index or a trigger leaves out the table's database."""
+        return _ON_TABLE.sub(lambda found: f"{found[1]} ON {self.table.render()}", sql, count=1)
 
     def _rewrite(self, create: str, **fields: str) -> None:
         table, copy = self.table.render(), quote(self._connection.warehouse.scratch_name(self.table.identifier))
@@ -111,6 +140,11 @@ def _children(connection: Connection, table: Relation) -> list[Relation]:
         if not parents.get(name, set()).isdisjoint(reached):
             reached.append(name)
     return [table.replace_path(identifier=names[name]) for name in reached[1:]]
+
+
+def declares_foreign_key(node: Node) -> bool:
+    constraints = [*node.constraints, *(each for column in node.columns.values() for each in column.constraints)]
+    return node.config.contract_enforced and any(each["type"] in ("foreign_key", "custom") for each in constraints)
 
 
 def constraint_types(connection: Connection, table: Relation) -> list[str]:

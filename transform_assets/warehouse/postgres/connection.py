@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from transform_assets.graph.errors import DatabaseError, TaError
 from transform_assets.warehouse.base import Warehouse
 from transform_assets.warehouse.column import Column
 from transform_assets.warehouse.connection import CatalogColumn, Connection, QueryResult, Swap
-from transform_assets.warehouse.postgres import dependents
+from transform_assets.warehouse.postgres import carrying, dependents
 from transform_assets.warehouse.postgres.dialect import PostgresColumn
 from transform_assets.warehouse.postgres.pooler import PooledSession
 from transform_assets.warehouse.postgres.values import ADAPTERS
@@ -101,6 +102,7 @@ class PostgresConnection(Connection):
     def __init__(self, warehouse: Warehouse):
         super().__init__(warehouse)
         self._driver = _connect(warehouse)
+        self._listeners: list[list[str]] = []  # each gets the statements that are executed
         self._settings = _settings(warehouse)
         self._pooled: PooledSession | None = None
         try:
@@ -143,6 +145,11 @@ class PostgresConnection(Connection):
     @property
     def in_transaction(self) -> bool:
         return self._driver.pgconn.transaction_status in (TransactionStatus.INTRANS, TransactionStatus.INERROR)
+
+    def execute(self, sql: str, bindings: Sequence[Any] | None = None, *, fetch: bool = False) -> QueryResult:
+        for statements in self._listeners:
+            statements.append(sql)
+        return carrying.execute(self, sql, partial(super().execute, sql, bindings, fetch=fetch))
 
     def run(self, sql: str, bindings: Sequence[Any] | None = None, *, fetch: bool = False) -> QueryResult:
         with _translated_errors(sql), self._driver.cursor() as cursor:
@@ -269,6 +276,22 @@ class PostgresConnection(Connection):
 
     def alter(self, relation: Relation, sql: str, selected: Collection[str] = ()) -> None:
         dependents.alter(self, relation, sql, selected)
+
+    @contextmanager
+    def owning(self, relation: Relation) -> Iterator[None]:
+        self._listeners.append([])
+        try:
+            with carrying.owning(self, relation, self._listeners[-1]):
+                yield
+        finally:
+            self._listeners.pop()
+
+    def others_indexes(self, relation: Relation) -> list[str]:
+        return carrying.others_indexes(self, relation)
+
+    def is_inherited(self, table: Relation) -> bool:
+        parent = f"select from pg_class where oid = to_regclass({literal(table.render())}) and relkind = 'r'"
+        return bool(self.run(f"{parent} and relhassubclass").rows_affected)
 
     def load_csv(self, relation: Relation, columns: str, file: Path) -> None:
         sql = rf"copy {relation.render()} ({columns}) from stdin (format csv, null E'\\N')"

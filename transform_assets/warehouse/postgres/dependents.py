@@ -1,41 +1,45 @@
 """Changing a relation while keeping the views and foreign keys that PostgreSQL binds to it."""
 
-import random
-import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
-from psycopg import errors
-
 from transform_assets.graph.errors import DatabaseError, DataError
-from transform_assets.warehouse.base import LOCK_TIMEOUT, Warehouse, WarehouseBusy
+from transform_assets.warehouse.base import Warehouse
 from transform_assets.warehouse.connection import Connection, Swap
-from transform_assets.warehouse.postgres import views
+from transform_assets.warehouse.postgres import attachments, carrying, grants, refill, views
+from transform_assets.warehouse.postgres.attachments import Attachment
+from transform_assets.warehouse.postgres.attempts import failure_of, first_line, giving_way, sqlstate
 from transform_assets.warehouse.relation import Relation, literal, quote
 
 RELATION_TYPE = "case c.relkind when 'v' then 'view' when 'm' then 'materialized_view' else 'table' end"
 
-_FIRST_WAIT_SECONDS = 0.3  # below PostgreSQL's deadlock_timeout, so that we give way before a reader is cancelled
-_POLITE_ATTEMPTS = 20  # after these the waits grow, or overlapping readers would keep us out for good
-_LONGEST_WAIT_SECONDS = 60
-
 _DIRECT = f"""
     select distinct n.nspname, c.relname, {RELATION_TYPE}, k.conname, pg_get_constraintdef(k.oid),
-           coalesce(pg_has_role(c.relowner, 'usage'), false),
+           obj_description(k.oid, 'pg_constraint'), coalesce(k.confdeltype <> 'a', false),
+           coalesce(pg_has_role(c.relowner, 'usage') and has_schema_privilege(n.oid, 'usage')
+                    and (k.oid is not null or has_schema_privilege(n.oid, 'create')), false),
+           coalesce(c.relpersistence = 't', false), coalesce(c.relkind = 'm' and c.relispopulated, false),
            case when r.oid is null then pg_describe_object(d.classid, d.objid, 0)
                 else pg_describe_object('pg_class'::regclass, c.oid, 0) end
     from pg_class t
-    cross join lateral (values ('pg_class'::regclass, t.oid), ('pg_type'::regclass, t.reltype)) own(classid, objid)
+    cross join lateral (values ('pg_class'::regclass, t.oid), ('pg_type'::regclass, t.reltype),
+                               ('pg_type'::regclass, (select typarray from pg_type where oid = t.reltype))
+    ) own(classid, objid)
     join pg_depend d on (d.refclassid, d.refobjid) = (own.classid, own.objid) and d.deptype = 'n'
     left join pg_rewrite r on d.classid = 'pg_rewrite'::regclass and r.oid = d.objid and r.rulename = '_RETURN'
     left join pg_constraint k on d.classid = 'pg_constraint'::regclass and k.oid = d.objid and k.contype = 'f'
     left join pg_class c on c.oid = coalesce(r.ev_class, k.conrelid)
     left join pg_namespace n on n.oid = c.relnamespace
-    where t.oid = to_regclass({{relation}}) and not exists (
+    where t.oid = to_regclass({{relation}}) and coalesce(k.conparentid, 0) = 0 and not exists (
         select from pg_depend part where (part.classid, part.objid) = (d.classid, d.objid)
             and part.refobjid = t.oid and part.deptype in ('a', 'i'))
     order by 1, 2, 4
+"""
+_PARTITIONS = """
+    select pg_describe_object('pg_class'::regclass, c.oid, 0) from pg_inherits join pg_class c on c.oid = inhrelid
+    where inhparent = to_regclass({relation}) and c.relispartition order by 1
 """
 _VIEWS_ABOVE = f"""
     with recursive above(oid, depth) as (
@@ -49,7 +53,7 @@ _VIEWS_ABOVE = f"""
     )
     select n.nspname, c.relname, {RELATION_TYPE}
     from above join pg_class c using (oid) join pg_namespace n on n.oid = c.relnamespace
-    where depth > 0 group by 1, 2, 3 order by max(depth), 1, 2
+    where depth > 0 and c.relpersistence <> 't' group by 1, 2, 3 order by max(depth), 1, 2
 """
 
 
@@ -57,8 +61,16 @@ class _Dependent(NamedTuple):
     relation: Relation  # a view, or the table of a foreign key; nameless for a function, a policy and the like
     key_name: str | None
     key_sql: str | None
+    key_comment: str | None
+    acts_on_delete: bool
     ours: bool  # whether our role may change it
+    temporary: bool
+    holds_rows: bool  # a materialized view that has been filled
     description: str
+
+
+class _Misfit(DatabaseError):
+    """The old relation cannot take the new one's content."""
 
 
 def locking_sql(warehouse: Warehouse, relations: Iterable[Relation]) -> str:
@@ -68,16 +80,29 @@ def locking_sql(warehouse: Warehouse, relations: Iterable[Relation]) -> str:
 
 
 def replace(connection: Connection, swap: Swap, selected: Collection[str]) -> bool:
-    if _direct(connection, swap.old):
-        return _giving_way(connection, swap.old, _Change(connection, swap.old, selected).replace, swap)
-    swap.drop(swap.old)
-    swap.install()
-    return True
+    if not swap.keeps_grants:
+        return _replace(connection, swap, selected)
+    held = grants.read(connection, swap.old)
+    _replace(connection, swap, selected)
+    grants.set_to(connection, swap.old, held)
+    return False
+
+
+def _replace(connection: Connection, swap: Swap, selected: Collection[str]) -> bool:
+    if not attachments.has_any(connection, swap.old):
+        swap.drop(swap.old)
+        swap.install()
+        return True
+    change = _Change(connection, swap.old, selected)
+    is_new = giving_way(connection, swap.old, lambda: change.replace(swap))
+    if change.carried or change.keys or change.stuck:
+        connection.before_commit.append(change.finish)
+    return is_new
 
 
 def alter(connection: Connection, table: Relation, sql: str, selected: Collection[str]) -> None:
     if _direct(connection, table):
-        _giving_way(connection, table, _Change(connection, table, selected).alter, sql)
+        giving_way(connection, table, lambda: _Change(connection, table, selected).alter(sql))
     else:
         connection.execute(sql)
 
@@ -87,85 +112,115 @@ def _direct(connection: Connection, relation: Relation) -> list[_Dependent]:
     return [_Dependent(Relation(None, *row[:3]), *row[3:]) for row in rows]
 
 
-def _is_contention(error: DatabaseError) -> bool:
-    return isinstance(error.__cause__, errors.LockNotAvailable | errors.DeadlockDetected)
-
-
-def _failure_of(connection: Connection, action: Callable[[], object]) -> str | None:
-    """Try something that may well not fit. If it does not, it leaves no trace but the reason."""
-    try:
-        with connection.savepoint():
-            action()
-    except DatabaseError as error:
-        if _is_contention(error) or isinstance(error.__cause__, errors.OperationalError):
-            raise
-        return error.message.splitlines()[0]
-    return None
-
-
-def _giving_way[Result](
-    connection: Connection, relation: Relation, action: Callable[..., Result], argument: object
-) -> Result:
-    """Run an action that takes several locks. It never waits long while it holds some: it lets go and starts over."""
-    warehouse = connection.warehouse
-    usual = connection.run("show lock_timeout", fetch=True).rows[0][0]
-    deadline, wait = time.monotonic() + warehouse.lock_timeout, _FIRST_WAIT_SECONDS
-    attempts = 0
-    while True:
-        try:
-            with connection.savepoint():
-                connection.run(f"set local lock_timeout = {int(wait * 1000)}")
-                result = action(argument)
-                connection.run(f"set local lock_timeout = {literal(usual)}")
-                return result
-        except DatabaseError as error:
-            if not _is_contention(error):
-                raise
-        if time.monotonic() > deadline:
-            raise WarehouseBusy(
-                f"Other sessions kept {relation.render()}, or a view on it, busy for {warehouse.lock_timeout:g} s.",
-                hint=f"See pg_stat_activity for which, or let {LOCK_TIMEOUT} allow a longer wait.",
-            )
-        warehouse.cancelled.wait(random.uniform(0.02, _FIRST_WAIT_SECONDS))
-        warehouse.refuse_if_cancelled()
-        attempts += 1
-        if attempts > _POLITE_ATTEMPTS:
-            wait = min(wait * 2, _LONGEST_WAIT_SECONDS)
-
-
 class _Change:
-    """One change to a relation that has dependents."""
+    """One change to a relation that has dependents or attachments."""
 
     def __init__(self, connection: Connection, relation: Relation, selected: Collection[str]):
         self._connection = connection
         self._warehouse = connection.warehouse
         self._relation = relation
         self._selected = selected
+        self.carried: list[Attachment] = []  # to make again before the commit
+        self.keys: list[_Dependent] = []  # likewise
+        self._hand_made: list[_Dependent] = []  # the keys that would not return with their table
+        self.stuck: list[Attachment] = []  # the model's own keys, on which another role's foreign key rests
 
     def replace(self, swap: Swap) -> bool:
-        direct = self._locked(lambda: _direct(self._connection, self._relation), lambda found: found.relation)
-        if strangers := [dependent.description for dependent in direct if not dependent.ours]:
-            self._refill(swap, strangers)
-            return False
-        keys = [dependent for dependent in direct if dependent.key_name]
-        for key in keys:
-            self._connection.run(f"alter table {key.relation.render()} drop constraint {quote(key.key_name or '')}")
-        # Pointing the nearest views at the new relation leaves them, and all above them, as they are.
-        nearest = [dependent.relation for dependent in direct if not dependent.key_name]
-        if any(view.is_materialized_view for view in nearest) or _failure_of(
-            self._connection, lambda: self._repoint(swap, nearest)
-        ):
-            with self._views_lifted():
-                swap.drop(swap.old)
-                swap.install()
-        for key in keys:
-            self._restore_key(key)
+        connection = self._connection
+        self.stuck = []
+        attached = carrying.sort(connection, self._relation)
+        for dependent in (each for each in attached.own if each.kind == "dependent"):
+            self._try(dependent.drop)  # a hook makes it again, unless something rests on it and so it stays
+        direct = self._locked(lambda: _direct(connection, self._relation), lambda found: found.relation)
+        self.keys = [each for each in direct if each.key_name and each.ours]
+        self._hand_made = [key for key in self.keys if self._is_hand_made(key)]
+        for key in self.keys:
+            connection.run(f"alter table {key.relation.render()} drop constraint {quote(key.key_name or '')}")
+        rest = [each for each in direct if each not in self.keys]
+        # These cannot be pointed at a new relation. It takes a refill to leave them as they are.
+        bound = [each for each in rest if not each.ours or each.temporary or each.holds_rows]
+        published = any(each.kind == "publication" for each in attached.others)
+        if bound or (published and refill.reaches_subscribers(connection, self._relation)):
+            error = failure_of(connection, lambda: self._refill(swap, attached, bound))
+            if error is None:
+                return False
+            if needed := [each.description for each in bound if not self._may_go(each)]:
+                broke_a_constraint = (sqlstate(error) or "").startswith("23")
+                if isinstance(error, _Misfit) or broke_a_constraint:
+                    raise self._refusal(needed, first_line(error))
+                raise error
+        self._swap(swap, attached.others, rest)
         return True
 
+    def finish(self) -> None:
+        """Runs after the post-hooks, since a foreign key may rest on an index that they make."""
+        connection = self._connection
+        for each in attachments.read(connection, self._relation).all if self.stuck else ():
+            if each.shape and each.is_among(self.stuck) and each.oid not in {old.oid for old in self.stuck}:
+                self._try(each.drop)
+        carrying.restore(connection, self._relation, self.carried)
+        for key in self.keys:
+            self._restore_key(key)
+
     def alter(self, sql: str) -> None:
-        if _failure_of(self._connection, lambda: self._connection.execute(sql)):  # most views use few of the columns
+        if failure_of(self._connection, lambda: self._connection.execute(sql)):  # most views use few of the columns
             with self._views_lifted():
+                for each in _direct(self._connection, self._relation):
+                    if each.temporary and self._try(f"drop view {each.relation.render()} cascade"):
+                        self._warn_of_temporary([each])
                 self._connection.execute(sql)
+
+    def _try(self, sql: str) -> bool:
+        return failure_of(self._connection, lambda: self._connection.run(sql)) is None
+
+    def _may_go(self, dependent: _Dependent) -> bool:
+        if dependent.key_name:
+            return False
+        return dependent.temporary or (dependent.ours and self._warehouse.is_rebuilt_whole(dependent.relation))
+
+    def _is_hand_made(self, key: _Dependent) -> bool:
+        node = self._warehouse.built_nodes.get(self._warehouse.key(key.relation))
+        if node is None:
+            return True
+        recorded = attachments.read(self._connection, key.relation).recorded
+        if recorded:
+            return f"constraint {key.key_name}" not in recorded
+        return not (node.config.contract_enforced or node.config.hooks("post-hook"))
+
+    def _refusal(self, lost: list[str], reason: str) -> DataError:
+        return DataError(
+            f"{self._relation.render()} cannot be replaced without harm to {' and '.join(lost)}: {reason}."
+            " Nothing was changed.",
+            hint="Drop that first, or make the model incremental. Our role can keep what the roles that it is in own.",
+        )
+
+    def _swap(self, swap: Swap, others: list[Attachment], dependents: list[_Dependent]) -> None:
+        connection = self._connection
+        listing = _PARTITIONS.format(relation=literal(self._relation.render()))
+        partitions = [name for (name,) in connection.run(listing, fetch=True).rows]
+        self.carried = others
+
+        def free_names() -> None:
+            """A project's own materialization drops the old relation only after the commit."""
+            for each in reversed(others):
+                if each.kind in ("sequence", "identity", "index", "constraint", "statistics", "parent"):
+                    self._try(each.drop)
+
+        # Pointing the nearest views at the new relation leaves them, and all above them, as they are.
+        nearest = [each.relation for each in dependents]
+        plain = not any(each.temporary or each.relation.is_materialized_view for each in dependents)
+        if not nearest:
+            free_names()
+            swap.drop(swap.old)
+            swap.install()
+        elif not plain or failure_of(connection, lambda: self._repoint(swap, nearest, free_names)):
+            with self._views_lifted():
+                free_names()
+                self._drop(swap.old, swap.drop)
+                swap.install()
+        kind = f"select from pg_class where oid = to_regclass({literal(self._relation.render())}) and relkind = 'p'"
+        if partitions and not connection.run(kind).rows_affected:
+            raise self._refusal(partitions, "the model makes a table without partitions")
 
     def _locked[Result](self, find: Callable[[], list[Result]], name: Callable[[Result], Relation]) -> list[Result]:
         """What `find` gives once no other build can be changing any of it."""
@@ -183,35 +238,61 @@ class _Change:
         self._connection.run(f"alter table {old.render()} rename to {quote(aside.identifier or '')}")
         return aside
 
-    def _repoint(self, swap: Swap, nearest: list[Relation]) -> None:
+    def _repoint(self, swap: Swap, nearest: list[Relation], prepare: Callable[[], None]) -> None:
         saved = views.save(self._connection, nearest)
         for view in saved:  # changes nothing yet, but locks the views before the relation, as their readers do
             view.repoint(self._connection)
+        prepare()
         aside = self._move_aside(swap.old)
         swap.install()
         for view in saved:
             view.repoint(self._connection)
         swap.drop(aside)
 
-    def _refill(self, swap: Swap, strangers: list[str]) -> None:
-        """What we may not touch can stay only on the old relation, so that gets the new one's rows or query."""
+    def _refill(self, swap: Swap, attached: carrying.Sorted, bound: list[_Dependent]) -> None:
         connection, old = self._connection, swap.old
+        if any(each.acts_on_delete for each in bound):
+            raise _Misfit("deleting the old rows would set off the ON DELETE action of a foreign key")
+        views_on_it = [each.relation for each in _direct(connection, old) if each.ours and not each.temporary]
+        for view in views.save(connection, [each for each in views_on_it if each.is_view]):
+            view.repoint(connection)  # changes nothing, but locks the view before the relation, as its readers do
+        lifted = [each for each in attached.others if each.kind in refill.IN_THE_WAY]
+        for each in lifted:
+            connection.run(each.drop)
+        # The hooks expect a bare table.
+        own = (each for each in reversed(attached.own) if each.kind != "dependent")
+        stuck = [each for each in own if not self._try(each.drop)]
         aside = self._move_aside(old)
         swap.install()
         new = connection.find_uncached(old) or old
-        before, after = ([(c.name, c.exact_type) for c in connection.columns(each)] for each in (aside, new))
-        if before != after or new.type != old.type or old.is_materialized_view:
-            raise DataError(
-                f"{old.render()} cannot be replaced, because {' and '.join(strangers)} would be lost."
-                " Nothing was changed.",
-                hint="Keep the columns as they are, or drop that first. Our role can keep the views of roles it is in.",
-            )
-        if old.is_view:
-            views.save(connection, [new])[0]._replace(relation=aside).repoint(connection)
-        else:
-            connection.run(f"delete from {aside.render()}; insert into {aside.render()} table {new.render()}")
-        connection.run(f"drop {new.keyword} {new.render()}")
-        connection.run(f"alter table {aside.render()} rename to {quote(new.identifier or '')}")
+        if not refill.fits(connection, aside, new):
+            raise _Misfit("that can stay only on a table or view whose columns stay the same")
+        if all(map(self._may_go, bound)):  # no one needs the old grants, so they go as in any rebuild
+            grants.set_to(connection, aside, grants.read(connection, new))
+            lifted += [each for each in attached.others if each.kind == "grant of"]
+        made = refill.refill(connection, aside, new, has_keys=any(each.key_name for each in bound))
+        with connection.owning(old):
+            present = attachments.read(connection, old).all if made else []
+            for each in made:
+                if not each.is_among(present):
+                    connection.run(each.create)
+        carrying.offer(connection, old, [each for each in attached.others if each not in lifted])
+        self.carried, self.stuck = lifted, stuck
+
+    def _drop(self, relation: Relation, drop: Callable[[Relation], object]) -> None:
+        """Another session's temporary view cannot be made again, and only `cascade` can reach it."""
+        left = _direct(self._connection, relation)
+        if not left or not all(each.temporary for each in left):
+            drop(relation)
+            return
+        self._connection.run(f"drop {relation.keyword} {relation.render()} cascade")
+        self._warn_of_temporary(left)
+
+    def _warn_of_temporary(self, dropped: list[_Dependent]) -> None:
+        names = ", ".join(each.relation.identifier or "" for each in dropped)
+        self._warehouse.warn(
+            f"The change to {self._relation.render()} dropped another session's temporary view {names}."
+        )
 
     @contextmanager
     def _views_lifted(self) -> Iterator[None]:
@@ -222,8 +303,12 @@ class _Change:
             lambda: [Relation(None, *row) for row in connection.run(sql, fetch=True).rows], lambda v: v
         )
         saved = views.save(connection, above)
+        frozen = [view.relation for view in saved if view.holds_rows]
+        if theirs := [view for view in frozen if not self._warehouse.is_rebuilt_whole(view)]:
+            names = [f"materialized view {view.schema}.{view.identifier}" for view in theirs]
+            raise self._refusal(names, "it keeps its rows only while the columns that it rests on stay the same")
         for view in reversed(above):
-            connection.run(f"drop {view.keyword} {view.render()}")
+            self._drop(view, lambda each: connection.run(f"drop {each.keyword} {each.render()}"))
         yield
         lost = [(view.relation, reason) for view in saved if (reason := self._restore_view(view))]
         for relation, reason in lost:
@@ -234,15 +319,19 @@ class _Change:
 
     def _restore_view(self, view: views.SavedView) -> str | None:
         """Gives the reason if it stays away, which only a view that the project can build again may."""
-        reason = _failure_of(self._connection, lambda: view.create(self._connection))
-        if reason is None:
+        selected = self._warehouse.is_among(view.relation, self._selected)
+        if selected:  # its own model fills a materialized view later in this run
+            view = view._replace(holds_rows=False)
+        error = failure_of(self._connection, partial(view.create, self._connection))
+        if error is None:
             return None
+        reason = first_line(error)
         if not self._warehouse.is_rebuilt_whole(view.relation):
             raise DataError(
                 f"{self._misfit(view.relation, reason)}, and the project does not build it. Nothing was changed.",
                 hint="Change or drop that view, or select the models between the two as well.",
             )
-        if view.relation.is_view and self._warehouse.is_among(view.relation, self._selected):
+        if selected:
             view.create_placeholder(self._connection)
             return None
         return reason
@@ -251,6 +340,16 @@ class _Change:
         return f"The view {view.schema}.{view.identifier} does not fit the new {self._relation.identifier} ({reason})"
 
     def _restore_key(self, key: _Dependent) -> None:
-        sql = f"alter table {key.relation.render()} add constraint {quote(key.key_name or '')} {key.key_sql}"
-        if _failure_of(self._connection, lambda: self._connection.run(sql)):
+        table, name = key.relation.render(), quote(key.key_name or "")
+        made_by_hook = f"""
+            select from pg_constraint where conrelid = to_regclass({literal(table)})
+                and (conname = {literal(key.key_name)} or pg_get_constraintdef(oid) = {literal(key.key_sql)})
+        """
+        if self._connection.run(made_by_hook).rows_affected:
+            return
+        comment = f"; comment on constraint {name} on {table} is {literal(key.key_comment)}" if key.key_comment else ""
+        sql = f"alter table {table} add constraint {name} {key.key_sql}{comment}"
+        if error := failure_of(self._connection, lambda: self._connection.run(sql)):
+            if key in self._hand_made:
+                raise self._refusal([key.description], first_line(error))
             self._warehouse.give_up_foreign_key(key.relation, key.key_sql or "", self._relation, self._selected)

@@ -4,20 +4,21 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from transform_assets.warehouse.connection import Connection
+from transform_assets.warehouse.postgres import grants
+from transform_assets.warehouse.postgres.grants import GRANTEE
 from transform_assets.warehouse.relation import Relation, literal
 
-_GRANTEE = "case g.grantee when 0 then 'public' else g.grantee::regrole::text end"
 _GRANT_OPTION = "case when g.is_grantable then ' with grant option' end"
 _DEFINITION = f"""
     select coalesce(' with (' || array_to_string(c.reloptions, ', ') || ')', ''),
-           rtrim(pg_get_viewdef(c.oid), ';') || case when c.relispopulated then '' else ' with no data' end,
+           rtrim(pg_get_viewdef(c.oid), ';'), c.relkind = 'm' and c.relispopulated,
            (select string_agg(format('null::%s as %I', format_type(atttypid, atttypmod), attname), ', ' order by attnum)
             from pg_attribute where attrelid = c.oid and attnum > 0),
            array(
                select format('alter table %s owner to %s', v.name, c.relowner::regrole)
-               union all select format('grant %s on %s to %s%s', g.privilege_type, v.name, {_GRANTEE}, {_GRANT_OPTION})
+               union all select format('grant %s on %s to %s%s', g.privilege_type, v.name, {GRANTEE}, {_GRANT_OPTION})
                    from aclexplode(c.relacl) g
-               union all select format('grant %s (%I) on %s to %s%s', g.privilege_type, a.attname, v.name, {_GRANTEE},
+               union all select format('grant %s (%I) on %s to %s%s', g.privilege_type, a.attname, v.name, {GRANTEE},
                                        {_GRANT_OPTION})
                    from pg_attribute a, aclexplode(a.attacl) g where a.attrelid = c.oid
                union all select format('comment on %s is %L', case when a.attname is null then v.kind || ' ' || v.name
@@ -28,6 +29,8 @@ _DEFINITION = f"""
                                        pg_get_expr(d.adbin, d.adrelid))
                    from pg_attrdef d join pg_attribute a on (a.attrelid, a.attnum) = (d.adrelid, d.adnum)
                    where d.adrelid = c.oid
+               union all select format('comment on type %s is %L', v.name, description)
+                   from pg_description where objoid = c.reltype and classoid = 'pg_type'::regclass
                union all select pg_get_indexdef(indexrelid) from pg_index where indrelid = c.oid
                union all select pg_get_triggerdef(oid) from pg_trigger where tgrelid = c.oid
                union all select pg_get_ruledef(oid) from pg_rewrite where ev_class = c.oid and rulename <> '_RETURN'
@@ -35,16 +38,13 @@ _DEFINITION = f"""
     from (values {{views}}) v(position, name, kind) join pg_class c on c.oid = v.name::regclass
     order by v.position
 """
-_DEFAULT_GRANTEES = f"""
-    select distinct {_GRANTEE} from pg_class c, aclexplode(c.relacl) g
-    where c.oid = {{view}}::regclass and g.grantee <> c.relowner
-"""
 
 
 class SavedView(NamedTuple):
     relation: Relation
     options: str
     query: str
+    holds_rows: bool  # a materialized view that has been filled
     null_columns: str  # a select list with the view's names and types
     trimmings: list[str]
 
@@ -62,10 +62,11 @@ class SavedView(NamedTuple):
 
     def _create(self, connection: Connection, query: str) -> None:
         name = self.relation.render()
-        connection.run(f"create {self.relation.keyword} {name}{self.options} as {query}")
+        unfilled = " with no data" if self.relation.is_materialized_view and not self.holds_rows else ""
+        connection.run(f"create {self.relation.keyword} {name}{self.options} as {query}{unfilled}")
         # Default privileges must not open the view to anyone who could not read it before.
-        grantees = connection.run(_DEFAULT_GRANTEES.format(view=literal(name)), fetch=True).rows
-        connection.run(";\n".join([*(f"revoke all on {name} from {role}" for (role,) in grantees), *self.trimmings]))
+        grants.set_to(connection, self.relation, set())
+        connection.run(";\n".join(self.trimmings))
 
 
 def save(connection: Connection, views: Sequence[Relation]) -> list[SavedView]:
