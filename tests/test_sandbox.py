@@ -22,34 +22,38 @@ TABLE = "run_query('select 1 as a')"
 
 
 @pytest.mark.parametrize(
-    "expression",
+    ("expression", "reason"),
     [
-        "''.__class__",
-        "log.__globals__",
-        "print(this.__class__)",
-        "this['__class__'].mro()",
-        "this | attr('__init__') | attr('__globals__')",
-        "[this] | map(attribute='__class__') | list",
-        "'{0.__class__}'.format(this)",
-        "('{0.__class__}' | attr('format'))(this)",
-        "adapter._context",
-        "api.Relation.__dict__",
-        "context._context",
-        "dict.mro()",
-        "zip([1]) | map('string') | attr('gi_frame')",
-        "modules.os.getcwd()",
-        "modules.re.enum.sys",
-        f"{TABLE}.from_csv('dbt_project.yml')",
-        f"{TABLE}.to_csv('written')",
-        f"{TABLE}.group_by('a').to_json('written')",
-        f"({TABLE} | attr('to_csv'))('written')",
-        f"{TABLE}.print_csv(path='written')",
-        'submit_python_job(model, \'open("written", "w")\')',
-        'adapter.submit_python_job(model, \'open("written", "w")\')',
+        ("''.__class__", "may not use '__class__'"),
+        ("log.__globals__", "may not use '__globals__'"),
+        ("print(adapter.__class__)", "may not use '__class__'"),
+        ("adapter['__class__'].mro()", "may not use '__class__'"),
+        ("adapter | attr('__init__') | attr('__globals__')", "may not use '__init__'"),
+        ("[adapter] | map(attribute='__class__') | list", "may not use '__class__'"),
+        ("'{0.__class__}'.format(adapter)", "may not use '__class__'"),
+        ("('{0.__class__}' | attr('format'))(adapter)", "may not use '__class__'"),
+        ("adapter._context", "may not use '_context'"),
+        ("api.Relation.__dict__", "may not use '__dict__'"),
+        ("context._context", "may not use '_context'"),
+        ("dict.mro()", "may not use 'mro'"),
+        ("zip([1]) | map('string') | attr('gi_frame')", "may not use 'gi_frame'"),
+        ("modules.os.getcwd()", "has no attribute 'os'"),
+        ("modules.re.enum.sys", "has no attribute 'enum'"),
+        (f"{TABLE}.from_csv('dbt_project.yml')", "may not use 'from_csv'"),
+        (f"{TABLE}.to_csv('written')", "may not use 'to_csv'"),
+        (f"{TABLE}.group_by('a').to_json('written')", "may not use 'to_json'"),
+        (f"({TABLE} | attr('to_csv'))('written')", "may not use 'to_csv'"),
+        (f"{TABLE}.print_csv(path='written')", "multiple values for argument 'path'"),
+        ('submit_python_job(model, \'open("written", "w")\')', "only for the materialization of a Python model"),
+        (
+            'adapter.submit_python_job(model, \'open("written", "w")\')',
+            "only for the materialization of a Python model",
+        ),
     ],
 )
-def test_a_way_out_is_an_error(duck, expression):
-    duck.ta(["compile", "--inline", f"{{% if execute %}}{{{{ {expression} }}}}{{% endif %}}"], exit=2)
+def test_a_way_out_is_an_error(duck, expression, reason):
+    template = f"{{% if execute %}}{{{{ {expression} }}}}{{% endif %}}"
+    assert reason in duck.ta(["compile", "--inline", template], exit=2).output
     assert not (duck.root / "written").exists()
 
 

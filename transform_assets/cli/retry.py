@@ -8,6 +8,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from transform_assets.artifacts.arguments import FREE_TEXT, with_secrets
 from transform_assets.artifacts.state import read_run_results
 from transform_assets.cli import building, compiling, operations, options
 from transform_assets.cli.invocation import Invocation, command
@@ -40,7 +41,7 @@ def retry(call: Invocation) -> int:
     ]
     if len({document["metadata"].get("invocation_id") for document in earlier}) > 1:
         raise ProjectError("These projects last ran apart.", hint="Retry each with its own --project-dir.")
-    recorded = earlier[0].get("args") or {}
+    recorded = with_secrets(earlier[0].get("args") or {}, Folders(call.project_dirs[0], call.settings).env)
     again = _repeat(call, recorded)
     statuses = {status for status in Status if status.failed} | {Status.SKIPPED}
     if call.flags["warn_error"]:
@@ -89,7 +90,7 @@ def _repeat(call: Invocation, recorded: Mapping[str, Any]) -> Invocation:
 def _restore(parameter: click.Parameter, value: Any, context: click.Context) -> Any:
     if value is None:
         return () if parameter.multiple else None
-    if parameter.name in ("vars", "args", "sql") and MASK in str(value):
+    if parameter.name in FREE_TEXT and MASK in str(value):
         raise ProjectError(
             f"The last command's --{parameter.name} held a secret, which was not recorded.",
             hint="Pass --vars again." if parameter.name == "vars" else "Run that command again yourself.",

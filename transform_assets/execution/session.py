@@ -14,7 +14,7 @@ from transform_assets.graph.errors import DatabaseError, ProjectError
 from transform_assets.graph.nodes import BUILDABLE, Kind, Node
 from transform_assets.graph.project import Project
 from transform_assets.graph.results import Listener, NodeResult, Slice, Status
-from transform_assets.templating.context import Context, Run, Templates
+from transform_assets.templating.context import Begin, Context, Run, Templates
 from transform_assets.templating.registry import Builtin
 from transform_assets.templating.results import Response
 from transform_assets.warehouse.connection import QueryResult
@@ -66,7 +66,7 @@ class Session:
         def work(context: Context, result: NodeResult) -> None:
             for node in selected:
                 if self.project.owns(node):
-                    self._ensure_schema(context.derive(node))
+                    self._ensure_schema(node)
             run_hooks.run(context, result, {})
 
         return self._hooks("on-run-start", work, only)
@@ -103,14 +103,14 @@ class Session:
     def run(self, node: Node, part: Slice | None = None) -> NodeResult:
         """Build or test one node. `part` is the partitions that the run asks of a partitioned model."""
         if node.kind is Kind.TEST:
-            return self._attempt(node, self._test)
+            return self._attempt(node, self._test, Begin.AS_DBT, commit=False)
         if node.kind is Kind.UNIT_TEST:
-            return self._attempt(node, unit_tests.run)
+            return self._attempt(node, unit_tests.run, Begin.AS_DBT, commit=False)
         if node.kind not in BUILDABLE:
             return NodeResult(node=node, status=Status.NO_OP, message="NO-OP")
         if node.is_ephemeral:
             return NodeResult(node=node)
-        return self._attempt(node, lambda context, result: self._build(context, result, part))
+        return self._attempt(node, lambda context, result: self._build(context, result, part), Begin.AS_DBT)
 
     def run_tests(self, tests: Sequence[Node]) -> list[NodeResult]:
         """Run tests, in their order. Built-in ones on one relation share scans."""
@@ -120,19 +120,22 @@ class Session:
     def compile(self, node: Node) -> NodeResult:
         if node.kind is Kind.SEED or not node.raw_code:
             return NodeResult(node=node)
-        return self._attempt(node, lambda context, result: context.compile())
+        return self._attempt(node, lambda context, result: context.compile(), Begin.ALWAYS, commit=False)
 
     def show(self, node: Node, limit: int | None) -> tuple[NodeResult, QueryResult]:
         """The first rows of a node's query, or of a seed's file."""
         rows = QueryResult()
-        return self._attempt(node, lambda context, result: operations.show(context, limit, rows)), rows
+        result = self._attempt(
+            node, lambda context, _: operations.show(context, limit, rows), Begin.ALWAYS, commit=False
+        )
+        return result, rows
 
     def inline(self, sql: str) -> Node:
         """A node for SQL that is in no file, to compile or show."""
         return operations.loose_node(self.project, "inline_query", sql)
 
     def freshness(self, source: Node) -> NodeResult:
-        result = self._attempt(source, freshness.measure)
+        result = self._attempt(source, freshness.measure, Begin.AS_DBT, commit=False)
         if result.freshness is None:
             result.status = Status.RUNTIME_ERROR
         return result
@@ -165,25 +168,26 @@ class Session:
         """Let go of the warehouse. It is opened again if the session is used after this."""
         self.warehouse.close()
 
-    def _attempt(self, node: Node, work: Work) -> NodeResult:
+    def _attempt(self, node: Node, work: Work, begin: Begin = Begin.NEVER, *, commit: bool = True) -> NodeResult:
+        """Without `commit`, a transaction that the work leaves open is rolled back."""
         result = NodeResult(node=node, thread=threading.current_thread().name)
         mask, started = self.project.secrets.mask, time.perf_counter()
         context = self.context(node)
-        context.outcome = result
+        context.outcome, context.begin = result, begin
         try:
             with context:
                 work(context, result)
-                # dbt rolls back what a macro began and left open, and still reports success.
-                context.commit()
+                if commit:
+                    context.commit()
         except Exception as error:
             explained = context.explain(error)
             if result.status is not Status.PARTIAL_SUCCESS:
                 result.status = Status.ERROR
             result.message = str(explained)
             if isinstance(explained, DatabaseError) and explained.sql:
-                result.failed_sql = mask(explained.sql)
+                result.failed_sql = self.project.mask_sql(node, explained.sql)
         result.message = result.message and mask(result.message)
-        result.compiled_code = context.sql and mask(context.sql)
+        result.compiled_code = context.sql and self.project.mask_sql(node, context.sql)
         result.seconds = time.perf_counter() - started
         return result
 
@@ -192,7 +196,7 @@ class Session:
         cloning = self.project.settings.command == "clone"
         materialization = self.templates.macros.materialization("clone" if cloning else node.config.materialized)
         context.slice = part
-        self._ensure_schema(context)
+        self._ensure_schema(node)
         # An incremental model compiles itself, once it holds the lock that settles is_incremental().
         compiles_itself = isinstance(materialization, Builtin) and node.config.materialized == "incremental"
         if not (cloning or compiles_itself or node.kind is Kind.SEED):
@@ -208,17 +212,17 @@ class Session:
                 result.adapter_response = main.response.to_dict()
 
     def _test(self, context: Context, result: NodeResult) -> None:
-        self._ensure_schema(context)
+        self._ensure_schema(context.node)
         context.compile()
         context.invoke(self.templates.macros.materialization(context.config.materialized or "test"), (), {})
         data_tests.judge(context, result)
 
-    def _ensure_schema(self, context: Context) -> None:
-        node = context.node
+    def _ensure_schema(self, node: Node) -> None:
+        """In a context of its own, so that the commit ends no transaction of the node."""
         key = node.database, node.schema
-        if key in self._schemas or not _writes(context):
+        if key in self._schemas or not _writes(context := self.context(node)):
             return
-        with self._schemas_lock:
+        with self._schemas_lock, context:
             if key not in self._schemas and node.schema not in context.connection.schemas(node.database):
                 context.call("create_schema", Relation.of(node).without_identifier())
                 context.commit()

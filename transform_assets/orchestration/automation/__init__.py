@@ -30,7 +30,7 @@ def automation_definitions(
             raise entry.error(f"Dagster keeps the name {entry.name} for itself.", "name", hint="Choose another.")
     for job in declared.jobs:
         if any(runnables.keys(job.nodes)):
-            jobs[job.entry.name] = job_definition(job, runnables, graph.mask)
+            jobs[job.entry.name] = job_definition(job, runnables, graph.mask_names)
     for schedule in declared.schedules:
         if schedule.job.entry.name in jobs:
             assets = [runnables.assets[key] for key in schedule.job.nodes if key in runnables.assets]

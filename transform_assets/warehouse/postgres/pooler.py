@@ -18,8 +18,8 @@ _UPKEEP = re.compile(r"(vacuum|reindex|cluster|(create (unique )?|drop )index co
 # Only those of this transaction: any others belong to the pooler's other clients.
 _DROP_TEMPORARY = """do $$ declare statement text; begin
     for statement in
-        select format('drop %s if exists pg_temp.%I cascade',
-                      case relkind when 'v' then 'view' when 'S' then 'sequence' else 'table' end, relname)
+        select 'drop ' || case relkind when 'v' then 'view' when 'S' then 'sequence' else 'table' end
+            || ' if exists pg_temp.' || quote_ident(relname) || ' cascade'
         from pg_class where relnamespace = pg_my_temp_schema() and relkind in ('r', 'p', 'v', 'S') and age(xmin) <= 0
     loop execute statement; end loop;
 end $$;""".replace("\n", " ")
@@ -53,8 +53,8 @@ class PooledSession:
     def prepare(self, sql: str, in_transaction: bool) -> str:
         """The SQL to send in place of this."""
         statements = list(_statements(sql))
-        if len(statements) == 1 and _UPKEEP.match(statements[0].words):
-            return sql  # the server takes these only alone
+        if len(statements) == 1 and self._goes_alone(statements[0].words):
+            return sql
         parts = []
         is_set_up = in_transaction
         for text, words in statements:
@@ -64,7 +64,9 @@ class PooledSession:
             if _ENDS_TRANSACTION.match(words) and not _ends_function_body(words, statements):
                 if self._has_temporary and words.startswith(("commit", "end")):
                     parts.append(_DROP_TEMPORARY)
-                is_set_up = in_transaction = False
+                is_set_up = in_transaction = words.endswith(" and chain")
+                if in_transaction:
+                    text = "".join([text, "\n;", *self._settings])
             elif _SETS_FOR_SESSION.match(words) or words.startswith("reset "):
                 text = _made_local(text, words)
                 self._settings.append(f"{text}\n;")
@@ -74,6 +76,12 @@ class PooledSession:
                 in_transaction = self._has_temporary = True
             parts.append(text)
         return "".join(parts)
+
+    def _goes_alone(self, words: str) -> bool:
+        """The server takes upkeep, and a procedure that commits, only with no other statement beside it."""
+        if words.startswith("call "):
+            return not any(re.search(r"\b(role|search_path)\b", each, re.IGNORECASE) for each in self._settings)
+        return _UPKEEP.match(words) is not None
 
 
 def _ends_function_body(words: str, statements: Sequence[_Statement]) -> bool:
