@@ -80,3 +80,10 @@ def test_a_header_runs_only_where_the_run_reaches_it(project):
     project.ta("run")
     project.ta("run")
     assert project.sql("select said from raw.t") == [("first",)]
+
+
+def test_the_header_of_a_changed_materialized_view_runs_once(pg):
+    start = "{{ config(materialized='materialized_view') }}" + block()
+    for n in (1, 2):
+        pg.write(RATES | {"models/m.sql": f"{start} select {n} as n"}).ta("run")
+        assert pg.sql("select n from analytics.m") == [(n,)]

@@ -23,7 +23,8 @@ def materialized_view(context: Context) -> dict[str, Any]:
 def _defined_as(context: Context, view: Relation, sql: str) -> bool:
     """Whether the materialized view has this query, so that refreshing it gives the model's rows."""
     probe = quote(context.warehouse.scratch_name(view.identifier))
-    context.execute(f"{context.config.get('sql_header') or ''}\ncreate temporary view {probe} as (\n{sql}\n)")
+    context.run_header()
+    context.execute(f"create temporary view {probe} as (\n{sql}\n)")
     same = " = ".join(f"pg_get_viewdef({literal(name)}::regclass)" for name in (probe, view.render()))
     [(answer,)] = context.connection.run(f"select {same}", fetch=True).rows
     context.connection.run(f"drop view {probe}")

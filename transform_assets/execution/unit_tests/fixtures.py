@@ -104,6 +104,6 @@ def _seed_sql(seed: Context) -> str:
             f"cast({'null' if text is None else literal(text)} as {column.exact_type})"
             for text, column in zip((*row, *[None] * len(added)), columns, strict=True)
         ]
-        for row in table._seed.texts()
+        for row in table.texts()
     ]
     return _select(rows, columns)

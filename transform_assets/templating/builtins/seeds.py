@@ -23,6 +23,9 @@ class SeedTable:
         self.column_names = tuple(seed.types)
         self.sql_types = tuple(seed.types.values())
 
+    def texts(self) -> list[tuple[str | None, ...]]:
+        return self._seed.texts()
+
     @cached_property
     def _table(self) -> Any:
         return to_table(self.column_names, self._seed.rows())
