@@ -78,6 +78,31 @@ def test_a_merge_whose_predicates_tell_rows_apart_is_valid(project):
     assert stored(project) == merged
 
 
+def test_keyless_rows_are_not_paired_with_each_other_before_they_are_told_apart(pg):
+    explaining = """
+        {% macro get_incremental_merge_sql(args) %}
+          {% set sql = get_merge_sql(args.target_relation, args.temp_relation, args.unique_key, args.dest_columns) %}
+          {% for row in run_query('explain analyze ' ~ sql) %}{{ print(row[0]) }}{% endfor %}
+          {{ return('select 1') }}
+        {% endmacro %}"""
+    pg.write({"macros/m.sql": explaining, "models/m.sql": model(**MERGE | {"unique_key": ["a", "b"]})})
+    pg.sql("create table raw.t as select nullif(n % 2, 0) * n a, null::int b, n from generate_series(1, 4000) g(n)")
+    pg.ta("run")
+    pg.sql("update raw.t set n = -n")
+    plan = pg.ta("run").output
+    assert "Join" in plan
+    assert "Removed by Join Filter" not in plan
+    assert len(stored(pg)) == 6000
+
+
+def test_equal_keyless_versions_get_ids_of_their_own(project):
+    project.write(snapshot(unique_key="id", strategy="check", check_cols="all", hard_deletes="invalidate"))
+    for rows in ("(cast(null as integer), 7), (null, 7)", "(cast(null as integer), 7)"):
+        load(project, "id, rowid", rows)
+        project.ta("snapshot")
+    assert stored(project, "s", "count(distinct dbt_scd_id), count(dbt_valid_to)") == [(2, 1)]
+
+
 def test_batches_are_merged_by_predicates_that_tell_rows_apart(project):
     batched = {"incremental_strategy": "microbatch", "event_time": "day", "batch_size": "day", "begin": "2024-01-01"}
     project.write({"models/m.sql": model(**batched, unique_key="id", incremental_predicates=SAME_DAY)})

@@ -83,7 +83,9 @@ def _same_key(context: Context, keys: Sequence[str], pairs: Sequence[tuple[str, 
         return " = ".join(pairs[0])
     match = keys_match(context, keys, pairs, relations)
     if keys and keyless_rows.may_have_keyless(keys):
-        return f"{match} and not {keyless_rows.is_keyless(incoming for incoming, _ in pairs)}"
+        # As an equality it is part of the join's key. A filter would first pair each keyless row with all others.
+        has_key = (f"nullif({keyless_rows.is_keyless(side)}, true)" for side in zip(*pairs, strict=True))
+        return f"{match} and {' = '.join(has_key)}"
     return match
 
 

@@ -238,11 +238,14 @@ where {address} = ending._ta_address and {history.scd_id} = ending._ta_id and {c
 
 def part_keyless_ids_sql(context: Context, history: History, keys: Sequence[str]) -> str:
     """For a new table: give each keyless version but the first of its time a `dbt_scd_id` of its own."""
-    address, keyless = context.call("stored_row_address"), keyless_rows.is_keyless(keys)
+    copies = context.call("make_temp_relation", history.relation, "__dbt_keyless")
+    keyless, scd_id = keyless_rows.is_keyless(keys), meta_column(context, history.columns, history.scd_id)
+    other_id = context.call("snapshot_hash_arguments", [history.scd_id, "_ta_copy"])
+    own_id = f"case when _ta_copy = 1 then {history.scd_id} else {other_id} end"
     return f"""
-update {history.relation} set {history.scd_id} = {context.call("snapshot_hash_arguments", [history.scd_id, "_ta_copy"])}
-from (
-  select {address} as _ta_address, row_number() over (partition by {history.scd_id}) as _ta_copy
-  from {history.relation} where {keyless}
-) as copies
-where {address} = _ta_address and _ta_copy > 1 and {keyless}"""
+create temporary table {copies} as
+select *, row_number() over (partition by {history.scd_id}) as _ta_copy from {history.relation} where {keyless};
+delete from {history.relation} where {keyless};
+insert into {history.relation}
+select {", ".join(own_id if column is scd_id else column.quoted for column in history.columns)} from {copies};
+drop table {copies}"""
