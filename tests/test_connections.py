@@ -249,6 +249,13 @@ def test_freshness_and_sensors_take_any_moment(project, kind):
     assert len(set(marks[1:])) == 4
 
 
+@pytest.mark.parametrize("moment", ["infinity", "20000-01-01"])
+def test_a_row_beyond_every_batch_is_named(project, moment):
+    config = {"incremental_strategy": "microbatch", "event_time": "seen", "batch_size": "year", "begin": "2024-01-01"}
+    project.write({"models/m.sql": table(f"select timestamp '{moment}' as seen", materialized="incremental", **config)})
+    assert "which no batch will ever store" in project.ta("run", exit=1).output
+
+
 def test_an_unread_result_blocks_nothing_on_duckdb(duck):
     code = """
         def model(dbt, session):

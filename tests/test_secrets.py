@@ -205,6 +205,22 @@ def test_a_secret_passed_as_a_var_is_written_nowhere_and_retry_has_it_again(duck
     assert files_with(telling, duck.root, elsewhere) <= {"warehouse.duckdb"}
 
 
+def test_a_secret_var_is_masked_where_the_warehouse_cuts_it_or_makes_a_name_of_it(project, elsewhere):
+    secret = "Zq8persimmonAndQuince4711AndMedlarXy"
+    key, filler = "{{ var('key') }}", "x" * 40
+    project.write(
+        {
+            "models/named.sql": f"{{{{ config(alias='t_' ~ var('key')) }}}} select 1 as {key}",
+            "models/fails.sql": f"select '{key}' as {filler}, nope, 1 as b, '{key * 3}' as {filler}2",
+        }
+    )
+    for command, exit in (("build --log-format json", 1), ("docs generate", 0), ("show -s named", 0)):
+        output = project.ta(f"{command} --vars 'key: {secret}'", exit, env={"DBT_ENV_SECRET_WORD": secret}).output
+        for part in (secret[:6], secret[-6:], secret.lower()):
+            assert part not in output, command
+            assert files_with(part, project.root, elsewhere) <= {"warehouse.duckdb"}, command
+
+
 TALKATIVE = """
     import logging, os, sys, warnings
     from dagster import get_dagster_logger

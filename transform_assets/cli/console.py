@@ -93,10 +93,17 @@ class Console(Listener):
                 "pid": os.getpid(),
                 "thread": threading.current_thread().name,
             }
-            return json.dumps({"data": data or {"msg": text}, "info": info}, default=str)
+            return json.dumps({"data": self._masked(data) if data else {"msg": text}, "info": info}, default=str)
         if format == "debug":
             return f"{now.astimezone():%H:%M:%S.%f} [{level:5}] [{threading.current_thread().name}]: {text}"
         return f"{now.astimezone():%H:%M:%S}  {text}" if text else ""
+
+    def _masked(self, data: Any) -> Any:
+        if isinstance(data, Mapping):
+            return {self._masked(key): self._masked(value) for key, value in data.items()}
+        if isinstance(data, list):
+            return list(map(self._masked, data))
+        return self.secrets.mask_names(data) if isinstance(data, str) else data
 
     def _write(self, text: str, stream: TextIO, status: str | None = None) -> None:
         try:

@@ -14,6 +14,8 @@ _COMMON = re.compile(r"[A-Z]?[a-z_]{1,10}|[A-Z_]{1,10}|\d{1,5}|.{1,3}")
 # A word also starts after an escape, such as \n, %3A or a terminal's colour.
 _WORD_START = r"(?:(?<!\w)|(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<=\[\dm)|(?<=\[\d\dm))"
 _SQL_TEXT = re.compile(r"""('[^']*'|--[^\n]*|/\*.*?\*/)|"[^"]*"|[^'"/-]+""", re.DOTALL)
+_CUT = "..."
+_SHORTEST_PART = 5
 _LONG_LINE = 16  # characters, from which one line of a secret is a secret too
 
 
@@ -46,7 +48,9 @@ class Secrets:
             self._include((), {spelling: _as_word(spelling) for spelling in _spellings(value)})
         else:
             lines = [line.strip() for line in value.splitlines() if len(line.strip()) >= _LONG_LINE]
-            self._include(_spellings(value).union(*map(_spellings, lines)), {})
+            # PostgreSQL gives a name in lower case. Without a digit, that spelling may be an ordinary word.
+            folded = [value.lower()] if re.search(r"\d", value) else []
+            self._include(_spellings(value).union(folded, *map(_spellings, lines)), {})
 
     def update(self, other: Secrets) -> None:
         self._include(other._distinctive, other._common)
@@ -58,7 +62,11 @@ class Secrets:
 
     def mask(self, text: str) -> str:
         """A common word is masked only where it stands alone."""
-        return _mask_words(self.mask_names(text), self._common.values())
+        text = self.mask_names(text)
+        if _CUT in text:
+            for value in self._distinctive:
+                text = _mask_cut(text, value)
+        return _mask_words(text, self._common.values())
 
     def mask_names(self, text: str) -> str:
         """For names and numbers, in which a common word is there by chance and stays."""
@@ -86,6 +94,21 @@ class Secrets:
 
     def __repr__(self) -> str:
         return f"Secrets({len(list(self))} hidden)"
+
+
+def _mask_cut(text: str, value: str) -> str:
+    """A database's error quotes a stretch of the statement, which may start or end inside a secret."""
+    pieces = text.split(_CUT)
+    for index, piece in enumerate(pieces):
+        sizes = range(min(len(value), len(piece)), _SHORTEST_PART - 1, -1)
+        if 0 < index < len(pieces) - 1 and sizes and piece in value:
+            piece = MASK
+        if index > 0 and (size := next((n for n in sizes if piece.startswith(value[-n:])), 0)):
+            piece = MASK + piece[size:]
+        if index < len(pieces) - 1 and (size := next((n for n in sizes if piece.endswith(value[:n])), 0)):
+            piece = piece[:-size] + MASK
+        pieces[index] = piece
+    return _CUT.join(pieces)
 
 
 def _mask_words(text: str, words: Iterable[re.Pattern[str]]) -> str:

@@ -162,7 +162,12 @@ class SlicedModel:
     def moment(self, extreme: str, rows: Relation, part: Slice) -> datetime | None:
         """The `min` or `max` of the rows' times within a slice."""
         sql = f"select cast({extreme}({self.column}) as timestamp) from {rows} where {self.within(part)}"
-        found: datetime | None = self.context.execute(sql, fetch=True).rows[0][0]
+        found: datetime | str | None = self.context.execute(sql, fetch=True).rows[0][0]
+        if isinstance(found, str) or (found and found.year == datetime.max.year):
+            raise DataError(
+                f"The model gives a row whose {self.column} is {found}, which no batch will ever store.",
+                hint="Leave such rows out with a `where`, or give them another time.",
+            )
         return found
 
     def number(self, sql: str) -> int:

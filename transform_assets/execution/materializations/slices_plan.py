@@ -82,5 +82,5 @@ def _latest_stored(context: Context, column: str, before: datetime) -> datetime 
         return None
     earlier = context.within(column, Slice(None, before))
     sql = f"select cast(max({column}) as timestamp) from {context.this} where {earlier}"
-    latest: datetime | None = context.execute(sql, fetch=True, begin=False).rows[0][0]
-    return latest
+    latest: datetime | str | None = context.execute(sql, fetch=True, begin=False).rows[0][0]
+    return datetime.min if isinstance(latest, str) else latest  # a BC date comes as text
