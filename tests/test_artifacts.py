@@ -101,7 +101,7 @@ def test_source_freshness_writes_sources_json(duck):
 
 
 def test_no_secret_reaches_the_console_the_log_or_an_artifact(duck):
-    secret = 'plum"4711'
+    secret = 'plum"kumquat'
     duck.write(
         {
             "models/a.sql": "{{ config(meta={'name': var('key')}) }} {{ print(var('key')) }}"
@@ -115,8 +115,8 @@ def test_no_secret_reaches_the_console_the_log_or_an_artifact(duck):
     output += duck.ta(["ls", "--output", "json", *flags], env=env).output
     written = [file.read_text() for name in ("target", "logs") for file in (duck.root / name).rglob("*.*")]
     assert "*****" in output
-    assert not [text for text in (output, *written) if "4711" in text]
-    assert "Pass --vars again" in duck.ta("retry", env=env, exit=2).output
+    assert not [text for text in (output, *written) if "kumquat" in text or "plum" in text]
+    assert "Pass --vars again" in duck.ta("retry", exit=2).output
 
 
 def test_a_secret_that_is_a_common_word_spoils_no_name(duck):
