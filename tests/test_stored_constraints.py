@@ -13,6 +13,8 @@ CONSTRAINTS = {  # where it is declared, what it says, and a row that breaks it 
     "check": ("v", {"type": "check", "expression": "v in ('a', 'b')"}, "(2, 'c')"),
     "foreign_key": ("id", PARENT, "(9, 'b')"),
     "custom": ("id", {"type": "custom", "expression": "not null check (id < 5)"}, "(9, 'b')"),
+    "custom_key": ("id", {"type": "custom", "expression": "not null references analytics.parent (id)"}, "(9, 'b')"),
+    "custom_name": ("m", {"type": "custom", "expression": "constraint small check (id < 5)"}, "(9, 'b')"),
     "model_not_null": ("m", {"type": "not_null", "columns": ["id", "v"]}, "(cast(null as int), 'b')"),
     "model_key": ("m", {"type": "primary_key", "columns": ["id", "v"], "name": "m_key"}, "(1, 'a')"),
     "model_foreign_key": ("m", {**PARENT, "columns": ["id"]}, "(9, 'b')"),
@@ -31,7 +33,7 @@ def declare(project, unique_key=None, **constraints):
     return project.write(
         {
             "models/m.yml": json.dumps({"models": models}),
-            "models/m.sql": model(on_schema_change="fail", unique_key=unique_key),
+            "models/m.sql": model(on_schema_change="fail", unique_key=unique_key) + " -- {{ ref('parent') }}",
             "models/parent.sql": "{{ config(materialized='table') }} select 1 as id union all select 2",
         }
     )
@@ -94,3 +96,34 @@ def test_a_constraint_that_the_contract_does_not_name_stays(project):
     project.ta("run --full-refresh")
     run(project, "(1, 'c')")
     assert stored(project) == [(1, "b"), (1, "c")]
+
+
+def test_a_table_with_an_index_and_a_child_gains_a_constraint(project):
+    key = [{"type": "primary_key"}]
+    run(declare(project, id=key), "(1, 'a')")
+    project.sql("create index by_v on analytics.m (v)")
+    project.sql("create table analytics.notes (id int references analytics.m (id))")
+    project.sql("insert into analytics.notes values (1)")
+    run(declare(project, id=key, v=[{"type": "not_null"}]), "(2, 'a')")
+    run(project, "(3, cast(null as text))", exit=1)
+    project.sql("drop index analytics.by_v")
+    with pytest.raises(Exception, match=r"(?i)foreign key"):
+        project.sql("insert into analytics.notes values (9)")
+
+
+def test_a_projects_own_materialization_gains_constraints_too(project):
+    run(declare(project), "(1, 'a')")
+    own = """
+        {% materialization incremental, adapter='TYPE' %}
+          {% set staged = make_temp_relation(this) %}
+          {% do run_query(get_create_table_as_sql(true, staged, sql)) %}
+          {% set args = {'target_relation': this, 'temp_relation': staged, 'unique_key': none,
+                         'dest_columns': adapter.get_columns_in_relation(this), 'incremental_predicates': none} %}
+          {% set write = adapter.get_incremental_strategy_macro(context, 'default') %}
+          {% call statement('main') %}{{ write(args) }}{% endcall %}
+          {% do adapter.commit() %}{{ return({'relations': [this]}) }}
+        {% endmaterialization %}"""
+    declare(project, id=[{"type": "unique"}]).write({"macros/own.sql": own.replace("TYPE", project.type)})
+    run(project, "(1, 'b')", exit=1)
+    run(project, "(2, 'b')")
+    assert stored(project) == [(1, "a"), (2, "b")]

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from transform_assets.warehouse.connection import Connection
 
 _REFERENCES = re.compile(r'\breferences\s+((?:"[^"]*"|[^\s("])+)\s*(?:\(([^)]*)\))?', re.IGNORECASE)
+_NAMED = re.compile(r'constraint\s+("[^"]*"|\S+)\s+', re.IGNORECASE)
 _FOREIGN_KEY = re.compile(rf"foreign\s+key\s*\(([^)]*)\)\s*{_REFERENCES.pattern}", re.IGNORECASE)
 
 
@@ -91,16 +92,35 @@ class Constraints(ABC):
         }
 
 
-def as_table_constraint(column: str, sql: str) -> Constraint:
+def of_table(sql: str, name: str | None = None) -> Constraint:
+    """A custom constraint may bring its name in its SQL."""
+    named = _NAMED.match(sql)
+    return Constraint(sql[named.end() :], named[1]) if named else Constraint(sql, name)
+
+
+def of_column(column: str, sql: str) -> list[Constraint]:
     """What stands in a column's definition, moved after the columns where SQL allows that."""
-    if _REFERENCES.match(sql):
-        return Constraint(f"foreign key ({quote(column)}) {sql}")
-    return Constraint(sql) if re.match(r"check\s*\(.*\)$", sql, re.I | re.S) else Constraint(sql, column=column)
+    sql, name, _ = of_table(sql)
+    if key := _references(sql):
+        before = sql[: key.start()].strip()
+        foreign_key = Constraint(f"foreign key ({quote(column)}) {sql[key.start() :]}", None if before else name)
+        return [*(of_column(column, before) if before else ()), foreign_key]
+    is_check = re.fullmatch(r"check\s*\(.*\)", sql, re.IGNORECASE | re.DOTALL)
+    return [Constraint(sql, name) if is_check else Constraint(sql, column=column)]
+
+
+def _references(sql: str) -> re.Match[str] | None:
+    """Outside of strings and parentheses."""
+    blanked = re.sub("'[^']*'", lambda text: " " * len(text[0]), sql)
+    found = _REFERENCES.finditer(blanked)
+    return next(
+        (key for key in found if blanked.count("(", 0, key.start()) == blanked.count(")", 0, key.start())), None
+    )
 
 
 def _needs_rewording(constraint: Constraint) -> bool:
     """A temporary table cannot have a foreign key."""
-    return constraint.sql != "not null" and not _REFERENCES.search(re.sub("'[^']*'", "", constraint.sql))
+    return constraint.sql != "not null" and not _references(constraint.sql)
 
 
 def _same(wanted: Constraint, stored: Constraint) -> bool:

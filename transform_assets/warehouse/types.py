@@ -85,6 +85,7 @@ _NAMES: dict[str, tuple[Kind, int | None]] = {
     **dict.fromkeys(("timestamp", "timestamp without time zone", "datetime"), (Kind.MOMENT, 6)),
     **dict.fromkeys(("timestamptz", "timestamp with time zone"), (Kind.MOMENT, 6)),
     **dict.fromkeys(("timestamp_ns", "timestamptz_ns"), (Kind.MOMENT, 9)),
+    "time_ns": (Kind.OTHER, 9),
     "timestamp_ms": (Kind.MOMENT, 3),
     "timestamp_s": (Kind.MOMENT, 0),
     "date": (Kind.MOMENT, -1),

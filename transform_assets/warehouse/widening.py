@@ -68,6 +68,8 @@ def _wider_numbers(stored: SqlType, incoming: SqlType) -> list[str]:
         return [f"decimal({MAX_DIGITS},{scale})" for scale in range(max(stored.scale, 0), 21)]
     if stored.kind is Kind.FLOAT:
         return ["double precision", incoming.sql]
+    if incoming.kind is Kind.FLOAT:  # whole numbers would no longer add up exactly in a smaller one
+        return ["double precision"]
     first, second = stored.digits, incoming.digits
     if holds(incoming, stored) or first is None or second is None:
         return [incoming.sql]

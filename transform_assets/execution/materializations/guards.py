@@ -13,6 +13,7 @@ from transform_assets.execution.materializations.seed import has_columns_of
 from transform_assets.execution.materializations.slices import Batches
 from transform_assets.execution.materializations.snapshot import ONE_ROW_A_KEY, for_rows_read, snapshot
 from transform_assets.execution.materializations.snapshot_checks import refuse_forgotten_open_end
+from transform_assets.execution.materializations.stored_contract import constraints_held
 from transform_assets.execution.materializations.unique_keys import refuse_duplicates
 from transform_assets.graph.errors import TemplateError
 from transform_assets.graph.nodes import Macro
@@ -43,6 +44,8 @@ def guarded_incremental_materialization(context: Context) -> Any:
         return _OwnBatches(context, partitioning, refresh=bool(context.call("should_full_refresh"))).write_all()
 
     def strategy(arg_dict: dict[str, Any]) -> Any:
+        if BUILTINS["materialization_incremental_default"] not in reached:
+            _add_constraints(context, arg_dict["target_relation"])
         return context.call(_strategy_name(context), with_checked_key(context, arg_dict))
 
     context.compile()
@@ -66,6 +69,8 @@ class _OwnBatches(Batches):
         stored: list[int | None] = []
 
         def strategy(arg_dict: dict[str, Any]) -> str:
+            if first:
+                _add_constraints(batch, arg_dict["target_relation"])
             stored.append(
                 self._store(batch, part, arg_dict["temp_relation"], lambda: with_checked_key(batch, arg_dict))
             )
@@ -118,6 +123,13 @@ def guarded_seed_materialization(context: Context) -> Any:
         return ""
 
     return _run(context, "reset_csv_table", reset, context.overridden("reset_csv_table"))
+
+
+def _add_constraints(context: Context, table: Relation) -> None:
+    """Before the write, since the materialization commits when it likes."""
+    if context.config.contract_enforced:
+        with context.connection.atomic(), constraints_held(context, table):
+            pass
 
 
 def _is_dry_run(context: Context) -> bool:

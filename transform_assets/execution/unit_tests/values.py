@@ -13,22 +13,17 @@ import yaml
 
 from transform_assets.graph.nodes import Unquoted
 from transform_assets.warehouse.relation import literal
+from transform_assets.warehouse.types import DOUBLE_DIGITS, Kind, parse_type
 
 _ARRAY = re.compile(r"(.+)\[\d*\]", re.DOTALL)
-_SIZES = re.compile(r"\((\d+)(?:,\s*(-?\d+))?\)")
 _CLOCK = re.compile(r"(\d\d?:\d\d(?::\d\d)?)(?:\.(\d+))?\s*([AP]M)?\s*(.*)", re.IGNORECASE)
 _DATE = re.compile(r"\d+[-/]\d+[-/]\d+")
 _NO_OFFSET = re.compile(r"(?:Z|UTC|GMT|BC|\(BC\))?(?:[-+][0:]+)?", re.IGNORECASE)
 _JSON_SCALAR = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?|true|false")
 
-_INTEGER_BITS = {"tinyint": 8, "smallint": 16, "integer": 32, "bigint": 64, "hugeint": 128}
-_FLOATS = {"real": "f", "float": "f", "double": "d", "double precision": "d"}  # as `struct` calls them
-_DECIMALS = ("numeric", "decimal")
-_TEXTS = ("text", "varchar", "character varying", "character", "bpchar", "name", '"char"', "enum")
+_LIKE_TEXT = ("name", '"char"', "enum")
 _TEXT_SIZES = {"name": 63, '"char"': 1}
-_SECOND_DIGITS = {"timestamp_s": 0, "timestamp_ms": 3, "timestamp_ns": 9, "time_ns": 9}
 _MAX_DIGITS = 1000  # of any type's size
-_JSONS = ("json", "jsonb")
 
 
 class WouldChange(Exception):
@@ -41,12 +36,16 @@ def base_name(dtype: str) -> str:
 
 
 def is_number(dtype: str) -> bool:
-    name = base_name(dtype)
-    return name.removeprefix("u") in _INTEGER_BITS or name in (*_FLOATS, *_DECIMALS, "bignum")
+    return parse_type(dtype).is_number or base_name(dtype) == "bignum"
 
 
 def is_json(dtype: str) -> bool:
-    return base_name(dtype) in _JSONS
+    return parse_type(dtype).kind is Kind.JSON
+
+
+def _takes_text(dtype: str) -> bool:
+    parsed = parse_type(dtype)
+    return parsed.kind is Kind.TEXT or parsed.name in _LIKE_TEXT
 
 
 def value_sql(value: Any, dtype: str) -> str:
@@ -67,12 +66,12 @@ def wider_types(dtype: str, values: Sequence[Any]) -> Iterator[str]:
     name = base_name(dtype)
     if array := _ARRAY.fullmatch(dtype):
         yield from (f"{wider}[]" for wider in wider_types(array[1], list(_leaves(values))))
-    elif name in _TEXTS:
+    elif _takes_text(dtype):
         yield "bpchar" if name == "character" else "varchar"
     elif is_number(dtype):
-        if name in _FLOATS:
+        if parse_type(dtype).kind is Kind.FLOAT:
             yield "double precision"
-        elif name not in _DECIMALS:
+        elif parse_type(dtype).kind is not Kind.DECIMAL:
             yield "bigint"
         numbers = [number for value in values if (number := _number(value)) is not None and number.is_finite()]
         scale = max([_sizes(dtype)[1], *map(_scale, numbers)])
@@ -90,9 +89,9 @@ def _uncast(value: Any, dtype: str) -> str:
     name = base_name(dtype)
     if value is None:
         return "null"
-    if name in _JSONS:
+    if is_json(dtype):
         return literal(value if isinstance(value, str) else _json(value))
-    if name in _TEXTS:
+    if _takes_text(dtype):
         text, size = shown(value), _sizes(dtype)[0] or _TEXT_SIZES.get(name)
         _require(not size or len(text.rstrip(" ") if name == "character" else text) <= size)
         return literal(text)
@@ -115,7 +114,7 @@ def _scalar(value: Any, dtype: str, name: str) -> str:
     if is_number(dtype) or name == "money":
         if (number := _number(value)) is not None:
             _require(_holds_number(dtype, name, number))
-            is_whole = number.is_finite() and name not in _FLOATS and _scale(number) == 0
+            is_whole = number.is_finite() and parse_type(dtype).kind is not Kind.FLOAT and _scale(number) == 0
             text = str(int(number)) if is_whole else f"{number:f}"
     elif name == "boolean":
         number = _number(value)
@@ -169,19 +168,17 @@ def _leaves(values: Sequence[Any]) -> Iterator[Any]:
 
 
 def _holds_number(dtype: str, name: str, number: Decimal) -> bool:
-    if name in _FLOATS:
-        return not number.is_finite() or _is_float(number, _FLOATS[name])
+    parsed = parse_type(dtype)
+    if parsed.kind is Kind.FLOAT:
+        return not number.is_finite() or _is_float(number, "d" if parsed.size == DOUBLE_DIGITS else "f")
     precision, scale = (19, 2) if name == "money" else _sizes(dtype)
     if not number.is_finite():
-        return name in _DECIMALS
-    if name in _DECIMALS and not precision:
+        return parsed.kind is Kind.DECIMAL
+    if parsed.kind is Kind.DECIMAL and not precision:
         return True
     if precision:
         return _scale(number) <= scale and number.copy_abs() < 10 ** (precision - scale)
-    if not (bits := _INTEGER_BITS.get(name.removeprefix("u"))):
-        return _scale(number) == 0
-    lowest = 0 if name.startswith("u") else -(2 ** (bits - 1))
-    return _scale(number) == 0 and bool(lowest <= number < lowest + 2**bits)
+    return _scale(number) == 0 and (parsed.values is None or parsed.values.start <= number < parsed.values.stop)
 
 
 def _is_float(number: Decimal, width: str) -> bool:
@@ -204,8 +201,8 @@ def _holds_time(dtype: str, name: str, text: str) -> bool:
     if not (clock := _CLOCK.search(text)):
         return True
     time, fraction, half_day, zone = (part or "" for part in clock.groups())
-    sized = _SIZES.search(dtype)
-    if len(fraction.rstrip("0")) > (int(sized[1]) if sized else _SECOND_DIGITS.get(name, 6)):
+    digits = parse_type(dtype).size
+    if len(fraction.rstrip("0")) > (6 if digits is None else max(digits, 0)):
         return False
     if name.startswith("interval"):
         return True
@@ -243,8 +240,8 @@ def _json(value: Any) -> str:
 
 
 def _sizes(dtype: str) -> tuple[int, int]:
-    sized = None if dtype.lower().startswith("enum") else _SIZES.search(dtype)
-    return (int(sized[1]), int(sized[2] or 0)) if sized else (0, 0)
+    parsed = parse_type(dtype)
+    return (0, 0) if parsed.kind is Kind.FLOAT else (parsed.size or 0, parsed.scale)
 
 
 def _scale(number: Decimal) -> int:

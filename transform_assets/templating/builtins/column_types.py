@@ -79,7 +79,9 @@ def fit_column_types(context: Context, staged: Relation, target: Relation, *, fo
         follows = not alike(kept.type, values.type) and not values.are_null and (follow or kept.are_null)
         if follows and _retype(target, kept, [values.type]):
             continue
-        _convert(staged, values, _make_room(target, kept, values))
+        new = _make_room(target, kept, values)
+        if not (new.kind is values.type.kind is Kind.INTEGER):  # which compare and insert exactly as they are
+            _convert(staged, values, new)
 
 
 def make_room(context: Context, target: Relation, stored: Column, query: str, incoming: Column) -> None:

@@ -7,7 +7,7 @@ from transform_assets.graph.errors import DataError, TemplateError
 from transform_assets.templating.context import Context
 from transform_assets.templating.registry import dispatched, macro
 from transform_assets.warehouse.column import Column
-from transform_assets.warehouse.constraints import Constraint, as_table_constraint
+from transform_assets.warehouse.constraints import Constraint, of_column, of_table
 from transform_assets.warehouse.relation import Relation, quote
 
 Declared = Mapping[str, Any]  # a column or constraint, as Jinja's `model` holds it
@@ -136,12 +136,12 @@ def has_constraints(context: Context) -> bool:
 
 def declared_constraints(context: Context, stored_names: Iterable[str]) -> list[Constraint]:
     """`stored_names` are those of the contract's columns in the warehouse, in the same order."""
-    found = []
+    found: list[Constraint] = []
     for name, column in zip(stored_names, _columns(context).values(), strict=True):
         for each in column.get("constraints") or ():
-            found.append(as_table_constraint(name, _constraint(context, each, None)))
+            found += of_column(name, _constraint(context, each, None).strip())
     for each in context.names["model"].get("constraints") or ():
-        found.append(Constraint(_constraint(context, each, each.get("columns") or []), each.get("name")))
+        found.append(of_table(_constraint(context, each, each.get("columns") or []).strip(), each.get("name")))
     return found
 
 

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from transform_assets.warehouse.constraints import Constraint, Constraints, not_null
-from transform_assets.warehouse.duckdb import dependents
-from transform_assets.warehouse.relation import Relation, literal, quote
+from transform_assets.warehouse.relation import Relation, literal
 
 
 class DuckDBConstraints(Constraints):
@@ -26,13 +25,6 @@ class DuckDBConstraints(Constraints):
         self._rewrite((), constraints)
 
     def _rewrite(self, added: Sequence[Constraint], dropped: Sequence[Constraint]) -> None:
-        definition, gone = dependents._Definition(self.connection, self.table), {each.sql for each in dropped}
-        definition.constraints = [each for each in definition.constraints if each.sql not in gone]
-        definition.constraints += [
-            dependents._Constraint("", c.definition, [], None, []) for c in added if not c.column
-        ]
-        with dependents.foreign_keys_kept(self.connection, self.table, self.selected):
-            definition.strip()
-            definition.restore()
-            for column in (each.column for each in added if each.column):
-                self.connection.run(f"alter table {self.table.render()} alter {quote(column)} set not null")
+        from transform_assets.warehouse.duckdb.dependents import change_constraints
+
+        change_constraints(self.connection, self.table, added, dropped, self.selected)

@@ -1,13 +1,14 @@
 """DuckDB neither drops nor alters a table that a key or an index rests on, so such tables are written anew."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
 from transform_assets.graph.nodes import Node
 from transform_assets.warehouse.connection import Connection
+from transform_assets.warehouse.constraints import Constraint
 from transform_assets.warehouse.relation import Relation, literal, quote
 
 FOREIGN_KEY_TABLES = """
@@ -108,6 +109,16 @@ class _Definition:
             f"create temp table {copy} as from {table}; drop table {table}; {create}; drop table {copy}"
         )
 
+    def change(self, added: Sequence[Constraint], dropped: Sequence[Constraint]) -> None:
+        """Between `strip` and `restore`."""
+        gone = {each.sql for each in dropped}
+        self.constraints = [each for each in self.constraints if each.sql not in gone]
+        for each in added:
+            if each.column:
+                self._columns[each.column] = self._columns[each.column]._replace(nullable=False)
+            else:
+                self.constraints.append(_Constraint("", each.definition, [], None, []))
+
     def holds(self, key: _Constraint) -> bool:
         """Whether a foreign key still has a key to point at, and every row its parent."""
         parent = self.table.replace_path(identifier=key.parent)
@@ -183,4 +194,18 @@ def alter(connection: Connection, table: Relation, sql: str, selected: Collectio
     with foreign_keys_kept(connection, table, selected):
         definition.strip()
         connection.execute(sql)
+        definition.restore()
+
+
+def change_constraints(
+    connection: Connection,
+    table: Relation,
+    added: Sequence[Constraint],
+    dropped: Sequence[Constraint],
+    selected: Collection[str],
+) -> None:
+    definition = _Definition(connection, table)
+    with foreign_keys_kept(connection, table, selected):
+        definition.strip()
+        definition.change(added, dropped)
         definition.restore()
