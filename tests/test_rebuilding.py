@@ -120,6 +120,45 @@ def test_a_hook_that_commits_does_not_make_a_policy_the_models_own(pg, autocommi
         assert (count(pg, "pg_policy"), index_count(pg, "m")) == (1, 1)
 
 
+@pytest.mark.parametrize("in_transaction", [True, False])
+def test_hooks_make_their_view_and_sequence_again_after_dbt(pg, in_transaction):
+    made = ["create view raw.shown as table analytics.m", "create sequence analytics.q owned by analytics.m.id"]
+    pg.sql(f"create schema analytics; create table analytics.m (id int, region text); {';'.join(made)}")
+    pg.write({"models/m.sql": table(ROWS, post_hook=[{"sql": sql, "transaction": in_transaction} for sql in made])})
+    for rows in (3, 4, 5):
+        pg.ta(f"run --vars 'n: {rows}'")
+        assert count(pg, "raw.shown") == rows
+
+
+def test_a_table_becomes_a_view_unless_that_would_lift_its_row_security(pg):
+    pg.write({"models/m.sql": table(ROWS)}).ta("run")
+    pg.sql("alter table analytics.m add primary key (id), set (fillfactor = 50), enable row level security")
+    assert "row security" in pg.write({"models/m.sql": ROWS}).ta("run", exit=1).output
+    pg.sql("alter table analytics.m disable row level security")
+    assert "m_pkey" in pg.ta("run").output
+    assert pg.relations() == {"m": "VIEW"}
+
+
+def test_a_full_refresh_drops_a_constraint_that_the_contract_gained_and_lost(pg):
+    def run(constraints, flag=""):
+        columns = f"[{{name: id, data_type: int, constraints: [{constraints}]}}]"
+        model = table(
+            "select 1 as id",
+            materialized="incremental",
+            unique_key="id",
+            contract={"enforced": True},
+            on_schema_change="fail",
+        )
+        pg.write({"models/m.yml": f"models: [{{name: m, columns: {columns}}}]", "models/m.sql": model})
+        pg.ta(f"run {flag}")
+
+    run("")
+    pg.sql("alter table analytics.m add check (id < 9)")
+    run("{type: unique}")
+    run("", "--full-refresh")
+    assert pg.sql(STATE) == [("CHECK ((id < 9))",)]
+
+
 def test_a_policy_from_on_run_end_and_a_view_and_function_from_hooks_are_made_again(pg):
     hooks = [
         "create view raw.shown as select * from {{ this }}",

@@ -61,7 +61,8 @@ def _adding_constraints(context: Context, table: Relation) -> Iterator[None]:
     yield
     if missing:
         try:
-            constraints.add(missing)
+            with connection.owning(table):
+                constraints.add(missing)
         except DatabaseError as error:
             context.warehouse.refuse_if_cancelled()
             named = ", ".join(f"{each.column} {each.sql}" if each.column else each.sql for each in missing)

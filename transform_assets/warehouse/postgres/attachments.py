@@ -18,7 +18,7 @@ _CONFIG_INDEX = "^[0-9a-f]{32}$"  # how we, and dbt, name those of the `indexes`
 
 # Much quicker to plan than the queries that say what there is.
 _HAS_ANY = """
-    select from pg_class t where t.oid = to_regclass({relation}) and (
+    select (
         t.relrowsecurity or t.relforcerowsecurity or t.relreplident = 'f' or t.reloptions is not null
         or exists (select from pg_inherits where inhrelid = t.oid)
         or exists (select from pg_attribute where attrelid = t.oid and attnum > 0
@@ -29,6 +29,7 @@ _HAS_ANY = """
             and not exists (select from pg_class where oid = d.objid and relname ~ '{config_index}'))
         or exists (select from pg_depend where refclassid = 'pg_type'::regclass and deptype = 'n'
             and refobjid in (t.reltype, (select typarray from pg_type where oid = t.reltype))))
+    from pg_class t where t.oid = to_regclass({relation})
 """
 _FIRING = """case {0} when 'O' then '' else format('; alter table %s %s {1} %I', t.name,
     case {0} when 'D' then 'disable' when 'R' then 'enable replica' else 'enable always' end, {2}) end"""
@@ -155,7 +156,7 @@ _KINDS = {
                 and (g.grantee = 0 or pg_has_role(c.relowner, g.grantee, 'usage'))))""",
     # It stands on the relation rather than being part of it, so it is never made again from here.
     "dependent": f"""
-        select distinct 0, coalesce(c.relname, p.proname), null, '',
+        select distinct coalesce(c.oid, p.oid), coalesce(c.relname, p.proname), null, '',
                case when c.oid is null then format('drop routine %s', p.oid::regprocedure)
                     else format('drop %s view %s', case c.relkind when 'm' then 'materialized' end, c.oid::regclass) end
         from pg_depend d
@@ -192,17 +193,17 @@ class Attachment(NamedTuple):
 
 class Attached(NamedTuple):
     all: list[Attachment]
-    recorded: list[str]
+    recorded: list[str] | None  # None where no build has left a list, as on a table that dbt built
 
     def is_own(self, attachment: Attachment) -> bool:
         configured = attachment.kind == "index" and re.match(_CONFIG_INDEX, attachment.name)
-        return bool(configured) or str(attachment) in self.recorded
+        return bool(configured) or str(attachment) in (self.recorded or ())
 
 
-def has_any(connection: Connection, relation: Relation) -> bool:
-    """False only where nothing depends on the relation, and nothing but the config's indexes is attached to it."""
+def has_any(connection: Connection, relation: Relation) -> bool | None:
+    """Whether anything depends on it or, the config's indexes aside, is attached to it. None if it does not exist."""
     sql = _HAS_ANY.format(relation=literal(relation.render()), config_index=_CONFIG_INDEX)
-    return bool(connection.run(sql).rows_affected)
+    return next((found for (found,) in connection.run(sql, fetch=True).rows), None)
 
 
 def read(connection: Connection, relation: Relation) -> Attached:
@@ -215,7 +216,7 @@ def read(connection: Connection, relation: Relation) -> Attached:
     """
     rows = connection.run(sql, fetch=True).rows
     comment = (rows[0][0] if rows else None) or ""
-    recorded = json.loads(comment.removeprefix(_RECORD)) if comment.startswith(_RECORD) else []
+    recorded = json.loads(comment.removeprefix(_RECORD)) if comment.startswith(_RECORD) else None
     return Attached([Attachment(*row[2:]) for row in rows], recorded)
 
 

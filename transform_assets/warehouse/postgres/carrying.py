@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -10,7 +11,7 @@ from transform_assets.graph.errors import DatabaseError, DataError
 from transform_assets.warehouse.base import Warehouse
 from transform_assets.warehouse.connection import Connection, QueryResult
 from transform_assets.warehouse.postgres import attachments
-from transform_assets.warehouse.postgres.attachments import Attached, Attachment
+from transform_assets.warehouse.postgres.attachments import Attachment
 from transform_assets.warehouse.postgres.attempts import failure_of, first_line, sqlstate
 from transform_assets.warehouse.relation import Relation
 from transform_assets.warehouse.relation_cache import Key
@@ -39,6 +40,7 @@ _carried: WeakKeyDictionary[Warehouse, dict[Key, list[Attachment]]] = WeakKeyDic
 class Sorted(NamedTuple):
     own: list[Attachment]  # the build makes these again
     others: list[Attachment]
+    doubtful: list[Attachment]  # they outlive the old relation, but its hooks may have made them and do so again
 
 
 def sort(connection: Connection, relation: Relation) -> Sorted:
@@ -49,14 +51,21 @@ def sort(connection: Connection, relation: Relation) -> Sorted:
     def is_own(each: Attachment) -> bool:
         if each.kind == "row security" and has_others_policy:
             return False
-        if node and each.kind in ("constraint", "not null on") and not attached.recorded:  # such as one that dbt built
+        if node and each.kind in ("constraint", "not null on") and attached.recorded is None:
             return node.config.contract_enforced
         if node and each.kind == "grant of" and "(" not in each.name and node.config.get("grants"):
             return True
         return attached.is_own(each)
 
     own = [each for each in attached.all if is_own(each)]
-    return Sorted(own, [each for each in attached.all if each not in own and each.kind != "dependent"])
+    rest = [each for each in attached.all if each not in own]
+    doubtful = []
+    if node and node.config.hooks("post-hook") and attached.recorded is None:
+        models = {name for _, _, name in connection.warehouse.built_nodes}
+        doubtful = [each for each in rest if each.kind == "dependent" and each.name not in models]
+        for each in (each for each in rest if each.kind == "sequence"):
+            doubtful.append(each._replace(drop=each.drop.replace("alter", "drop", 1).removesuffix(" owned by none")))
+    return Sorted(own, [each for each in rest if each.kind != "dependent"], doubtful)
 
 
 def restore(connection: Connection, relation: Relation, wanted: list[Attachment]) -> None:
@@ -65,7 +74,7 @@ def restore(connection: Connection, relation: Relation, wanted: list[Attachment]
     for each in wanted:
         if each.is_among(present):
             continue
-        error = failure_of(connection, lambda sql=each.create: connection.run(sql))  # type: ignore[misc]
+        error = failure_of(connection, partial(connection.run, each.create))
         if error is None:
             offer(connection, relation, [each])
             if each.kind == "publication":
@@ -75,12 +84,18 @@ def restore(connection: Connection, relation: Relation, wanted: list[Attachment]
                 )
             continue
         problem = f"The {each} does not fit the new {relation.render()} ({first_line(error)})"
-        if each.kind not in _PART_OF_A_COLUMN or sqlstate(error) not in (_NO_SUCH_COLUMN, _NOT_A_TABLE):
+        if not _is_moot(each, error):
             raise DataError(
                 f"{problem}, and the model does not make it. Nothing was changed.",
                 hint=f"Change the model, or remove that first: {each.drop}",
             )
-        connection.warehouse.warn(f"{problem}, so it was dropped.")
+        connection.warehouse.warn(f"{problem}, so it was left off.")
+
+
+def _is_moot(each: Attachment, error: DatabaseError) -> bool:
+    if each.kind == "option":  # such as a table's fillfactor, where the model is now a view
+        return not each.name.startswith("security")
+    return each.kind in _PART_OF_A_COLUMN and sqlstate(error) in (_NO_SUCH_COLUMN, _NOT_A_TABLE)
 
 
 def offer(connection: Connection, relation: Relation, kept: list[Attachment]) -> None:
@@ -110,24 +125,29 @@ def execute(connection: Connection, sql: str, run: Callable[[], QueryResult]) ->
     named = {key: kept for key, kept in (carried or {}).copy().items() if kept and _mentions(sql, key[2])}
     if not (named and _DEFINES.search(sql)):
         return run()
-    while True:
-        try:
-            if not connection.in_transaction:
-                return run()
-            with connection.savepoint():
-                return run()
-        except DatabaseError as error:
-            clashes = [(kept, each) for key, kept in named.items() for each in kept if _clash(error, key[2], each)]
-            if not clashes:
+    try:
+        with connection.savepoint() if connection.in_transaction else nullcontext():
+            return run()
+    except DatabaseError as error:
+        clashes = [(kept, each) for key, kept in named.items() for each in kept if _clash(error, key[2], each)]
+        if not clashes:
+            raise
+        kept, each = clashes[0]
+        kept[:] = [other for other in kept if str(other) != str(each)]
+        # If the statement fails all the same, the drop is undone. PostgreSQL allows `concurrently` in no transaction.
+        with nullcontext() if _mentions(sql, "concurrently") else connection.atomic():
+            if failure_of(connection, partial(connection.run, each.drop)):
                 raise
-            kept, each = clashes[0]
-            kept.remove(each)
-            if failure_of(connection, lambda drop=each.drop: connection.run(drop)):  # type: ignore[misc]
-                raise
+            return execute(connection, sql, run)
 
 
 def _mentions(text: str, name: str) -> bool:
     return re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text, re.IGNORECASE) is not None
+
+
+def _creates(sql: str, name: str) -> bool:
+    start = r"\bcreate\s[\w\s]*?\b(?:view|function|procedure)\s+(?:if\s+not\s+exists\s+)?"
+    return re.search(rf'{start}(?:(?:"[^"]*"|\w+)\.)*"?{re.escape(name)}(?![\w.])', sql, re.IGNORECASE) is not None
 
 
 def _clash(error: DatabaseError, table: str, carried: Attachment) -> bool:
@@ -140,7 +160,9 @@ def _clash(error: DatabaseError, table: str, carried: Attachment) -> bool:
         return False
     if carried.kind == "parent":
         return about_table and (state == _NOT_A_TABLE) == ("attach partition" in carried.create)
-    if carried.kind in ("index", "statistics") or (carried.kind == "constraint" and state == "42P07"):
+    if carried.kind in ("index", "statistics", "sequence", "dependent") or (
+        carried.kind == "constraint" and state == "42P07"
+    ):
         return f'"{carried.name}"' in said
     return about_table and f'"{carried.name}"' in said and _mentions(sql, carried.kind)
 
@@ -149,17 +171,19 @@ def _clash(error: DatabaseError, table: str, carried: Attachment) -> bool:
 def owning(connection: Connection, relation: Relation, statements: list[str]) -> Iterator[None]:
     """Record what gets attached meanwhile as the model's own. `statements` grows by what the connection runs."""
 
-    def look() -> Attached:
-        return attachments.read(connection, relation) if attachments.has_any(connection, relation) else Attached([], [])
-
-    before = {each[:3] for each in look().all}
+    had_any = attachments.has_any(connection, relation)
+    before = {each[:3] for each in attachments.read(connection, relation).all} if had_any else set()  # by oid too
     yield
-    after, ran = look(), "\n".join(statements)
-    # Anyone may put a view on the relation meanwhile, so ours must be named by a statement that we ran.
-    made = [e for e in after.all if e[:3] not in before and (e.kind != "dependent" or _mentions(ran, e.name))]
+    has_any = attachments.has_any(connection, relation)
+    after = attachments.read(connection, relation).all if has_any else []
     # A hook that commits brings back what is carried over.
     carried = {str(each) for each in _carried.get(connection.warehouse, {}).get(connection.warehouse.key(relation), ())}
-    if made := [each for each in made if str(each) not in carried]:
-        own = [each for each in after.all if each in made or after.is_own(each)]
+    fresh = [each for each in after if each[:3] not in before]
+    made = [each for each in fresh if str(each) not in carried]
+    # Anyone may put a view on the relation meanwhile, so ours must come from a statement that we ran.
+    made = [each for each in made if each.kind != "dependent" or _creates("\n".join(statements), each.name)]
+    is_new = had_any is None and has_any is not None
+    if made or is_new:
+        own = {*made, *(sort(connection, relation).own if had_any else ())}
         # It fails where a hook gave the relation away. The next build then finds by name what the hooks make.
         failure_of(connection, lambda: attachments.record(connection, relation, own))

@@ -129,6 +129,7 @@ class _Change:
         connection = self._connection
         self.stuck = []
         attached = carrying.sort(connection, self._relation)
+        carrying.offer(connection, self._relation, attached.doubtful)
         for dependent in (each for each in attached.own if each.kind == "dependent"):
             self._try(dependent.drop)  # a hook makes it again, unless something rests on it and so it stays
         direct = self._locked(lambda: _direct(connection, self._relation), lambda found: found.relation)
@@ -183,7 +184,7 @@ class _Change:
         if node is None:
             return True
         recorded = attachments.read(self._connection, key.relation).recorded
-        if recorded:
+        if recorded is not None:
             return f"constraint {key.key_name}" not in recorded
         return not (node.config.contract_enforced or node.config.hooks("post-hook"))
 
