@@ -66,6 +66,26 @@ def test_sync_all_columns_follows_a_column_that_holds_another_sort_of_thing(proj
         assert type_of(project) != "bigint"
 
 
+def test_untyped_parts_of_nested_values_take_a_type_later(duck):
+    duck.write({"models/m.sql": model("select [] as l, {'a': null} as s")}).ta("run")
+    duck.write({"models/m.sql": model("select ['x'] as l, {'a': 1.5} as s")}).ta("run")
+    assert stored(duck) == [(["x"], {"a": Decimal("1.5")}), ([], {"a": None})]
+
+
+def test_rows_that_a_policy_hides_survive_widening(pg):
+    pg.write({"models/m.sql": model()})
+    load(pg, "v", "(9007199254740993), (1)")
+    pg.ta("run")
+    owner = f"owner_{pg.output['dbname']}"
+    pg.sql(f"""
+        create role {owner}; grant all on schema analytics, raw to {owner};
+        alter table analytics.m owner to {owner}, enable row level security, force row level security;
+        create policy small on analytics.m using (v < 10)""")
+    pg.set_profile(role=owner)
+    pg.write({"models/m.sql": model("select 0.5::float8 as v")}).ta("run")
+    assert stored(pg, columns="max(v)::text") == [("9007199254740993",)]
+
+
 def test_padding_bits_and_collations_survive_widening(pg):
     pg.write({"models/m.sql": model()})
     load(pg, "c, b, v", """('a'::char(2), b'1'::bit(1), 'a'::varchar(1) collate "C")""")

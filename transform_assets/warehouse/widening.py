@@ -50,6 +50,8 @@ def alike(first: SqlType, second: SqlType) -> bool:
 
 def wider_types(stored: SqlType, incoming: SqlType) -> list[str]:
     """The types to try, best first, for a column that cannot take the incoming values."""
+    if stored.name == '"null"':  # such as the elements of DuckDB's `[]`
+        return [incoming.sql]
     if stored.is_number and incoming.is_number:
         return _wider_numbers(stored, incoming)
     if stored.kind is incoming.kind is Kind.MOMENT and stored.has_zone != incoming.has_zone:
