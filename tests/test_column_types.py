@@ -74,15 +74,15 @@ def test_untyped_parts_of_nested_values_take_a_type_later(duck):
 
 def test_rows_that_a_policy_hides_survive_widening(pg):
     pg.write({"models/m.sql": model()})
-    load(pg, "v", "(9007199254740993), (1)")
+    load(pg, "v, shown", "(9007199254740993, false), (1, true)")
     pg.ta("run")
     owner = f"owner_{pg.output['dbname']}"
     pg.sql(f"""
         create role {owner}; grant all on schema analytics, raw to {owner};
         alter table analytics.m owner to {owner}, enable row level security, force row level security;
-        create policy small on analytics.m using (v < 10)""")
+        create policy small on analytics.m using (shown)""")
     pg.set_profile(role=owner)
-    pg.write({"models/m.sql": model("select 0.5::float8 as v")}).ta("run")
+    pg.write({"models/m.sql": model("select 0.5::float8 as v, true as shown")}).ta("run")
     assert stored(pg, columns="max(v)::text") == [("9007199254740993",)]
 
 
