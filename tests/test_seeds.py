@@ -243,6 +243,9 @@ def test_a_table_with_the_same_columns_is_refilled_and_so_keeps_its_indexes(proj
     project.write({"seeds/s.csv": "id\n1\n2\n"}).ta("seed")
     project.write({"seeds/s.csv": "id\n3\n3\n"}).ta("seed", exit=1)
     assert project.sql("select id from analytics.s order by 1") == [(1,), (2,)]
+    if project.type == "postgres":  # there a rebuild, too, keeps an index that was made by hand
+        assert "drop index analytics.one_each" in project.ta("seed --full-refresh", exit=1).output
+        project.sql("drop index analytics.one_each")
     project.ta("seed --full-refresh")
     assert project.sql("select id from analytics.s") == [(3,), (3,)]
 
