@@ -83,7 +83,7 @@ class Project:
         return run_ta(command, self.root / folder, exit, {"DBT_PROFILES_DIR": str(self.root), **(env or {})})
 
     def load(self, **settings):
-        from transform_assets.loading import load
+        from transform_assets.project import load
 
         return load([self.root], Settings(profiles_dir=self.root, **settings))
 

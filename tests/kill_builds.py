@@ -57,7 +57,9 @@ RELATIONS = {"listed", "rebuilt", "on_top", "merged", "replaced", "appended", "b
 
 # A child of this server has its imports behind it, so that a round is mostly work.
 _processes = multiprocessing.get_context("forkserver")
-_processes.set_forkserver_preload(["kill_builds", "transform_assets.orchestration.launch", "transform_assets.cli.main"])
+_processes.set_forkserver_preload(
+    ["kill_builds", "transform_assets.orchestration.command_run", "transform_assets.cli.main"]
+)
 
 
 def _build_into(log, root):

@@ -9,7 +9,7 @@ import pytest
 from dagster_runs import definitions, key, launch, launch_request
 
 from transform_assets import asset_selection
-from transform_assets.graph.errors import ProjectError
+from transform_assets.core.errors import ProjectError
 
 MODELS = {
     "models/_sources.yml": """

@@ -13,11 +13,11 @@ from harness import run_ta
 
 from transform_assets.artifacts import write_manifest
 from transform_assets.cli.options import PROJECT_FLAGS
-from transform_assets.graph.errors import ProjectError
+from transform_assets.core.errors import ProjectError
 from transform_assets.graph.settings import Settings
-from transform_assets.loading import load
-from transform_assets.loading.automation import read_automation
-from transform_assets.loading.files import MAX_FILE_BYTES
+from transform_assets.project import load
+from transform_assets.project.config.automation import read_automation
+from transform_assets.project.files.reading import MAX_FILE_BYTES
 
 PROGRAM = [sys.executable, "-m", "transform_assets"]
 

@@ -12,9 +12,9 @@ import psycopg
 import pytest
 import yaml
 
-from transform_assets.lineage.cache import cached_trace
-from transform_assets.lineage.model import Input, Origin, Query
-from transform_assets.lineage.tracer import trace
+from transform_assets.analysis.lineage.cache import cached_trace
+from transform_assets.analysis.lineage.model import Input, Origin, Query
+from transform_assets.analysis.lineage.tracer import trace
 
 DATA = yaml.safe_load((Path(__file__).parent / "data/lineage.yml").read_text())
 CASES = [
@@ -158,7 +158,7 @@ def test_the_cache_follows_the_sql_and_the_input_columns_and_survives_damage(tmp
 def test_an_unchanged_query_does_not_import_sqlglot(tmp_path, monkeypatch):
     monkeypatch.setenv("TA_CACHE_DIR", str(tmp_path))
     script = (
-        "import sys; from transform_assets.lineage.cache import Query, cached_trace;"
+        "import sys; from transform_assets.analysis.lineage.cache import Query, cached_trace;"
         "print(*cached_trace(Query('select 1 as a', 'duckdb', ()), 'm').columns, 'sqlglot' in sys.modules)"
     )
     runs = [subprocess.check_output([sys.executable, "-c", script], text=True) for _ in range(2)]

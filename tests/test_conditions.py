@@ -6,7 +6,7 @@ import dagster as dg
 import pytest
 from dagster_runs import definitions, key
 
-from transform_assets.graph.errors import ProjectError
+from transform_assets.core.errors import ProjectError
 
 pytestmark = pytest.mark.filterwarnings("ignore::dagster.BetaWarning")  # from Dagster's own test helper
 

@@ -9,8 +9,8 @@ from postgres_server import running_pooler
 from test_materializations import table
 from test_postgres import roles  # noqa: F401
 
-from transform_assets.execution.arrivals import watermark
-from transform_assets.execution.session import Session
+from transform_assets.build.session import Session
+from transform_assets.build.source_versions import watermark
 
 WRITE = """{% macro write(how) %}{% if execute %}
     {% if how == 'query' %}{% do run_query('delete from raw.t') %}

@@ -6,8 +6,8 @@ import pytest
 from dagster_runs import definitions, key, launch
 
 from transform_assets import load_definitions, with_hooks
-from transform_assets.graph.errors import ProjectError
-from transform_assets.orchestration import dev_location, dev_server
+from transform_assets.core.errors import ProjectError
+from transform_assets.orchestration.dev import location, server
 
 SHOP = {
     "seeds/people.csv": "id,name\n1,Ana\n2,Bo\n",
@@ -390,8 +390,8 @@ def test_the_ui_loads_a_project_whose_version_check_the_command_turned_off(duck,
     duck.write(
         {"dbt_project.yml": "name: shop\nprofile: shop\nrequire-dbt-version: <1.0.0", "models/a.sql": "select 1"}
     )
-    monkeypatch.setenv(dev_server.REQUEST, dev_server._request(duck.load(version_check=False), [], []))
-    assert dev_location.defs().resolve_assets_def("a")
+    monkeypatch.setenv(server.REQUEST, server._request(duck.load(version_check=False), [], []))
+    assert location.defs().resolve_assets_def("a")
 
 
 def test_an_edit_to_a_large_seed_changes_its_code_version(duck):

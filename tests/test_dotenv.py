@@ -7,7 +7,7 @@ import dagster as dg
 from dagster_runs import definitions, launch
 from dev_ui import dev_server, wait_for
 
-from transform_assets.loading.environment import environment
+from transform_assets.project.files.dotenv import environment
 
 MODEL = """
     import os

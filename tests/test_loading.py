@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from transform_assets.graph.errors import ProjectError
+from transform_assets.core.errors import ProjectError
 from transform_assets.graph.settings import Settings
-from transform_assets.loading import load
+from transform_assets.project import load
 
 NAMING = yaml.safe_load((Path(__file__).parent / "data" / "naming.yml").read_text())
 

@@ -7,8 +7,8 @@ import zlib
 import pytest
 
 from transform_assets.artifacts.manifest import graph_dict
-from transform_assets.graph.errors import ProjectError
-from transform_assets.loading import rendering
+from transform_assets.core.errors import ProjectError
+from transform_assets.project.parsing import rendering
 
 
 @pytest.fixture
@@ -56,7 +56,7 @@ def test_only_what_has_changed_is_parsed_again(duck, parsed, monkeypatch):
 def test_another_version_of_this_program_parses_anew(duck, parsed, monkeypatch):
     duck.write({"models/a.sql": aliased("'a'")})
     parsed()
-    monkeypatch.setattr("transform_assets.loading.cache._code_version", lambda: b"another version.")
+    monkeypatch.setattr("transform_assets.project.parsing.cache._code_version", lambda: b"another version.")
     assert parsed() == {"a"}
 
 

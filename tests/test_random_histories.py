@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pytest
 from history import model, snapshot
 
-from transform_assets.execution.session import Session
+from transform_assets.build.session import Session
 from transform_assets.graph.results import Status
 
 NO_KEY, *KEYS = product([None, 1, 2], [None, "", "x"])

@@ -10,13 +10,13 @@ from pathlib import PurePath
 
 import pytest
 
-from transform_assets.execution.session import Session
+from transform_assets.build.session import Session
 from transform_assets.graph.nodes import Node
 from transform_assets.graph.project import Project
 from transform_assets.templating.context import Context
-from transform_assets.templating.sandbox import environment
-from transform_assets.warehouse.base import Warehouse
-from transform_assets.warehouse.connection import Connection
+from transform_assets.templating.jinja.sandbox import environment
+from transform_assets.warehouses.base import Warehouse
+from transform_assets.warehouses.connection import Connection
 
 TABLE = "run_query('select 1 as a')"
 

@@ -6,8 +6,8 @@ from decimal import Decimal
 
 import pytest
 
-from transform_assets.graph.errors import DataError
-from transform_assets.warehouse.seeds import Seed
+from transform_assets.core.errors import DataError
+from transform_assets.warehouses.seeds import Seed
 
 TIMESTAMP = "timestamp without time zone"
 

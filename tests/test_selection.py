@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from transform_assets.graph.errors import ProjectError
+from transform_assets.core.errors import ProjectError
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import Kind, Node, SourceTable
 from transform_assets.graph.selection import INDIRECT_MODES, select

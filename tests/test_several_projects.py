@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from transform_assets.graph.settings import Settings
-from transform_assets.loading import load
+from transform_assets.project import load
 
 BOTH = "--project-dir sales --project-dir support"
 

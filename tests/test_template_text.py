@@ -6,12 +6,12 @@ import duckdb
 import pytest
 from jinja2 import TemplateSyntaxError
 
-from transform_assets.graph.errors import TemplateError
-from transform_assets.templating import sqltext
-from transform_assets.templating.blocks import read_macros, split_blocks
-from transform_assets.templating.compiler import render, render_native
-from transform_assets.templating.literal import literal_parts
-from transform_assets.templating.sandbox import environment
+from transform_assets.core.errors import TemplateError
+from transform_assets.sql import sqltext
+from transform_assets.templating.jinja.blocks import read_macros, split_blocks
+from transform_assets.templating.jinja.compiler import render, render_native
+from transform_assets.templating.jinja.literal import literal_parts
+from transform_assets.templating.jinja.sandbox import environment
 
 NAMES = {"f": lambda *args, **kwargs: (args, kwargs), "x": 3, "p": {"g": lambda *args: len(args)}}
 ATOMS = [

@@ -6,10 +6,10 @@ from contextlib import suppress
 from decimal import Decimal
 from itertools import product
 
-from transform_assets.execution.session import Session
-from transform_assets.graph.errors import DataError
-from transform_assets.templating.builtins.column_types import fit_column_types
-from transform_assets.warehouse.relation import Relation, literal
+from transform_assets.build.session import Session
+from transform_assets.core.errors import DataError
+from transform_assets.sql.schema.column_types import fit_column_types
+from transform_assets.warehouses.relation import Relation, literal
 
 # The first value of each type is a plain one, which the types of its sort hold too. The others are awkward.
 FLOATS = ["1", "0.5", "0.1", "NaN", "-Infinity", "1e+20", "16777216"]

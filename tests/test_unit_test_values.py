@@ -6,7 +6,7 @@ from decimal import Decimal
 import dagster as dg
 from dagster_runs import definitions, launch
 
-from transform_assets.execution.unit_tests.values import holds, value_sql
+from transform_assets.build.testing.unit_tests.values import holds, value_sql
 
 # The model's value, YAML that says the same, and YAML that a cast or YAML's own reading would bend into it.
 EXPECTED = [

@@ -8,12 +8,12 @@ from datetime import date, datetime, timedelta
 import pytest
 from test_materializations import index_count, table
 
-from transform_assets.execution.session import Session
-from transform_assets.graph.errors import DatabaseError, ProjectError
+from transform_assets.build.session import Session
+from transform_assets.core.errors import DatabaseError, ProjectError
 from transform_assets.graph.results import Listener
-from transform_assets.warehouse import warehouse_class
-from transform_assets.warehouse.base import WarehouseBusy
-from transform_assets.warehouse.relation import Relation
+from transform_assets.warehouses import warehouse_class
+from transform_assets.warehouses.base import WarehouseBusy
+from transform_assets.warehouses.relation import Relation
 
 
 @contextmanager

@@ -4,21 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from transform_assets.orchestration.code_location import load_definitions as load_definitions
     from transform_assets.orchestration.component import ProjectComponent as ProjectComponent
-    from transform_assets.orchestration.definitions import load_definitions as load_definitions
-    from transform_assets.orchestration.engine.storage import GroupedEventLog as GroupedEventLog
-    from transform_assets.orchestration.executors import thread_executor as thread_executor
-    from transform_assets.orchestration.executors import with_hooks as with_hooks
-    from transform_assets.orchestration.selection import asset_selection as asset_selection
+    from transform_assets.orchestration.definitions.selection import asset_selection as asset_selection
+    from transform_assets.orchestration.event_log.grouped import GroupedEventLog as GroupedEventLog
+    from transform_assets.orchestration.runs.executors import thread_executor as thread_executor
+    from transform_assets.orchestration.runs.executors import with_hooks as with_hooks
 
 # Imported on first use, because Dagster takes longer to import than most commands take to run.
 _EXPORTS = {
-    "GroupedEventLog": "engine.storage",
+    "GroupedEventLog": "event_log.grouped",
     "ProjectComponent": "component",
-    "asset_selection": "selection",
-    "load_definitions": "definitions",
-    "thread_executor": "executors",
-    "with_hooks": "executors",
+    "asset_selection": "definitions.selection",
+    "load_definitions": "code_location",
+    "thread_executor": "runs.executors",
+    "with_hooks": "runs.executors",
 }
 __all__ = list(_EXPORTS)
 

@@ -2,7 +2,7 @@
 
 import sys
 
-from transform_assets.graph.collector import skip_last_collection
+from transform_assets.core.garbage_collection import skip_last_collection
 
 
 def run() -> None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from transform_assets.graph.secrets import MASK, SECRET_PREFIX, Secrets
+from transform_assets.core.secrets import MASK, SECRET_PREFIX, Secrets
 
 FREE_TEXT = ("vars", "args", "sql")  # the flags whose values reach templates
 _NUMBER = "number:"

@@ -7,7 +7,7 @@ from typing import Any
 from transform_assets.artifacts.documents import metadata, write_document
 from transform_assets.graph.nodes import Kind, Node
 from transform_assets.graph.project import Project
-from transform_assets.warehouse.connection import CatalogColumn
+from transform_assets.warehouses.connection import CatalogColumn
 
 FILE = "catalog.json"
 

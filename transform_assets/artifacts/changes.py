@@ -13,11 +13,11 @@ from transform_assets.artifacts.contracts import report_breaking_changes, terms_
 from transform_assets.artifacts.documents import encode_masked
 from transform_assets.artifacts.manifest import INPUTS_KEY, SECTIONS, inputs_digest
 from transform_assets.artifacts.shapes import Shape, node_dict
-from transform_assets.graph.errors import Warn
+from transform_assets.core.errors import Warn
 from transform_assets.graph.graph import reach
 from transform_assets.graph.nodes import Kind, Node
 from transform_assets.graph.project import Project
-from transform_assets.templating.macros import MacroTable
+from transform_assets.templating.macro_lookup import MacroTable
 
 _RELATION_KEYS = ("database", "schema", "alias")
 _UNCOMPARED_CONFIGS = frozenset({*_RELATION_KEYS, "tags", "group"})

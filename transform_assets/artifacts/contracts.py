@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from transform_assets.artifacts.shapes import Shape
-from transform_assets.graph.errors import ProjectError, ProjectErrors, TaError, Warn
+from transform_assets.core.errors import ProjectError, ProjectErrors, TaError, Warn
 
 
 class Terms(NamedTuple):

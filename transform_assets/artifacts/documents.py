@@ -8,10 +8,10 @@ from typing import Any
 
 import orjson
 
-from transform_assets.graph.errors import ProjectError
-from transform_assets.graph.files import write_atomically
+from transform_assets.core.errors import ProjectError
+from transform_assets.core.files import write_atomically
+from transform_assets.core.secrets import MASK, Secrets
 from transform_assets.graph.project import DBT_VERSION, Project
-from transform_assets.graph.secrets import MASK, Secrets
 
 _OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS
 

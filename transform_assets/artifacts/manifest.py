@@ -7,11 +7,11 @@ from typing import Any
 from transform_assets.artifacts.compiled import shown_compiled_path
 from transform_assets.artifacts.documents import encode, metadata, write_document
 from transform_assets.artifacts.shapes import Shape, doc_dict, group_dict, macro_dict, node_dict
-from transform_assets.graph.digests import md5_of
+from transform_assets.core.digests import md5_of
 from transform_assets.graph.nodes import Kind, Node
 from transform_assets.graph.project import Project
 from transform_assets.graph.results import NodeResult
-from transform_assets.templating.macros import MacroTable
+from transform_assets.templating.macro_lookup import MacroTable
 
 FILE = "manifest.json"
 

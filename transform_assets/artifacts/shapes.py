@@ -6,7 +6,7 @@ from typing import Any
 
 from transform_assets.graph.nodes import ColumnInfo, Doc, Fixture, Group, Kind, Macro, Node, Ref
 from transform_assets.graph.project import Project
-from transform_assets.templating.macros import AnyMacro
+from transform_assets.templating.macro_lookup import AnyMacro
 
 Shape = dict[str, Any]
 

@@ -9,11 +9,11 @@ from transform_assets.artifacts import manifest, results
 from transform_assets.artifacts.changes import Changes
 from transform_assets.artifacts.documents import read_document
 from transform_assets.artifacts.shapes import Shape, node_dict
-from transform_assets.graph.errors import ProjectError, Warn
+from transform_assets.core.errors import ProjectError, Warn
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import BUILDABLE, REFABLE, Node
 from transform_assets.graph.project import Project
-from transform_assets.warehouse.relation import Relation
+from transform_assets.warehouses.relation import Relation
 
 _OLDEST_MANIFEST = 7  # from dbt 1.3 on, the fields that are compared have today's names
 _REMEDY = "Point --state at the target folder of an earlier run. A relative path starts at the project's folder."

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from transform_assets.graph.errors import ProjectError
+from transform_assets.core.errors import ProjectError
 from transform_assets.graph.nodes import REFABLE
 from transform_assets.graph.selection.methods import METHODS
 

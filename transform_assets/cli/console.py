@@ -12,8 +12,8 @@ from uuid import uuid4
 
 import click
 
+from transform_assets.core.secrets import Secrets
 from transform_assets.graph.results import Level, Listener
-from transform_assets.graph.secrets import Secrets
 
 _RANKS = {"debug": 0, "info": 1, "warn": 2, "error": 3, "none": 4}
 _ERASE_LINE = "\r\x1b[K"

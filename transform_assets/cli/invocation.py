@@ -15,16 +15,16 @@ from click.core import ParameterSource
 
 from transform_assets.cli import options
 from transform_assets.cli.console import Console
-from transform_assets.graph.errors import ProjectError, TaError
+from transform_assets.core.errors import ProjectError, TaError
+from transform_assets.core.secrets import Secrets
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import Kind, Node
 from transform_assets.graph.project import PROJECT_FILE, Project
-from transform_assets.graph.secrets import Secrets
 from transform_assets.graph.selection import select
 from transform_assets.graph.settings import Settings
-from transform_assets.loading import load, load_config
-from transform_assets.loading.environment import environment
-from transform_assets.loading.yaml_files import read_yaml
+from transform_assets.project import load, load_config
+from transform_assets.project.files.dotenv import environment
+from transform_assets.project.files.yaml_files import read_yaml
 
 # The flags that are fields of Settings under the same name.
 _SETTINGS = (

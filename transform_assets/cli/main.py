@@ -9,32 +9,32 @@ from importlib import import_module
 import click
 
 from transform_assets.cli import options
-from transform_assets.graph.collector import seldom_collected
-from transform_assets.graph.errors import did_you_mean
+from transform_assets.core.errors import did_you_mean
+from transform_assets.core.garbage_collection import seldom_collected
+from transform_assets.core.secrets import Secrets
 from transform_assets.graph.project import DBT_VERSION
-from transform_assets.graph.secrets import Secrets
 
 # Each command's module and name there. A module is imported only when its command is wanted.
 _COMMANDS = {
-    "build": "building:build",
-    "run": "building:run",
-    "test": "building:test",
-    "seed": "building:seed",
-    "snapshot": "building:snapshot",
-    "clone": "building:clone",
+    "build": "build:build",
+    "run": "build:run",
+    "test": "build:test",
+    "seed": "build:seed",
+    "snapshot": "build:snapshot",
+    "clone": "build:clone",
     "retry": "retry:retry",
     "dev": "dev:dev",
-    "ls": "listing:ls",
-    "list": "listing:ls",
-    "parse": "listing:parse",
-    "compile": "compiling:compile_",
-    "show": "compiling:show",
+    "ls": "ls:ls",
+    "list": "ls:ls",
+    "parse": "ls:parse",
+    "compile": "compile:compile_",
+    "show": "compile:show",
     "run-operation": "operations:run_operation",
     "source": "operations:source",
     "docs": "docs:docs",
     "lineage": "lineage:lineage",
-    "deps": "upkeep:deps",
-    "clean": "upkeep:clean",
+    "deps": "deps_and_clean:deps",
+    "clean": "deps_and_clean:clean",
     "debug": "debug:debug",
     "init": "init:init",
 }
@@ -49,7 +49,7 @@ class _Program(click.Group):
         if cmd_name not in _COMMANDS:
             return None
         module, name = _COMMANDS[cmd_name].split(":")
-        command: click.Command = getattr(import_module(f"transform_assets.cli.{module}"), name)
+        command: click.Command = getattr(import_module(f"transform_assets.cli.commands.{module}"), name)
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

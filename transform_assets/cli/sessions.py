@@ -10,13 +10,13 @@ from transform_assets.graph.nodes import Node
 from transform_assets.graph.results import Listener, NodeResult
 
 if TYPE_CHECKING:
-    from transform_assets.execution.session import Session
+    from transform_assets.build.session import Session
 
 
 @contextmanager
 def open_sessions(graph: Graph, listener: Listener, selected: Collection[str] = ()) -> Iterator[dict[str, Session]]:
     """A session for each project, by its name."""
-    from transform_assets.execution.session import Session
+    from transform_assets.build.session import Session
 
     with ExitStack() as stack:
         yield {name: stack.enter_context(Session(each, listener, selected)) for name, each in graph.projects.items()}

@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from transform_assets.graph.errors import ProjectError
+from transform_assets.core.errors import ProjectError
 from transform_assets.graph.partitions import GRAINS, floor, shift, wall_clock
-from transform_assets.loading.yaml_files import parse_yaml
+from transform_assets.project.files.yaml_files import parse_yaml
 
 
 def mapping(value: Any) -> dict[str, Any]:

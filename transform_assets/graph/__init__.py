@@ -1,1 +1,1 @@
-"""Typed nodes, edges, selection, results and errors: what every other package speaks in."""
+"""Typed nodes, their edges, selection, and the results of running them."""

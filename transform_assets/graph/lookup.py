@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from transform_assets.graph.errors import MAX_NEAR_MISSES, ProjectError, did_you_mean
+from transform_assets.core.errors import MAX_NEAR_MISSES, ProjectError, did_you_mean
 from transform_assets.graph.nodes import REFABLE, Kind, Node, Ref
 
 Key = tuple[str, str]  # the call that names a node, and the name

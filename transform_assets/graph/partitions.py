@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+from transform_assets.core.errors import ProjectError, did_you_mean
 from transform_assets.graph.config import Config
-from transform_assets.graph.errors import ProjectError, did_you_mean
 from transform_assets.graph.nodes import Node
 from transform_assets.graph.results import Slice
 

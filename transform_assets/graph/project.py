@@ -5,13 +5,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from transform_assets.graph.environment import Environment
-from transform_assets.graph.files import shown_path
+from transform_assets.core.environment import Environment
+from transform_assets.core.files import shown_path
+from transform_assets.core.secrets import Secrets
 from transform_assets.graph.lookup import Lookup
-from transform_assets.graph.names import EPHEMERAL_PREFIX, cte_names
 from transform_assets.graph.nodes import Doc, Group, Macro, Node, Quoting
-from transform_assets.graph.secrets import Secrets
 from transform_assets.graph.settings import Settings
+from transform_assets.graph.unique_names import EPHEMERAL_PREFIX, cte_names
 
 DBT_VERSION = "1.12.8"  # the release whose behaviour and artifacts we follow
 PROJECT_FILE = "dbt_project.yml"

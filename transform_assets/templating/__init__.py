@@ -1,3 +1,1 @@
-"""Sandboxed Jinja, its context, macro lookup and dispatch, and dbt's built-in macros."""
-
-from transform_assets.templating import builtins as builtins  # importing them registers them
+"""Sandboxed Jinja, and the context that a node's templates run in."""

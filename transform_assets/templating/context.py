@@ -7,26 +7,28 @@ from enum import Enum, auto
 from functools import cache, cached_property
 from typing import Any, Self
 
+from transform_assets.core.errors import TaError, TemplateError
 from transform_assets.graph.config import Config
-from transform_assets.graph.errors import TaError, TemplateError
 from transform_assets.graph.nodes import Macro, Node, Ref
 from transform_assets.graph.project import Project
 from transform_assets.graph.results import Level, Listener, NodeResult, Slice
 from transform_assets.graph.settings import Settings
-from transform_assets.templating import compiler, headers, sqltext, standard
+from transform_assets.sql import sqltext
+from transform_assets.sql.results import Response, StatementResult
+from transform_assets.sql.stand_ins import StandIns
+from transform_assets.templating import headers, standard
 from transform_assets.templating.generic_tests import render_test
-from transform_assets.templating.macros import AnyMacro, MacroTable
-from transform_assets.templating.names import Names
-from transform_assets.templating.records import CommentedNode, node_record
-from transform_assets.templating.references import References
-from transform_assets.templating.results import Response, StatementResult
-from transform_assets.templating.stand_ins import StandIns
-from transform_assets.templating.tracing import explain
-from transform_assets.warehouse import warehouse_class
-from transform_assets.warehouse.base import Warehouse
-from transform_assets.warehouse.connection import Connection, QueryResult
-from transform_assets.warehouse.relation import Relation
-from transform_assets.warehouse.slice_filter import slice_filter
+from transform_assets.templating.jinja import compiler
+from transform_assets.templating.jinja.tracing import explain
+from transform_assets.templating.macro_lookup import AnyMacro, MacroTable
+from transform_assets.templating.variables.records import CommentedNode, node_record
+from transform_assets.templating.variables.references import References
+from transform_assets.templating.variables.table import Names
+from transform_assets.warehouses import warehouse_class
+from transform_assets.warehouses.base import Warehouse
+from transform_assets.warehouses.connection import Connection, QueryResult
+from transform_assets.warehouses.relation import Relation
+from transform_assets.warehouses.slice_filter import slice_filter
 
 MAX_MACRO_DEPTH = 120
 

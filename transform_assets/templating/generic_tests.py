@@ -5,10 +5,10 @@ import re
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from transform_assets.graph.errors import TemplateError, did_you_mean
+from transform_assets.core.errors import TemplateError, did_you_mean
 from transform_assets.graph.nodes import GenericTest
-from transform_assets.templating.compiler import render_native
-from transform_assets.templating.macros import AnyMacro
+from transform_assets.templating.jinja.compiler import render_native
+from transform_assets.templating.macro_lookup import AnyMacro
 from transform_assets.templating.registry import Builtin
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING
 
-from transform_assets.templating import sqltext
+from transform_assets.sql import sqltext
 
 if TYPE_CHECKING:
     from transform_assets.templating.context import Context

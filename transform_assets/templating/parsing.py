@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from transform_assets.core.secrets import SECRET_PREFIX
 from transform_assets.graph.nodes import Node
-from transform_assets.graph.secrets import SECRET_PREFIX
 from transform_assets.templating.context import Context, Parsed, Templates
 from transform_assets.templating.standard import Return
 

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable, Mapping
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
-from transform_assets.graph.digests import md5_of
-from transform_assets.graph.errors import TemplateError
+from transform_assets.core.digests import md5_of
+from transform_assets.core.errors import TemplateError
+from transform_assets.core.secrets import SECRET_PREFIX
 from transform_assets.graph.project import DBT_VERSION, Target
-from transform_assets.graph.secrets import SECRET_PREFIX
 from transform_assets.graph.settings import Settings
-from transform_assets.warehouse import warehouse_class
+from transform_assets.warehouses import warehouse_class
 
 UNSET: Any = object()
 JINJA_GLOBALS = ("range", "dict", "lipsum", "cycler", "joiner", "namespace")
@@ -137,7 +137,7 @@ class Modules:
 
 
 def jinja_global(name: str) -> Any:
-    from transform_assets.templating.sandbox import environment
+    from transform_assets.templating.jinja.sandbox import environment
 
     return environment(False, False).globals[name]
 

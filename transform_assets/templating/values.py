@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from transform_assets.graph.errors import TemplateError
+from transform_assets.core.errors import TemplateError
 from transform_assets.graph.settings import Settings
 from transform_assets.templating import standard
-from transform_assets.templating.compiler import render, render_native
-from transform_assets.templating.literal import has_jinja
+from transform_assets.templating.jinja.compiler import render, render_native
+from transform_assets.templating.jinja.literal import has_jinja
+from transform_assets.templating.jinja.tracing import explain
 from transform_assets.templating.standard import UNSET, Return
-from transform_assets.templating.tracing import explain
 
 KeyPath = tuple[Any, ...]
 

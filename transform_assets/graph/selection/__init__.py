@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from transform_assets.graph.errors import ProjectError, Warn
+from transform_assets.core.errors import ProjectError, Warn
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import Kind
 from transform_assets.graph.selection.evaluate import evaluate

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
-from transform_assets.graph.errors import ProjectError, did_you_mean
+from transform_assets.core.errors import ProjectError, did_you_mean
 from transform_assets.graph.selection.syntax import INDIRECT_MODES, Combination, Criterion, Spec, parse_expression
 
 _OPERATORS: tuple[Literal["union", "intersection"], ...] = ("union", "intersection")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from transform_assets.graph.errors import ProjectError, did_you_mean
+from transform_assets.core.errors import ProjectError, did_you_mean
 from transform_assets.graph.nodes import TESTS, Kind
 from transform_assets.graph.selection.methods import match
 from transform_assets.graph.selection.scope import SELECTORS_FILE, Scope

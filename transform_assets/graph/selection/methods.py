@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from transform_assets.graph.errors import ProjectError, did_you_mean
+from transform_assets.core.errors import ProjectError, did_you_mean
 from transform_assets.graph.nodes import ACCESS_LEVELS, Kind, Node, Version
 from transform_assets.graph.results import Status
 from transform_assets.graph.selection.scope import Scope

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Protocol
 
-from transform_assets.graph.errors import ProjectError, Warn, did_you_mean
+from transform_assets.core.errors import ProjectError, Warn, did_you_mean
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import Kind, Node
 from transform_assets.graph.project import Project

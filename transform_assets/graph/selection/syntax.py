@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from transform_assets.graph.errors import ProjectError
+from transform_assets.core.errors import ProjectError
 
 INDIRECT_MODES = ("eager", "cautious", "buildable", "empty")
 

@@ -5,14 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dagster import AssetKey, AssetsDefinition, Definitions
 
 from transform_assets.graph.graph import Graph
-from transform_assets.loading.automation import read_automation
-from transform_assets.loading.problems import Problems
 from transform_assets.orchestration.automation.conditions import condition_sensors
 from transform_assets.orchestration.automation.schedules import job_definition, schedule_definition
 from transform_assets.orchestration.automation.sensors import sensor_definition
-from transform_assets.orchestration.deployment import Deployment
-from transform_assets.orchestration.engine.jobs import RESERVED_NAMES
-from transform_assets.orchestration.selection import Runnables
+from transform_assets.orchestration.definitions.selection import Runnables
+from transform_assets.orchestration.internals.jobs import RESERVED_NAMES
+from transform_assets.orchestration.runs.deployment import Deployment
+from transform_assets.project.config.automation import read_automation
+from transform_assets.project.files.problems import Problems
 
 
 def automation_definitions(

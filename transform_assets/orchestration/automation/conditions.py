@@ -14,14 +14,14 @@ from dagster import (
     SensorDefinition,
 )
 
-from transform_assets.graph.errors import ProjectError
+from transform_assets.core.errors import ProjectError
 from transform_assets.graph.graph import Graph, reach
 from transform_assets.graph.nodes import Kind, Node
 from transform_assets.graph.partitions import known_zone
 from transform_assets.orchestration.automation.schedules import CRON_HINT
-from transform_assets.orchestration.engine.jobs import is_cron
-from transform_assets.orchestration.layout import Layout
-from transform_assets.orchestration.selection import Runnables
+from transform_assets.orchestration.definitions.selection import Runnables
+from transform_assets.orchestration.internals.jobs import is_cron
+from transform_assets.orchestration.translation.layout import Layout
 
 Condition = AutomationCondition[Any]
 

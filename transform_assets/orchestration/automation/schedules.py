@@ -16,10 +16,10 @@ from dagster import (
 )
 
 from transform_assets.graph.settings import Settings
-from transform_assets.loading.automation import Job, Schedule
-from transform_assets.orchestration.deployment import launchpad_config
-from transform_assets.orchestration.engine.jobs import AssetJob, is_cron, previous_tick, range_tags
-from transform_assets.orchestration.selection import Runnables
+from transform_assets.orchestration.definitions.selection import Runnables
+from transform_assets.orchestration.internals.jobs import AssetJob, is_cron, previous_tick, range_tags
+from transform_assets.orchestration.runs.deployment import launchpad_config
+from transform_assets.project.config.automation import Job, Schedule
 
 CRON_HINT = 'Write five fields in quotes, minute first: "0 6 * * *" is every day at 06:00.'
 

@@ -19,18 +19,18 @@ from dagster import (
     SkipReason,
 )
 
-from transform_assets import loading
-from transform_assets.execution.arrivals import watermark
-from transform_assets.execution.session import Session
-from transform_assets.graph.errors import ProjectErrors, TaError
+from transform_assets.build.session import Session
+from transform_assets.build.source_versions import watermark
+from transform_assets.core.errors import ProjectErrors, TaError
 from transform_assets.graph.graph import Graph
-from transform_assets.loading.automation import Sensor
-from transform_assets.loading.problems import masked
 from transform_assets.orchestration.automation.conditions import keeps_its_own_pace
-from transform_assets.orchestration.deployment import Deployment
-from transform_assets.orchestration.engine.jobs import AssetJob
-from transform_assets.orchestration.selection import Runnables
-from transform_assets.warehouse.base import WarehouseBusy
+from transform_assets.orchestration.definitions.selection import Runnables
+from transform_assets.orchestration.internals.jobs import AssetJob
+from transform_assets.orchestration.runs.deployment import Deployment
+from transform_assets.project import load
+from transform_assets.project.config.automation import Sensor
+from transform_assets.project.files.problems import masked
+from transform_assets.warehouses.base import WarehouseBusy
 
 _PATIENCE_SECONDS = 1  # for a lock: the next tick comes soon enough
 _UNDER_WAY = [DagsterRunStatus.QUEUED, DagsterRunStatus.STARTING, DagsterRunStatus.STARTED]
@@ -97,7 +97,7 @@ def sensor_definition(
 
 def _watermarks(deployment: Deployment, sensor: Sensor) -> tuple[dict[str, str | None], ProjectErrors | None]:
     """A source that cannot be read does not hide the others' news. Raises WarehouseBusy."""
-    graph = loading.load(deployment.project_dirs, replace(deployment.settings, started_at=datetime.now(UTC)))
+    graph = load(deployment.project_dirs, replace(deployment.settings, started_at=datetime.now(UTC)))
     marks: dict[str, str | None] = {}
     errors: list[TaError] = []
     with Session(graph.project_of(sensor.sources[0])) as session:

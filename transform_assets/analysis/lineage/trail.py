@@ -1,0 +1,126 @@
+"""Following one column through the graph, from model to model."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from graphlib import TopologicalSorter
+
+from transform_assets.analysis.lineage.model import Lineage, Origin
+from transform_assets.analysis.lineage.nodes import ColumnsOf, column_lineage
+from transform_assets.core.errors import ProjectError, did_you_mean
+from transform_assets.graph.graph import Graph
+from transform_assets.graph.nodes import Kind, Node
+from transform_assets.graph.results import NodeResult
+
+
+@dataclass
+class Step:
+    """Where a column leads, and what could not be followed from it."""
+
+    columns: list[Origin] = field(default_factory=list)
+    exposures: list[str] = field(default_factory=list)
+    untraced: dict[str, str] = field(default_factory=dict)  # the reason, by node
+
+
+@dataclass
+class Trail:
+    start: Origin
+    downstream: bool
+    steps: dict[Origin, Step]
+
+
+def nodes_to_trace(graph: Graph, start: Node, *, downstream: bool) -> list[Node]:
+    """The nodes whose SQL a trail may need, parents first: `select *` makes a model's columns depend on theirs."""
+    reached = {start.unique_id} | (graph.descendants([start.unique_id]) if downstream else set())
+    if downstream:
+        reached |= graph.descendants(readers := _imported_readers(graph, start.unique_id)) | set(readers)
+    reached = {key for key in reached if key in graph.nodes and _has_code(graph.nodes[key])}
+    order = TopologicalSorter({key: graph.parents[key] for key in sorted(reached | graph.ancestors(reached))})
+    return [graph.nodes[key] for key in order.static_order() if _has_code(graph.nodes[key])]
+
+
+def _has_code(node: Node) -> bool:
+    return node.kind in (Kind.MODEL, Kind.SNAPSHOT)
+
+
+def _imported_readers(graph: Graph, source: str) -> list[str]:
+    return [key for key, node in graph.nodes.items() if any(s.unique_id == source for s in node.imported_sources)]
+
+
+class Columns:
+    """The lineage of many nodes. Their SQL tells their columns where it can, since it is newer than the warehouse."""
+
+    def __init__(self, graph: Graph, nodes: Sequence[Node], compiled: Mapping[str, NodeResult], stored: ColumnsOf):
+        self._graph = graph
+        self._stored = stored
+        self._lineage: dict[str, Lineage] = {}
+        for node in nodes:
+            result = compiled.get(node.unique_id)
+            if result and result.status.failed:
+                cause = (result.message or "").partition("\n")[0]
+                self._lineage[node.unique_id] = Lineage(unlisted=f"it does not compile: {cause}")
+            else:
+                self._lineage[node.unique_id] = self._trace(node, result.compiled_code if result else node.imported_sql)
+
+    def _trace(self, node: Node, sql: str | None) -> Lineage:
+        def traced(own: Sequence[str] | None) -> Lineage:
+            def columns_of(other: Node) -> Sequence[str] | None:
+                return own if other is node else self._names(other)
+
+            return column_lineage(self._graph, node, sql, columns_of, through_ephemerals=False)
+
+        lineage = traced(None)
+        stored = self._stored(node) if lineage.unlisted else None
+        return traced(stored) if stored else lineage
+
+    def _names(self, node: Node) -> Sequence[str] | None:
+        lineage = self._lineage.get(node.unique_id)
+        if lineage is None or lineage.unlisted:
+            return self._stored(node)
+        if node.kind is Kind.SNAPSHOT:  # It has more columns than its SQL selects.
+            stored = self._stored(node)
+            return stored and list(dict.fromkeys([*stored, *lineage.columns]))
+        return list(lineage.columns)
+
+    def follow(self, node: Node, column: str, *, downstream: bool) -> Trail:
+        start = Origin(node.unique_id, self._spelled(node, column))
+        readers = _imported_readers(self._graph, node.unique_id)
+        steps: dict[Origin, Step] = {}
+        pending = [start]
+        while pending:
+            if (at := pending.pop()) not in steps:
+                steps[at] = self._down(at, readers if at == start else []) if downstream else self._up(at)
+                pending += steps[at].columns
+        return Trail(start, downstream, steps)
+
+    def _spelled(self, node: Node, column: str) -> str:
+        """The column's name as the node has it, in whatever case it was typed."""
+        names = self._names(node)
+        if not names or column in names:
+            return column if names else column.lower()
+        for name in names:
+            if name.lower() == column.lower():
+                return name
+        hint = did_you_mean(column, names) or f"Its columns are {', '.join(names)}."
+        raise ProjectError(f"'{node.name}' has no column '{column}'.", hint=hint)
+
+    def _up(self, at: Origin) -> Step:
+        if (lineage := self._lineage.get(at.node)) is None:
+            return Step()
+        listed = at.column in lineage.columns
+        reason = lineage.untraced.get(at.column) if listed else lineage.unlisted
+        return Step(list(lineage.columns.get(at.column, ())), untraced={at.node: reason} if reason else {})
+
+    def _down(self, at: Origin, other_readers: list[str]) -> Step:
+        step = Step()
+        for key in sorted({*self._graph.children.get(at.node, ()), *other_readers}):
+            if self._graph.nodes[key].kind is Kind.EXPOSURE:
+                step.exposures.append(key)
+            elif lineage := self._lineage.get(key):
+                step.columns += (Origin(key, name) for name in _fed_by(at, lineage))
+                if problem := lineage.problem:  # The column may be among what could not be traced.
+                    step.untraced[key] = problem
+        return step
+
+
+def _fed_by(origin: Origin, lineage: Lineage) -> Iterator[str]:
+    return (name for name, origins in lineage.columns.items() if origin in origins)

@@ -1,0 +1,1 @@
+"""Microbatch and other partitioned models, which are written one batch at a time."""

@@ -1,0 +1,174 @@
+"""A partitioned model's SQL for one slice, and the checks that replacing the slice with its rows loses none."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from datetime import datetime, timedelta
+from typing import Any
+
+from transform_assets.build.materializations.steps import temporary_table
+from transform_assets.core.errors import DataError
+from transform_assets.graph.partitions import Partitioning, floor, names_this, shift
+from transform_assets.graph.results import Slice
+from transform_assets.sql import sqltext
+from transform_assets.sql.incremental.keys import key_parts
+from transform_assets.sql.incremental.merging import key_is_in
+from transform_assets.templating.context import Context
+from transform_assets.templating.variables.references import event_time_column
+from transform_assets.warehouses.relation import Relation, literal
+
+_PAST = "dbt_earlier_rows"
+
+
+class SlicedModel:
+    def __init__(self, context: Context, partitioning: Partitioning):
+        self.context = context
+        self.partitioning = partitioning
+        self.column = (context.config.is_microbatch and event_time_column(context.node)) or partitioning.column
+        self._names_this = names_this(context.node)
+        self.reads_itself = self._names_this  # a guess, until a batch is compiled for a stored table
+        self.every_slice = Slice(partitioning.begin, None, partitioning.keys)
+        keys = key_parts(context.config.get("unique_key"))
+        self.merge_keys = keys if context.config.is_microbatch else []  # by which rows of other windows are stored
+        self._identity = keys or [self.column]  # the best there is to know a row by, whatever its other values
+        self._is_sql = context.node.language == "sql"
+
+    def context_for(self, part: Slice) -> Context:
+        if self.context.config.is_microbatch:
+            return self.context.derive(window=part)
+        values: dict[str, Any] = {"partition_start": str(part.start), "partition_end": str(part.end)}
+        if part.keys:
+            values = {"partition_keys": list(part.keys), "partition_keys_sql": ", ".join(map(literal, part.keys))}
+        return self.context.derive(**values)
+
+    def label(self, part: Slice) -> str:
+        length = {"year": 4, "month": 7, "day": 10}.get(self.partitioning.grain or "", 16)
+        return ", ".join(part.keys) or str(part.start)[:length]
+
+    def within(self, part: Slice) -> str:
+        return self.context.within(self.column, part)
+
+    def staged(self, batch: Context, part: Slice) -> AbstractContextManager[Relation]:
+        """The rows that the model would give for another slice, which may span several batches."""
+        other = self.context_for(part)
+        other.incremental = batch.incremental
+        return temporary_table(other, other.compile())
+
+    def ignores_slice(self, batch: Context, part: Slice) -> bool:
+        """Whether every batch gives the same rows."""
+        if not self._is_sql:
+            return not batch.subqueries  # Python code knows its window only through its filtered parents
+        other = self.window(part.end) if part.end else Slice(keys=(*part.keys, ""))
+        return batch.sql == self._sql(other, incremental=bool(batch.incremental))
+
+    def covers(
+        self, rows: Relation, wanted: Relation | str, where: str, by: Sequence[str] = (), *, once: bool = False
+    ) -> bool:
+        """Whether `rows` has each wanted row as often, or at least `once`. Compared whole, or `by` some columns."""
+        # As text, because some types have no equality.
+        compared = ", ".join(by) or "cast(compared as text)"
+        sides = (f"select {compared} from {side} as compared where {where}" for side in (wanted, rows))
+        return not self.has_rows(f"({(' except ' if once else ' except all ').join(sides)})")
+
+    def may_replace(self, batch: Context, part: Slice, staged: Relation) -> bool:
+        """For a stored slice that dbt would leave alone: whether the staged rows bring it up to date and lose none."""
+        this, inside = self.context.this, self.within(part)
+        stored = {column.name.lower() for column in batch.connection.columns(this)}
+        columns = [column for column in batch.connection.columns(staged) if column.name.lower() in stored]
+        if self.covers(staged, this, inside, [f"cast({column.quoted} as text)" for column in columns]):
+            return True
+        if batch.settings.sample or not self.covers(staged, this, inside, self._identity):
+            return False
+        # Values have changed. That is news, and not input that has expired, if older input is still there too.
+        if not (earlier := self.moment("max", this, Slice(self.partitioning.begin, part.start))):
+            return False
+        with self.staged(batch, self.window(earlier)) as before:
+            return self.has_rows(before, self.within(self.window(earlier)))
+
+    def holds_rows_of_other_batches(self, batch: Context, part: Slice, staged: Relation) -> bool:
+        """A stored row that its window's batch does not give may come from another batch, and must then stay.
+
+        That takes the model over all of its time, so it is asked only where a row would be deleted.
+        """
+        keys, this, inside = self.merge_keys, self.context.this, self.within(part)
+        if not (keys and part.end):
+            return False
+        unmatched = f"select 1 from {this} where {inside} and not {key_is_in(batch, keys, staged, this)}"
+        if not self.has_rows(f"({unmatched})") or self.ignores_slice(batch, part):
+            return False
+        always = Slice(self.partitioning.begin, max(part.end, datetime.now() + timedelta(days=1)))
+
+        def gives_one(rows: Relation | str) -> bool:
+            given = f"(select * from {rows} as always where {inside})"
+            return self.has_rows(f"({unmatched} and {key_is_in(batch, keys, given, this)})")
+
+        if self._is_sql:  # as a subquery, so that the warehouse computes only this window where it can
+            return gives_one(f"(\n{self._sql(always, incremental=True)}\n)")
+        with self.staged(batch, always) as rows:
+            return gives_one(rows)
+
+    def refuse_ignored_slice(self, batch: Context, part: Slice) -> None:
+        """A model that picks its rows by what is stored, or by the clock, gives none for an old slice."""
+        if not self._is_sql or batch.sql is None:
+            return
+        narrows = batch.sql != self._sql(part, incremental=False)
+        self.reads_itself = (narrows and self._names_this) or str(self.context.this) in batch.sql
+        if (narrows or self.reads_itself) and self.ignores_slice(batch, part):
+            picks_by = "`this`" if self.reads_itself else "is_incremental()"
+            raise self._erases(part, f"ignores its partition and filters on {picks_by}")
+
+    def refuse_rows_hidden_by_this(self, batch: Context, part: Slice, staged: Relation) -> None:
+        """A model may read its past, but the slice's own stored rows, or later ones, must not hide any."""
+        this = str(self.context.this)
+        from_here_on = self.within(Slice(part.start, None)) if part.start else "true"
+        if not (self.reads_itself and self._is_sql and batch.sql and self.has_rows(this, from_here_on)):
+            return
+        past = Slice(None, part.start)
+        if part.start and this in batch.sql and self.has_rows(this, self.within(past)):
+            earlier = f"select * from {this} where {self.within(past)}"
+            unhindered = sqltext.with_ctes(batch.sql.replace(this, _PAST), {_PAST: earlier})
+        else:
+            unhindered = self._sql(part, incremental=False)
+        if not self.covers(staged, f"(\n{unhindered}\n)", self.within(part), self._identity):
+            raise self._erases(part, "leaves out rows because of what `this` holds already")
+
+    def _erases(self, part: Slice, fault: str) -> DataError:
+        column = self.column
+        if self.context.config.is_microbatch:
+            remedy = "Remove that filter, and set event_time on the parents: each batch then reads only its own window."
+        elif part.keys:
+            remedy = f"""Write this instead: where {column} in ({{{{ var("partition_keys_sql", "null") }}}})"""
+        else:
+            remedy = (
+                f"""Write this instead: where {column} >= '{{{{ var("partition_start", "1970-01-01") }}}}'"""
+                f""" and {column} < '{{{{ var("partition_end", "9999-01-01") }}}}'"""
+            )
+        return DataError(
+            f"The model {fault}, so replacing the partition {self.label(part)} would erase rows. Nothing was deleted.",
+            hint=remedy,
+        )
+
+    def window(self, moment: datetime) -> Slice:
+        grain = self.partitioning.grain or ""
+        return Slice(floor(moment, grain), shift(floor(moment, grain), grain, 1))
+
+    def _sql(self, part: Slice, *, incremental: bool) -> str:
+        context = self.context_for(part)
+        context.incremental = incremental
+        return context.compile()
+
+    def has_rows(self, rows: Relation | str, where: str = "true") -> bool:
+        return bool(self.context.execute(f"select 1 from {rows} as probed where {where} limit 1", fetch=True).rows)
+
+    def moment(self, extreme: str, rows: Relation, part: Slice) -> datetime | None:
+        """The `min` or `max` of the rows' times within a slice."""
+        sql = f"select cast({extreme}({self.column}) as timestamp) from {rows} where {self.within(part)}"
+        found: datetime | str | None = self.context.execute(sql, fetch=True).rows[0][0]
+        if isinstance(found, str) or (found and found.year == datetime.max.year):
+            raise DataError(
+                f"The model gives a row whose {self.column} is {found}, which no batch will ever store.",
+                hint="Leave such rows out with a `where`, or give them another time.",
+            )
+        return found
+
+    def number(self, sql: str) -> int:
+        return int(self.context.execute(sql, fetch=True).rows[0][0])

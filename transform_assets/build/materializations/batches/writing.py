@@ -1,0 +1,168 @@
+"""Microbatch and partitioned models: each batch replaces its slice of the table in a transaction of its own."""
+
+from collections.abc import Callable
+from typing import Any
+
+from transform_assets.build.materializations.batches.checks import SlicedModel
+from transform_assets.build.materializations.batches.plan import plan_batches
+from transform_assets.build.materializations.batches.strays import Strays
+from transform_assets.build.materializations.incremental_steps import (
+    incremental_build,
+    merges,
+    strategy_arguments,
+    strategy_macro,
+)
+from transform_assets.build.materializations.steps import temporary_table
+from transform_assets.core.errors import TaError
+from transform_assets.graph.partitions import Partitioning
+from transform_assets.graph.results import Batch, NodeResult, Slice, Status
+from transform_assets.sql.incremental.keys import key_parts
+from transform_assets.sql.incremental.merging import clear_unmatched_sql, count_replaced_sql
+from transform_assets.sql.results import Response, StatementResult
+from transform_assets.templating.context import Context
+from transform_assets.warehouses.base import WarehouseBusy
+from transform_assets.warehouses.relation import Relation
+
+_SHOWN_BATCHES = 10
+
+
+class Batches:
+    def __init__(self, context: Context, partitioning: Partitioning, *, refresh: bool):
+        self.context = context
+        self.model = SlicedModel(context, partitioning)
+        self.plan = plan = plan_batches(context, partitioning, self.model.column, refresh=refresh)
+        self.strays = Strays(self.model, plan.late_before)
+        self.kept: list[Slice] = []  # tentative batches that stay as they were stored
+        self.outcome = context.outcome or NodeResult(node=context.node)
+        self.parts = plan.batches[-1:] if self.context.settings.empty else plan.batches
+        self.any_stored = False
+        self.checked = False
+        self.moved = 0  # stored rows of other slices whose key turned up in a batch
+
+    def write_all(self) -> None:
+        context, batches = self.context, self.outcome.batches
+        failures: list[TaError] = []
+        for part in self.parts:
+            if failures and self._must_stop(failures[-1]):
+                batches.append(Batch(part, "Not tried, because an earlier batch failed."))
+                continue
+            batch = self.model.context_for(part)
+            try:
+                batches.append(Batch(part, rows=self._write(batch, part)))
+                self.any_stored = True
+            except Exception as error:
+                failures.append(batch.explain(error))
+                context.connection.rollback()
+                batches.append(Batch(part, context.project.secrets.mask(str(failures[-1]))))
+            if batch.config.get("sql_header") or context.config.get("sql_header"):
+                context.release()  # or what this batch's header created would be in the way of the next one's
+            if batch.sql is not None and len(failures) <= bool(batches[-1].error):
+                context.use_sql(batch.sql)  # that of the first failure, or else of the last batch
+        self._report(failures)
+
+    def _must_stop(self, failure: TaError) -> bool:
+        """Batches that read the ones before them would be wrong without the one that failed."""
+        stopping = self.context.warehouse.cancelled.is_set() or self.context.settings.fail_fast
+        return stopping or self.model.reads_itself or isinstance(failure, WarehouseBusy)
+
+    def _write(self, batch: Context, part: Slice) -> int | None:
+        first = not self.any_stored
+        refresh = self.plan.refresh and first
+        with incremental_build(batch, refresh=refresh, first=first, last=part is self.parts[-1]) as (
+            build,
+            sql,
+            keeps_rows,
+        ):
+            if not keeps_rows:
+                build.replace_table(sql)
+                rows: int | None = self.strays.settle(batch, build.target, part)
+            else:
+                self._check_once(batch, part)
+                with temporary_table(batch, sql) as staged:
+                    rows = self._store(batch, part, staged, lambda: strategy_arguments(batch, staged, build.target))
+        # Runs that share a new table must not unmark each other's partitions.
+        self.outcome.replaced |= build.replaced and (refresh or build.existing is not None)
+        return rows
+
+    def _check_once(self, batch: Context, part: Slice) -> None:
+        if batch.incremental and not self.checked:
+            self.model.refuse_ignored_slice(batch, part)
+            self.checked = True
+
+    def _store(
+        self, batch: Context, part: Slice, staged: Relation, prepare: Callable[[], dict[str, Any] | None]
+    ) -> int | None:
+        """Put the staged rows in their slice's place. None where the stored ones stay."""
+        model = self.model
+        rows = self.strays.settle(batch, staged, part)
+        only_merges = self.strays.merged and not batch.settings.sample
+        if part in self.plan.tentative and not (only_merges or model.may_replace(batch, part, staged)):
+            self.kept.append(part)
+            return None
+        if arguments := prepare():
+            model.refuse_rows_hidden_by_this(batch, part, staged)
+            self._replace_slice(batch, part, arguments)
+        return rows
+
+    def _replace_slice(self, batch: Context, part: Slice, arguments: dict[str, Any]) -> None:
+        target, keys = arguments["target_relation"], key_parts(arguments["unique_key"])
+        inside = batch.within(self.model.column, part)
+        if not self.strays.merged:
+            self.strays.merged = self.model.holds_rows_of_other_batches(batch, part, arguments["temp_relation"])
+        moved = 0
+        if self.strays.merged:
+            arguments["keeps_window"] = True
+        elif keys and batch.config.get("incremental_strategy") != "append":
+            sql = count_replaced_sql(batch, f"({inside}) is not true", arguments, merges=merges(batch))
+            moved = batch.execute(sql, fetch=True).rows[0][0]
+        if not batch.config.is_microbatch:  # whose strategy macro clears the window itself
+            keeps_matched = keys and merges(batch)
+            batch.execute(
+                clear_unmatched_sql(batch, inside, arguments)
+                if keeps_matched
+                else f"delete from {target} where {inside}"
+            )
+        batch.execute(strategy_macro(batch)(arguments))
+        self.moved += moved
+
+    def _report(self, failures: list[TaError]) -> None:
+        context, model, batches = self.context, self.model, self.outcome.batches
+        if self.kept and not context.settings.sample:
+            context.log(
+                "warning",
+                f"{context.node.name} keeps the batch {model.label(self.kept[0])} as it was stored, because the model "
+                "no longer gives all of its rows. To replace it all the same, run or backfill that partition.",
+            )
+        if self.strays.left_out:
+            context.log(
+                "warning",
+                f"{context.node.name} gave rows outside the batch being built. A batch stores only its own rows.",
+            )
+        if self.strays.merged:
+            context.log(
+                "warning",
+                f"The batches of {context.node.name} give rows in each other's windows of {model.column}, so these "
+                "were merged by unique_key. Rows that left the source stay stored.",
+            )
+        if self.moved:
+            context.log(
+                "warning",
+                f"{context.node.name} replaced {self.moved} stored rows of other batches, since rows with their "
+                "unique_key arrived in these.",
+            )
+        failed = [model.label(batch.slice) for batch in batches if batch.error]
+        if failed:
+            self.outcome.status = Status.PARTIAL_SUCCESS if self.any_stored else Status.ERROR
+            shown = ", ".join(failed[:_SHOWN_BATCHES]) + (", ..." if len(failed) > _SHOWN_BATCHES else "")
+            error = failures[0]
+            error.message = f"{len(failed)} of {len(batches)} batches failed ({shown}). The first: {error.message}"
+            if self.any_stored:
+                redo = (
+                    "`ta retry`, or a backfill of those partitions, builds them; a plain run may not go back that far."
+                )
+                error.hint = f"{error.hint}\n{redo}" if error.hint else redo
+            raise error
+        rows = sum(batch.rows or 0 for batch in batches)
+        context.results["main"] = StatementResult(
+            Response(f"SUCCESS {len(batches)}/{len(batches)}", rows_affected=rows)
+        )

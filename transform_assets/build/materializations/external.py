@@ -1,0 +1,26 @@
+"""DuckDB's external models: a file, and a view that reads it."""
+
+from typing import Any
+
+from transform_assets.build.materializations.steps import building, require_duckdb, temporary_table
+from transform_assets.sql.external import ExternalFiles
+from transform_assets.templating.context import Context
+from transform_assets.templating.registry import macro
+from transform_assets.warehouses.relation import Relation
+
+
+@macro("materialization_external_default")
+def external(context: Context) -> dict[str, Any]:
+    require_duckdb(context)
+    files = ExternalFiles(context)
+    with building(context, Relation.View) as build, temporary_table(context, context.sql or "") as rows:
+        columns = [column.name for column in context.connection.columns(rows)]
+        [(count,)] = context.execute(f"select count(*) from {rows}", fetch=True).rows
+        padded = count == 0 and files.needs_a_row
+        if padded:
+            context.execute(f"insert into {rows} default values")
+        context.call("write_to_file", rows, files.location, files.write_options)
+        build.replace_table(files.select(columns, empty=padded), "sql")
+    if context.outcome:
+        context.outcome.rows = count
+    return build.relations

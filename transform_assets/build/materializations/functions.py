@@ -1,0 +1,41 @@
+"""User-defined functions, and DuckDB's table functions."""
+
+from typing import Any
+
+from transform_assets.build.materializations.steps import building, require_duckdb
+from transform_assets.core.errors import TemplateError
+from transform_assets.sql.functions import overloads
+from transform_assets.templating.context import Context
+from transform_assets.templating.registry import macro
+from transform_assets.warehouses.relation import Relation
+
+
+@macro("materialization_function_default")
+def function(context: Context) -> dict[str, Any]:
+    kind, language = context.config.get("type") or "scalar", context.node.language
+    name = f"{kind}_function_{language}"
+    try:
+        creator = context.templates.macros.dispatch(name, "dbt", context.node.package)
+    except TemplateError:
+        raise TemplateError(
+            f"{kind.capitalize()} functions in {language} are not supported on {context.project.target.type}.",
+            hint=f"Write a scalar function in SQL, or define the macro default__{name}.",
+        ) from None
+    with building(context, Relation.Function) as build:
+        forms = [context] if creator.name.startswith("duckdb__") else [context, *overloads(context)]
+        for form in forms:
+            context.execute(form.invoke(creator, (build.target,), {}), "main")
+        context.connection.remember(build.target, build.target)
+    return build.relations
+
+
+@macro("materialization_table_function_default")
+def table_function(context: Context) -> dict[str, Any]:
+    require_duckdb(context)
+    parameters = context.config.get("parameters") or ()
+    listed = ", ".join(map(str, parameters)) if isinstance(parameters, list | tuple) else parameters
+    with building(context, Relation.Function) as build:
+        header = context.config.get("sql_header") or ""
+        create = f"create or replace function {build.target.render()}({listed}) as table (\n{context.sql}\n)"
+        context.execute(f"{header}\n{create}", "main")
+    return build.relations

@@ -1,0 +1,40 @@
+"""The `incremental` materialization."""
+
+from typing import Any
+
+from transform_assets.build.materializations.batches.writing import Batches
+from transform_assets.build.materializations.incremental_steps import (
+    incremental_build,
+    strategy_arguments,
+    strategy_macro,
+)
+from transform_assets.build.materializations.steps import temporary_table
+from transform_assets.graph.partitions import partitioning_of
+from transform_assets.templating.context import Context
+from transform_assets.templating.registry import macro
+from transform_assets.warehouses.relation import Relation
+
+
+@macro("materialization_incremental_default")
+def incremental(context: Context) -> dict[str, Any]:
+    strategy_macro(context)  # a wrong name fails the first run too, which needs no strategy
+    return write_increment(context)
+
+
+def write_increment(context: Context) -> dict[str, Any]:
+    refresh = bool(context.call("should_full_refresh"))
+    if partitioning := partitioning_of(context.node):
+        Batches(context, partitioning, refresh=refresh).write_all()
+    else:
+        _write_whole(context, refresh=refresh)
+    return {"relations": [context.this.incorporate(type=Relation.Table)]}
+
+
+def _write_whole(context: Context, *, refresh: bool) -> None:
+    with incremental_build(context, refresh=refresh) as (build, sql, keeps_rows):
+        if keeps_rows:
+            with temporary_table(context, sql) as staged:
+                arguments = strategy_arguments(context, staged, build.target)
+                context.execute(strategy_macro(context)(arguments) if arguments else "", "main")
+        else:
+            build.replace_table(sql)

@@ -1,0 +1,134 @@
+"""The steps that a whole incremental model and each batch of a partitioned one go through."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Any, NamedTuple
+
+from transform_assets.build.materializations.steps import Build, building
+from transform_assets.build.materializations.stored_contract import constraints_held, unrounded
+from transform_assets.build.materializations.unique_keys import marked_keys, refuse_ambiguous_merge
+from transform_assets.core.errors import DataError, TemplateError
+from transform_assets.graph.partitions import partitioning_of
+from transform_assets.sql.incremental.keys import listed
+from transform_assets.sql.incremental.merge_clauses import changes_unmatched_rows
+from transform_assets.sql.incremental.merging import batches_need_merge
+from transform_assets.sql.schema.column_types import fit_column_types, give_contract_types
+from transform_assets.templating.context import Context
+from transform_assets.warehouses.column import Column
+from transform_assets.warehouses.relation import Relation
+
+_SCHEMA_MACROS = ("process_schema_changes", "check_for_schema_changes", "diff_column_data_types")
+_COPYING_STRATEGIES = (None, "append", "delete+insert", "microbatch")
+
+
+class IncrementalBuild(NamedTuple):
+    build: Build
+    sql: str
+    keeps_rows: bool  # there is a table to add to, so it is not built anew
+
+
+@contextmanager
+def incremental_build(
+    context: Context, *, refresh: bool, first: bool = True, last: bool = True
+) -> Iterator[IncrementalBuild]:
+    """One transaction, with the model compiled for the table as it is once no other run can change it."""
+
+    def compiled_for(existing: Relation | None) -> str:
+        incremental = is_table(existing) and not refresh
+        if context.sql is None or context.incremental not in (None, incremental):
+            context.incremental = incremental
+            return context.compile()
+        context.incremental = incremental
+        return context.sql
+
+    compiled_for(context.connection.find(context.this))  # as in dbt, what it queries is seen before the hooks run
+    with building(context, Relation.Table, pre_hooks=first, post_hooks=last) as build:
+        sql = compiled_for(build.existing)
+        if is_table(build.existing) and (context.settings.empty or not refresh):
+            with constraints_held(context, build.target) if first else nullcontext():
+                yield IncrementalBuild(build, sql, keeps_rows=True)
+        else:
+            with unrounded(context, sql) as checked:
+                yield IncrementalBuild(build, checked, keeps_rows=False)
+
+
+def is_table(relation: Relation | None) -> bool:
+    return relation is not None and relation.is_table
+
+
+def strategy_macro(context: Context) -> Callable[[dict[str, Any]], str]:
+    name = context.config.get("incremental_strategy") or "default"
+    if name == "insert_overwrite" and not context.overridden("get_incremental_insert_overwrite_sql"):
+        raise TemplateError(
+            "The strategy insert_overwrite is for warehouses with partitioned tables.",
+            hint="Use delete+insert with the partition column as unique_key, or microbatch.",
+        )
+    if name == "merge" and partitioning_of(context.node) and changes_unmatched_rows(context.config):
+        raise TemplateError(
+            "A merge clause with `by: source` would change the rows of all other partitions, which no batch gives.",
+            hint="Take the clause out: each batch already deletes the rows that left its own partition.",
+        )
+    found: Callable[[dict[str, Any]], str] = context.names["adapter"].get_incremental_strategy_macro(
+        context.names, name
+    )
+    return found
+
+
+def merges(context: Context) -> bool:
+    """Whether stored rows are updated in place, so that two incoming rows must not share a key."""
+    if context.config.is_microbatch:
+        return batches_need_merge(context)
+    return context.config.get("incremental_strategy") == "merge"
+
+
+def strategy_arguments(context: Context, staged: Relation, target: Relation) -> dict[str, Any] | None:
+    """Make the target fit the staged rows, and give dbt's `arg_dict`. None under `--empty`, which writes no row."""
+    config = context.config
+    mode = context.call("incremental_validate_on_schema_change", config.get("on_schema_change"))
+    if context.settings.empty:
+        if context.incremental:  # it may add columns, so that the models below can be tried too
+            context.call("process_schema_changes", mode.replace("sync_all", "append_new"), staged, target)
+        return None
+    columns = _fitted_columns(context, mode, staged, target)
+    arguments = {
+        "target_relation": target,
+        "temp_relation": staged,
+        "unique_key": config.get("unique_key"),
+        "dest_columns": columns,
+        "incremental_predicates": listed(config.get("predicates") or config.get("incremental_predicates")) or None,
+    }
+    return with_checked_key(context, arguments)
+
+
+def with_checked_key(context: Context, arg_dict: dict[str, Any]) -> dict[str, Any]:
+    """The arguments to hand to the strategy, once the staged rows are known to suit the key."""
+    staged = arg_dict["temp_relation"]
+    key = (merges(context) and context.config.get("merge_on_using_columns")) or arg_dict.get("unique_key")
+    if key and context.config.get("incremental_strategy") != "append":
+        context.connection.analyze(staged)
+        key = marked_keys(context, staged, key)
+        if merges(context):
+            predicates = arg_dict.get("incremental_predicates")
+            refuse_ambiguous_merge(context, staged, arg_dict["target_relation"], key, predicates)
+    return arg_dict | {"unique_key": key}
+
+
+def _fitted_columns(context: Context, mode: str, staged: Relation, target: Relation) -> Sequence[Column]:
+    if context.config.contract_enforced:
+        give_contract_types(context, staged)
+    incoming, stored = context.connection.columns(staged), context.connection.columns(target)
+    unchanged = [(c.name, c.exact_type) for c in incoming] == [(c.name, c.exact_type) for c in stored]
+    if unchanged and not context.overridden(*_SCHEMA_MACROS):
+        return stored
+    written: Sequence[Column] = context.call("process_schema_changes", mode, staged, target)
+    fit_column_types(context, staged, target)
+    if written:
+        return written
+    stored = context.connection.columns(target)
+    missing = context.call("diff_columns", stored, incoming)
+    if missing and not merges(context) and context.config.get("incremental_strategy") in _COPYING_STRATEGIES:
+        raise DataError(
+            f"The model no longer gives these columns of {target}: {', '.join(column.name for column in missing)}.",
+            hint="Set on_schema_change to append_new_columns to leave them NULL, or to sync_all_columns to drop them.",
+        )
+    return [column for column in stored if not (merges(context) and column in missing)]

@@ -1,0 +1,51 @@
+"""Tables, views and clones."""
+
+from typing import Any
+
+from transform_assets.build.materializations.steps import building
+from transform_assets.graph.nodes import Kind
+from transform_assets.sql.results import Response, StatementResult
+from transform_assets.templating.context import Context
+from transform_assets.templating.registry import macro
+from transform_assets.warehouses.relation import Relation
+
+
+@macro("materialization_table_default")
+def table(context: Context) -> dict[str, Any]:
+    with building(context, Relation.Table) as build:
+        count = build.replace_table(context.sql or "").rows_affected
+    # A post-hook may have changed the rows.
+    if context.outcome and count is not None and count >= 0 and not context.config.hooks("post-hook"):
+        context.outcome.rows = count
+    return build.relations
+
+
+@macro("materialization_view_default", "create_or_replace_view")
+def view(context: Context) -> dict[str, Any]:
+    with building(context, Relation.View) as build:
+        build.replace_table(context.sql or "")
+    return build.relations
+
+
+@macro("materialization_clone_default")
+def clone(context: Context) -> Any:
+    """Neither warehouse copies tables for free, so a clone is a view on the other environment's relation."""
+    origin = context.names["defer_relation"]
+    key = context.warehouse.key
+    reason = None
+    if not origin or context.node.kind is Kind.FUNCTION:
+        reason = "the state has no relation for it"
+    elif key(origin) == key(context.this):
+        reason = "it would be a clone of itself"
+    elif context.connection.find(context.this) and not context.settings.full_refresh:
+        reason = "it exists already"
+    elif context.config.get("full_refresh") is False and context.connection.find(context.this):
+        reason = "it exists already, and has full_refresh: false"
+    if reason:
+        context.log("info", f"{context.node.name} was not cloned: {reason}.")
+        context.results["main"] = StatementResult(Response("No-op"))
+        return {"relations": []}
+    context.use_sql(f"select * from {origin.render()}")
+    with building(context, Relation.View) as build:
+        build.replace_table(context.sql or "", "sql")
+    return build.relations

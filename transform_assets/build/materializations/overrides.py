@@ -1,0 +1,168 @@
+"""A project's own `incremental`, `snapshot` or `seed` materialization, run with the built-in one's checks.
+
+Such an override is mostly a changed copy of dbt's, so the checks sit on the macros that it hands its rows to.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from transform_assets.build.materializations.batches.writing import Batches
+from transform_assets.build.materializations.incremental import write_increment
+from transform_assets.build.materializations.incremental_steps import is_table, with_checked_key
+from transform_assets.build.materializations.replace import swap
+from transform_assets.build.materializations.seed import has_columns_of
+from transform_assets.build.materializations.snapshot import ONE_ROW_A_KEY, for_rows_read, snapshot
+from transform_assets.build.materializations.snapshot_checks import refuse_forgotten_open_end
+from transform_assets.build.materializations.stored_contract import constraints_held
+from transform_assets.build.materializations.unique_keys import refuse_duplicates
+from transform_assets.core.errors import TemplateError
+from transform_assets.graph.nodes import Macro
+from transform_assets.graph.partitions import partitioning_of
+from transform_assets.graph.results import Slice
+from transform_assets.sql.incremental.keys import listed
+from transform_assets.sql.incremental.snapshot_changes import History, apply_changes_sql, snapshot_merge_sql
+from transform_assets.templating.context import Context
+from transform_assets.templating.macro_lookup import AnyMacro
+from transform_assets.templating.registry import BUILTINS, macro
+from transform_assets.warehouses.column import Column
+from transform_assets.warehouses.relation import Relation
+
+_USE_STRATEGY = (
+    "Have it write with the macro that adapter.get_incremental_strategy_macro() gives, and decide on a rebuild by "
+    "should_full_refresh(). Or return dbt.materialization_incremental_default() from it for such models."
+)
+
+
+@macro()
+def guarded_incremental_materialization(context: Context) -> Any:
+    if _is_dry_run(context):
+        return write_increment(context)
+    partitioning, reached = partitioning_of(context.node), _reached(context)
+    if partitioning and BUILTINS["materialization_incremental_default"] not in reached:
+        if not any(isinstance(each, Macro) and "get_incremental_strategy_macro" in each.sql for each in reached):
+            raise TemplateError(f"{reached[0].unique_id} cannot write batches.", hint=_USE_STRATEGY)
+        return _OwnBatches(context, partitioning, refresh=bool(context.call("should_full_refresh"))).write_all()
+
+    def strategy(arg_dict: dict[str, Any]) -> Any:
+        if BUILTINS["materialization_incremental_default"] not in reached:
+            _add_constraints(context, arg_dict["target_relation"])
+        return context.call(_strategy_name(context), with_checked_key(context, arg_dict))
+
+    context.compile()
+    return _run(context, _strategy_name(context), strategy)
+
+
+class _OwnBatches(Batches):
+    """Each batch is one call of the project's materialization."""
+
+    def _write(self, batch: Context, part: Slice) -> int | None:
+        first, old = not self.any_stored, batch.connection.find(batch.this)
+        refresh = self.plan.refresh and first
+        batch.incremental = is_table(old) and not refresh
+        batch.names["should_full_refresh"] = lambda: refresh
+        batch.compile()
+        self._check_once(batch, part)
+        if not first:
+            batch.names["pre_hooks"] = []
+        if part is not self.parts[-1]:
+            batch.names["post_hooks"] = []
+        stored: list[int | None] = []
+
+        def strategy(arg_dict: dict[str, Any]) -> str:
+            if first:
+                _add_constraints(batch, arg_dict["target_relation"])
+            stored.append(
+                self._store(batch, part, arg_dict["temp_relation"], lambda: with_checked_key(batch, arg_dict))
+            )
+            return ""
+
+        _run(batch, _strategy_name(batch), strategy)
+        if not batch.incremental:
+            stored.append(self.strays.settle(batch, batch.this, part))
+            self.outcome.replaced |= refresh or old is not None
+        elif not stored:
+            raise TemplateError("The materialization did not write the batch with its strategy.", hint=_USE_STRATEGY)
+        batch.commit()
+        return stored[-1]
+
+
+@macro()
+def guarded_snapshot_materialization(context: Context) -> Any:
+    if _is_dry_run(context):
+        return snapshot(context)
+
+    staged: list[tuple[Any, Sequence[Column]]] = []  # the key and the source's columns
+
+    def stage(strategy: Any, sql: str, target_relation: Relation) -> Any:
+        refuse_duplicates(context, f"(\n{sql}\n) as sbq", listed(strategy["unique_key"]), ONE_ROW_A_KEY)
+        refuse_forgotten_open_end(context, History(context, target_relation))
+        staged.append((strategy["unique_key"], context.connection.describe(sql)))
+        return context.call("build_snapshot_staging_table", for_rows_read(context, strategy), sql, target_relation)
+
+    def merge(target: Relation, source: Any, insert_cols: Sequence[str]) -> Any:
+        """Versions may share a `dbt_scd_id`, which is all that the macro has to find them by."""
+        if not staged:
+            return snapshot_merge_sql(context, target, source, insert_cols)
+        return apply_changes_sql(context, History(context, target), source, insert_cols, *staged[-1])
+
+    if not context.overridden("snapshot_merge_sql", "snapshot_staging_table"):
+        context.names["snapshot_merge_sql"] = merge
+
+    # A project's own staging macro may take other arguments, and suit a table of another layout.
+    return _run(context, "build_snapshot_staging_table", stage, context.overridden("build_snapshot_staging_table"))
+
+
+@macro()
+def guarded_seed_materialization(context: Context) -> Any:
+    def reset(model: Any, full_refresh: bool, old_relation: Relation, agate_table: Any) -> Any:
+        if not full_refresh and has_columns_of(context, old_relation, agate_table):
+            return context.call("reset_csv_table", model, full_refresh, old_relation, agate_table)
+        context.names["adapter"].ensure_transaction()
+        target = context.this.incorporate(type=Relation.Table)
+        swap(context, target, lambda: context.call("create_csv_table", model, agate_table))
+        return ""
+
+    return _run(context, "reset_csv_table", reset, context.overridden("reset_csv_table"))
+
+
+def _add_constraints(context: Context, table: Relation) -> None:
+    """Before the write, since the materialization commits when it likes."""
+    if context.config.contract_enforced:
+        with context.connection.atomic(), constraints_held(context, table):
+            pass
+
+
+def _is_dry_run(context: Context) -> bool:
+    """Only the built-in materializations know to leave stored rows alone under `--empty`."""
+    return context.settings.empty and is_table(context.connection.find(context.this))
+
+
+def _own(context: Context) -> AnyMacro:
+    return context.templates.macros.defined_materialization(context.config.materialized)
+
+
+def _reached(context: Context) -> list[AnyMacro]:
+    """The materialization, and the macros that it names."""
+    own = _own(context)
+    sources = [own.sql] if isinstance(own, Macro) else []
+    return [own, *context.templates.macros.closure(sources, context.node.package).macros]
+
+
+def _strategy_name(context: Context) -> str:
+    return f"get_incremental_{(context.config.get('incremental_strategy') or 'default').replace('+', '_')}_sql"
+
+
+def _run(context: Context, name: str, guard: Callable[..., Any], unguarded: bool = False) -> Any:
+    """Run the materialization with `guard` in the place of a macro. Inside the guard, the name is the macro's."""
+    real = context.names.get(name)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        context.names[name] = real
+        try:
+            return guard(*args, **kwargs)
+        finally:
+            context.names[name] = call
+
+    if real and not unguarded:
+        context.names[name] = call
+    return context.invoke(_own(context), (), {})

@@ -1,0 +1,51 @@
+"""Seeds. The table always has the file's columns and types."""
+
+from typing import Any
+
+from transform_assets.build.materializations.replace import swap
+from transform_assets.build.materializations.steps import building
+from transform_assets.sql.results import Response, StatementResult
+from transform_assets.sql.seeds import column_definitions
+from transform_assets.templating.context import Context
+from transform_assets.templating.registry import macro
+from transform_assets.warehouses.relation import Relation
+
+
+@macro("materialization_seed_default")
+def seed(context: Context) -> dict[str, Any]:
+    rows, model = context.call("load_agate_table"), context.names["model"]
+    context.results["agate_table"] = StatementResult(Response(), table=rows)
+    full_refresh = context.call("should_full_refresh")
+
+    def load() -> None:
+        if len(rows):
+            context.call("load_csv_rows", model, rows)
+
+    def create() -> None:
+        context.call("create_csv_table", model, rows)
+        load()
+        context.call("create_indexes", build.target)
+
+    with building(context, Relation.Table) as build:
+        old = build.existing
+        own_way = context.overridden("reset_csv_table")
+        if old and old.is_table and (own_way or (not full_refresh and has_columns_of(context, old, rows))):
+            context.call("reset_csv_table", model, full_refresh, old, rows)
+            load()
+        else:
+            build.keeps_grants = not swap(context, build.target, create)
+        code = "CREATE" if full_refresh else "INSERT"
+        context.results["main"] = StatementResult(Response(f"{code} {len(rows)}", code, len(rows)))
+    if context.outcome and not context.config.hooks("post-hook"):
+        context.outcome.rows = len(rows)
+    return build.relations
+
+
+def has_columns_of(context: Context, table: Relation, rows: Any) -> bool:
+    """Only the warehouse knows which names and types the definitions come to, so an empty table is made to compare."""
+    connection = context.connection
+    probe = Relation(identifier=context.warehouse.scratch_name(table.identifier), type=Relation.Table)
+    connection.execute(f"create temporary table {probe} ({column_definitions(context, rows)})")
+    stored, wanted = (connection.describe(f"select * from {each}") for each in (table, probe))
+    connection.run(f"drop table {probe}")
+    return [(c.name, c.exact_type) for c in stored] == [(c.name, c.exact_type) for c in wanted]

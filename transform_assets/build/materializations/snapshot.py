@@ -1,0 +1,143 @@
+"""The `snapshot` materialization."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from transform_assets.build.materializations.snapshot_checks import (
+    refuse_clashing_names,
+    refuse_forgotten_open_end,
+    warn_of_damage,
+)
+from transform_assets.build.materializations.steps import Build, building, temporary_table
+from transform_assets.build.materializations.unique_keys import marked_keys, refuse_duplicates
+from transform_assets.core.errors import DataError
+from transform_assets.sql.incremental.keyless_rows import has_keyless, is_keyless
+from transform_assets.sql.incremental.keys import MissingKey, listed
+from transform_assets.sql.incremental.snapshot_changes import (
+    History,
+    apply_changes_sql,
+    part_keyless_ids_sql,
+)
+from transform_assets.sql.incremental.snapshots import Strategy, deletions_of, key_names, meta_column
+from transform_assets.sql.schema.column_types import fit_column_types, make_room
+from transform_assets.templating.context import Context
+from transform_assets.templating.registry import macro
+from transform_assets.warehouses.column import Column
+from transform_assets.warehouses.relation import Relation
+
+ONE_ROW_A_KEY = "Make the query give one row for each key, or add columns to unique_key."
+
+
+@macro("materialization_snapshot_default")
+def snapshot(context: Context) -> dict[str, Any]:
+    sql = context.sql or context.compile()
+    with building(context, Relation.Table) as build:
+        context.run_header()  # the check strategy looks at the query before any table is made of it
+        if build.existing is None:
+            _begin_history(context, build, sql)
+        elif not build.existing.is_table:
+            raise DataError(f"{build.target} is a {build.existing.type}, not a snapshot table.", hint="Drop it first.")
+        else:
+            # The query runs once, so the rows that are checked are the rows that are stored.
+            with temporary_table(context, sql) as source:
+                _continue_history(context, source, build.target)
+    return build.relations
+
+
+def _strategy(context: Context, *, target_exists: bool) -> dict[str, Any]:
+    make, model = context.call("strategy_dispatch", context.config.get("strategy")), context.names["model"]
+    return dict(make(model, "snapshotted_data", "source_data", model["config"], target_exists))
+
+
+def for_rows_read(context: Context, strategy: Strategy) -> dict[str, Any]:
+    """A row that is not in a sample was not deleted."""
+    spared = {"hard_deletes": "ignore", "invalidate_hard_deletes": False} if context.settings.sample else {}
+    return {**strategy, **spared}
+
+
+def _begin_history(context: Context, build: Build, sql: str) -> None:
+    strategy = _strategy(context, target_exists=False)
+    refuse_clashing_names(context, context.connection.describe(sql), strategy)
+    build.replace_table(context.call("build_snapshot_table", strategy, sql))
+    keys = listed(marked_keys(context, build.target, strategy["unique_key"]))
+    refuse_duplicates(context, build.target, keys, ONE_ROW_A_KEY)
+    if has_keyless(keys):
+        context.execute(part_keyless_ids_sql(context, History(context, build.target), keys))
+    context.call("check_time_data_types", f"select * from {build.target}")
+
+
+def _continue_history(context: Context, source: Relation, target: Relation) -> None:
+    strategy, rows = _strategy(context, target_exists=True), f"select * from {source}"
+    keys, incoming = listed(strategy["unique_key"]), context.connection.columns(source)
+    refuse_clashing_names(context, incoming, strategy)
+    context.connection.analyze(source)
+    refuse_duplicates(context, source, keys, ONE_ROW_A_KEY)
+    _add_new_columns(context, strategy, rows, History(context, target))
+    if context.settings.empty:
+        context.execute("", "main")
+        return
+    fit_column_types(context, source, target)
+    _widen_times(context, strategy, rows, History(context, target))
+    history = History(context, target)
+    refuse_forgotten_open_end(context, history)
+    warn_of_damage(context, history, keys)
+    strategy = for_rows_read(context, strategy)
+    strategy["unique_key"] = _marked_key(context, strategy, source, history)
+    with _staging_table(context, strategy, rows, target) as staging:
+        context.execute(_merge_sql(context, strategy, staging, history, incoming), "main")
+
+
+def _marked_key(context: Context, strategy: Strategy, source: Relation, history: History) -> Any:
+    """Where deletions count, a keyless version may have to end though no keyless row arrives."""
+    key = marked_keys(context, source, strategy["unique_key"])
+    if has_keyless(listed(key)) or deletions_of(strategy) == "ignore":
+        return key
+    sql = f"select 1 from {history.relation} where {history.is_current} and {is_keyless(listed(key))} limit 1"
+    if not context.execute(sql, fetch=True).rows:
+        return key
+    return MissingKey(key) if isinstance(key, str) else list(map(MissingKey, key))
+
+
+def _add_new_columns(context: Context, strategy: Strategy, rows: str, history: History) -> None:
+    if strategy.get("hard_deletes") == "new_record" and history.is_deleted is None:
+        name = context.call("get_snapshot_table_column_names")["dbt_is_deleted"]
+        raise DataError(
+            f"hard_deletes: new_record needs the column {name}, which {history.relation} does not have.",
+            hint=f"Run: alter table {history.relation} add column {name} text default 'False'",
+        )
+    layout = context.call("build_snapshot_table", strategy, rows)
+    context.call("check_time_data_types", layout)
+    added = context.call("diff_columns", context.connection.describe(layout), history.columns)
+    context.call("create_columns", history.relation, added)
+
+
+def _widen_times(context: Context, strategy: Strategy, rows: str, history: History) -> None:
+    times = f"select {strategy['updated_at']} as updated_at from ({rows}) as sbq"
+    (incoming,) = context.connection.describe(times)
+    for name in (history.updated_at, history.valid_from, history.valid_to):
+        if stored := meta_column(context, history.columns, name):
+            make_room(context, history.relation, stored, times, incoming)
+
+
+@contextmanager
+def _staging_table(context: Context, strategy: Strategy, rows: str, target: Relation) -> Iterator[Relation]:
+    if context.overridden("build_snapshot_staging_table"):
+        staging = context.call("build_snapshot_staging_table", strategy, rows, target)
+    else:
+        staging = context.call("make_temp_relation", target, "__dbt_changes")
+        changes = context.call("snapshot_staging_table", strategy, rows, target)
+        context.execute(f"create temporary table {staging} as {changes}")
+    context.connection.analyze(staging)
+    yield staging
+    context.call("post_snapshot", staging)
+
+
+def _merge_sql(
+    context: Context, strategy: Strategy, staging: Relation, history: History, incoming: Sequence[Column]
+) -> Any:
+    own = ("dbt_change_type", *key_names(strategy["unique_key"]))
+    columns = [column.quoted for column in context.connection.columns(staging) if column.name.lower() not in own]
+    if context.overridden("snapshot_merge_sql", "snapshot_staging_table", "build_snapshot_staging_table"):
+        return context.call("snapshot_merge_sql", history.relation, staging, columns)
+    return apply_changes_sql(context, history, staging, columns, strategy["unique_key"], incoming)

@@ -1,0 +1,105 @@
+"""What every materialization does around its own statements."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from transform_assets.build.materializations.replace import existing, replace_relation, temporary_table
+from transform_assets.core.errors import TemplateError
+from transform_assets.templating.context import Context
+from transform_assets.warehouses.connection import QueryResult
+from transform_assets.warehouses.relation import Relation
+
+__all__ = ["Build", "building", "require_duckdb", "temporary_table"]
+
+_KEEPING_ROWS = ("incremental", "snapshot")
+
+
+@dataclass
+class Build:
+    context: Context
+    target: Relation
+    existing: Relation | None  # as the lock and the pre-hooks left it
+    replaced: bool = False
+    keeps_grants: bool = True
+
+    def replace_table(self, sql: str, language: str | None = None) -> QueryResult:
+        """Make the target anew, of whichever type, from a query or from the node's Python code."""
+        result, is_new = replace_relation(self.context, self.target, sql, language or self.context.node.language)
+        self.replaced, self.keeps_grants = True, not is_new
+        return result
+
+    @property
+    def relations(self) -> dict[str, Any]:
+        """What a materialization returns."""
+        return {"relations": [self.target]}
+
+
+@contextmanager
+def building(
+    context: Context, relation_type: str, *, pre_hooks: bool = True, post_hooks: bool = True
+) -> Iterator[Build]:
+    """Hooks, grants and docs around a build, in one transaction and under the relation's lock."""
+    connection, target = context.connection, context.this.incorporate(type=relation_type)
+    if context.node.language != "sql" and context.config.materialized not in ("table", "incremental", "external"):
+        raise TemplateError(
+            f"A {context.config.materialized} cannot be written in {context.node.language}.",
+            hint="Write it in SQL. Python models are tables, incremental or external.",
+        )
+    context.warehouse.check_name(target.identifier)
+    hooks_inside = context.warehouse.begins_transactions
+
+    _run_hooks(context, "pre_hooks", pre_hooks, inside=False)
+    _run_hooks(context, "pre_hooks", pre_hooks and not hooks_inside, inside=True)
+    # What compiling wrote stands or falls with the build, as in dbt. Otherwise the transaction starts with the lock.
+    if not (connection.in_transaction and connection.has_written()):
+        connection.commit()
+    connection.find(target)  # the cache is filled only outside transactions
+    with connection.transaction():
+        stored = connection.lock(target)
+        if _run_hooks(context, "pre_hooks", pre_hooks and hooks_inside, inside=True):
+            connection.begin()  # a hook may have committed, and so let go of the lock
+            connection.lock(target)
+        build = Build(context, target, existing(context, target))
+        yield build
+        _run_hooks(context, "post_hooks", post_hooks and hooks_inside, inside=True)
+        if context.settings.empty and stored and stored.is_table and context.config.materialized in _KEEPING_ROWS:
+            _undo_hooks(context, target)
+        if pre_hooks or post_hooks or build.replaced:  # not again for each batch in between
+            _grant_and_describe(build)
+    _run_hooks(context, "post_hooks", post_hooks and not hooks_inside, inside=True)
+    _run_hooks(context, "post_hooks", post_hooks, inside=False)
+
+
+def _undo_hooks(context: Context, table: Relation) -> None:
+    """A hook may delete the rows that a real run would put back, so all that stays of a dry run is new columns."""
+    connection = context.connection
+    tried = connection.columns(table)
+    connection.rollback()
+    connection.run("begin")
+    connection.lock(table)
+    added = context.call("diff_columns", tried, connection.columns(table))
+    context.call("alter_relation_add_remove_columns", table, added, [])
+
+
+def _grant_and_describe(build: Build) -> None:
+    context = build.context
+    revoke = context.call("should_revoke", build.existing, not build.keeps_grants)
+    context.call("apply_grants", build.target, context.config.get("grants"), revoke)
+    if context.config.get("persist_docs") or context.overridden("persist_docs"):
+        context.call("persist_docs", build.target, context.names["model"])
+
+
+def require_duckdb(context: Context) -> None:
+    if context.project.target.type != "duckdb":
+        raise TemplateError(
+            f"The materialization '{context.config.materialized}' exists only on DuckDB.", hint="Use a table or a view."
+        )
+
+
+def _run_hooks(context: Context, name: str, wanted: bool, *, inside: bool) -> bool:
+    hooks = context.names[name] if wanted else []
+    if hooks:
+        context.call("run_hooks", hooks, inside)
+    return bool(hooks)

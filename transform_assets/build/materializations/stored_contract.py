@@ -1,0 +1,73 @@
+"""Holding an incremental model to its contract, which may have changed since the table was made."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
+from transform_assets.build.materializations.steps import temporary_table
+from transform_assets.core.errors import DatabaseError, DataError
+from transform_assets.sql.schema.column_types import by_name, casts_of, contract_columns, give_contract_types
+from transform_assets.sql.schema.contracts import declared_constraints, has_constraints
+from transform_assets.templating.context import Context
+from transform_assets.warehouses.relation import Relation
+from transform_assets.warehouses.types.widening import holds
+
+
+@contextmanager
+def unrounded(context: Context, sql: str) -> Iterator[str]:
+    """The query for a new table. Inserting into a contract's columns rounds, so rows at risk are checked first."""
+    if not (context.config.contract_enforced and context.node.language == "sql" and _may_be_rounded(context, sql)):
+        yield sql
+        return
+    with temporary_table(context, sql) as staged:
+        give_contract_types(context, staged)
+        yield f"select * from {staged}"
+
+
+def _may_be_rounded(context: Context, sql: str) -> bool:
+    if context.templates.warehouse_class.dialect.contracts_compare_sizes or not context.node.columns:
+        return False
+    promised, type_of = by_name(context, contract_columns(context)), casts_of(context).type_of
+    given = by_name(context, context.call("get_column_schema_from_query", sql, context.config.get("sql_header")))
+    shared = promised.keys() & given.keys()
+    return not all(holds(type_of(promised[name].exact_type), type_of(given[name].exact_type)) for name in shared)
+
+
+@contextmanager
+def constraints_held(context: Context, table: Relation) -> Iterator[None]:
+    """Around a write. A constraint that the contract does not name stays: nothing tells it from one made by hand."""
+    if not context.config.contract_enforced or context.settings.empty:
+        yield
+        return
+    try:
+        with _adding_constraints(context, table) if has_constraints(context) else nullcontext():
+            yield
+    except DatabaseError as error:
+        if "constraint" in error.message.lower() and not error.hint:
+            error.hint = f"If the contract no longer has that constraint, drop it from {table} or use --full-refresh."
+        raise
+
+
+@contextmanager
+def _adding_constraints(context: Context, table: Relation) -> Iterator[None]:
+    """They are added after the write, since it may replace the rows that break them."""
+    connection, selected = context.connection, context.run.selected if context.run else ()
+    constraints = context.templates.warehouse_class.dialect.constraints_class(connection, table, selected)
+    promised, stored = contract_columns(context), by_name(context, connection.columns(table))
+    columns = [stored.get(name, column) for name, column in by_name(context, promised).items()]
+    declared = declared_constraints(context, [column.name for column in columns])
+    missing, superseded = constraints.difference(declared, {column.name: column.exact_type for column in columns})
+    if superseded:
+        constraints.drop(superseded)
+    yield
+    if missing:
+        try:
+            with connection.owning(table):
+                constraints.add(missing)
+        except DatabaseError as error:
+            context.warehouse.refuse_if_cancelled()
+            named = ", ".join(f"{each.column} {each.sql}" if each.column else each.sql for each in missing)
+            raise DataError(
+                f"{table} cannot get the constraints that its contract has gained ({named}), so nothing was changed: "
+                f"{error.message}",
+                hint="Mend the stored or incoming rows that break them, or run with --full-refresh.",
+            ) from error

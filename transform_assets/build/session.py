@@ -1,0 +1,236 @@
+"""One project during one run: the only way into execution."""
+
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any, Self
+
+from transform_assets.artifacts.state import Deferral
+from transform_assets.build import freshness, materializations, operations, run_hooks
+from transform_assets.build.testing import data_tests, unit_tests
+from transform_assets.build.testing.shared_scans import pass_together
+from transform_assets.build.version_pointers import point_at
+from transform_assets.core.errors import DatabaseError, ProjectError
+from transform_assets.graph.nodes import BUILDABLE, Kind, Node
+from transform_assets.graph.project import Project
+from transform_assets.graph.results import Listener, NodeResult, Slice, Status
+from transform_assets.sql.results import Response
+from transform_assets.templating.context import Begin, Context, Run, Templates
+from transform_assets.templating.registry import Builtin
+from transform_assets.warehouses.connection import QueryResult
+from transform_assets.warehouses.relation import Relation
+
+__all__ = ["Session", "materializations"]  # importing the materializations registers them
+
+Work = Callable[[Context, NodeResult], object]
+
+
+class Session:
+    """Its methods may be called from many threads. Those that give results never raise for a node's failure."""
+
+    def __init__(self, project: Project, listener: Listener | None = None, selected: Collection[str] = ()):
+        self.project = project
+        deferral = Deferral(project)
+        self.templates = Templates(project, deferral.node_dict, deferral.graph_dict)
+        listener = listener or Listener()
+        self.warehouse = self.templates.warehouse_class(project, listener)
+        self._run = Run(warehouse=self.warehouse, listener=listener, selected=selected, deferred=deferral.relations)
+        self._schemas: set[tuple[str | None, str]] = set()
+        self._schemas_lock = threading.Lock()
+        self._row_counts: dict[str, int] = {}  # of the tables that this run has built, where they came free
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def context(self, node: Node) -> Context:
+        return Context(self.templates, node, self._run)
+
+    def connect(self) -> None:
+        target = self.project.target
+        try:
+            with self.warehouse.connection():
+                pass
+        except DatabaseError as error:
+            cause = self.project.secrets.mask(error.message)
+            hint = error.hint or "Check that target in profiles.yml; `ta debug` shows what it comes to."
+            message = f"The target '{target.name}' of the profile '{target.profile_name}' cannot be reached: {cause}"
+            raise ProjectError(message, hint=hint) from None
+
+    def start(self, only: Collection[str] | None = None) -> list[NodeResult]:
+        """Run the on-run-start hooks, once the selected nodes' schemas exist. `only` limits them by unique id."""
+        selected = [self.project.nodes[key] for key in self._run.selected if key in self.project.nodes]
+
+        def work(context: Context, result: NodeResult) -> None:
+            for node in selected:
+                if self.project.owns(node):
+                    self._ensure_schema(node)
+            run_hooks.run(context, result, {})
+
+        return self._hooks("on-run-start", work, only)
+
+    def must_skip(self, start_results: Iterable[NodeResult]) -> bool:
+        """Whether what `start` gave keeps the project's nodes from running."""
+        skips = self.project.flags.get("skip_nodes_if_on_run_start_fails", True)
+        return bool(skips) and any(result.status.failed for result in start_results)
+
+    def finish(self, results: Sequence[NodeResult], only: Collection[str] | None = None) -> list[NodeResult]:
+        """Run the on-run-end hooks, which see these results. One that is retried also sees those that it missed."""
+        settings = self.project.settings
+        names = cache(lambda: run_hooks.end_names(self.templates, results))
+
+        def work(context: Context, result: NodeResult) -> None:
+            if context.node.unique_id in settings.retry_hooks:
+                everything = run_hooks.with_missed(self.project, results)
+                run_hooks.run(context, result, run_hooks.end_names(self.templates, everything))
+            else:
+                run_hooks.run(context, result, names())
+
+        return self._hooks("on-run-end", work, only)
+
+    def _hooks(self, event: str, work: Work, only: Collection[str] | None) -> list[NodeResult]:
+        results: list[NodeResult] = []
+        for hook in self.project.hooks.get(event, ()):
+            if only is not None and hook.unique_id not in only:
+                continue
+            stopped = bool(results) and results[-1].status is not Status.SUCCESS
+            results.append(NodeResult(node=hook, status=Status.SKIPPED) if stopped else self._attempt(hook, work))
+            self._run.listener.finished(results[-1])
+        return results
+
+    def run(self, node: Node, part: Slice | None = None) -> NodeResult:
+        """Build or test one node. `part` is the partitions that the run asks of a partitioned model."""
+        if node.kind is Kind.TEST:
+            return self._attempt(node, self._test, Begin.AS_DBT, commit=False)
+        if node.kind is Kind.UNIT_TEST:
+            return self._attempt(node, unit_tests.run, Begin.AS_DBT, commit=False)
+        if node.kind not in BUILDABLE:
+            return NodeResult(node=node, status=Status.NO_OP, message="NO-OP")
+        if node.is_ephemeral:
+            return NodeResult(node=node)
+        return self._attempt(node, lambda context, result: self._build(context, result, part), Begin.AS_DBT)
+
+    def run_tests(self, tests: Sequence[Node]) -> list[NodeResult]:
+        """Run tests, in their order. Built-in ones on one relation share scans."""
+        passed = pass_together(self.context, tests, self._row_counts)
+        return [passed.get(test.unique_id) or self.run(test) for test in tests]
+
+    def compile(self, node: Node) -> NodeResult:
+        if node.kind is Kind.SEED or not node.raw_code:
+            return NodeResult(node=node)
+        return self._attempt(node, lambda context, result: context.compile(), Begin.ALWAYS, commit=False)
+
+    def show(self, node: Node, limit: int | None) -> tuple[NodeResult, QueryResult]:
+        """The first rows of a node's query, or of a seed's file."""
+        rows = QueryResult()
+        result = self._attempt(
+            node, lambda context, _: operations.show(context, limit, rows), Begin.ALWAYS, commit=False
+        )
+        return result, rows
+
+    def inline(self, sql: str) -> Node:
+        """A node for SQL that is in no file, to compile or show."""
+        return operations.loose_node(self.project, "inline_query", sql)
+
+    def freshness(self, source: Node) -> NodeResult:
+        result = self._attempt(source, freshness.measure, Begin.AS_DBT, commit=False)
+        if result.freshness is None:
+            result.status = Status.RUNTIME_ERROR
+        return result
+
+    def run_operation(self, macro: str, arguments: Mapping[str, Any]) -> NodeResult:
+        """Raises ProjectError where there is no such macro."""
+        node, work = operations.macro_call(self.templates, macro, arguments)
+        return self._attempt(node, work)
+
+    def run_sql(self, sql: str) -> NodeResult:
+        return self._attempt(self.inline(sql), lambda context, result: run_hooks.run(context, result, {}))
+
+    def columns(self, node: Node) -> dict[str, str]:
+        """The columns that a node has in the warehouse, with their types: none where it cannot be read."""
+        with self.context(node) as context:
+            try:
+                relation = context.references.located(node)
+                if relation.external:
+                    found = context.connection.describe(f"select * from {relation}")
+                else:
+                    found = context.connection.columns(relation)
+            except DatabaseError:
+                return {}
+        return {column.name: column.exact_type for column in found}
+
+    def cancel(self) -> None:
+        self.warehouse.cancel()
+
+    def close(self) -> None:
+        """Let go of the warehouse. It is opened again if the session is used after this."""
+        self.warehouse.close()
+
+    def _attempt(self, node: Node, work: Work, begin: Begin = Begin.NEVER, *, commit: bool = True) -> NodeResult:
+        """Without `commit`, a transaction that the work leaves open is rolled back."""
+        result = NodeResult(node=node, thread=threading.current_thread().name)
+        mask, started = self.project.secrets.mask, time.perf_counter()
+        context = self.context(node)
+        context.outcome, context.begin = result, begin
+        try:
+            with context:
+                work(context, result)
+                if commit:
+                    context.commit()
+        except Exception as error:
+            explained = context.explain(error)
+            if result.status is not Status.PARTIAL_SUCCESS:
+                result.status = Status.ERROR
+            result.message = str(explained)
+            if isinstance(explained, DatabaseError) and explained.sql:
+                result.failed_sql = self.project.mask_sql(node, explained.sql)
+        result.message = result.message and mask(result.message)
+        result.compiled_code = context.sql and self.project.mask_sql(node, context.sql)
+        result.seconds = time.perf_counter() - started
+        return result
+
+    def _build(self, context: Context, result: NodeResult, part: Slice | None) -> None:
+        node = context.node
+        cloning = self.project.settings.command == "clone"
+        materialization = self.templates.macros.materialization("clone" if cloning else node.config.materialized)
+        context.slice = part
+        self._ensure_schema(node)
+        # An incremental model compiles itself, once it holds the lock that settles is_incremental().
+        compiles_itself = isinstance(materialization, Builtin) and node.config.materialized == "incremental"
+        if not (cloning or compiles_itself or node.kind is Kind.SEED):
+            context.compile()
+        context.invoke(materialization, (), {})
+        if node.version is not None and not cloning:
+            point_at(context)
+        if result.rows is not None:
+            self._row_counts[node.unique_id] = result.rows
+        if main := context.results.get("main"):
+            result.message = result.message or str(main.response)
+            if isinstance(main.response, Response):
+                result.adapter_response = main.response.to_dict()
+
+    def _test(self, context: Context, result: NodeResult) -> None:
+        self._ensure_schema(context.node)
+        context.compile()
+        context.invoke(self.templates.macros.materialization(context.config.materialized or "test"), (), {})
+        data_tests.judge(context, result)
+
+    def _ensure_schema(self, node: Node) -> None:
+        """In a context of its own, so that the commit ends no transaction of the node."""
+        key = node.database, node.schema
+        if key in self._schemas or not _writes(context := self.context(node)):
+            return
+        with self._schemas_lock, context:
+            if key not in self._schemas and node.schema not in context.connection.schemas(node.database):
+                context.call("create_schema", Relation.of(node).without_identifier())
+                context.commit()
+            self._schemas.add(key)
+
+
+def _writes(context: Context) -> bool:
+    if context.node.kind is Kind.TEST:
+        return data_tests.stores_failures(context)
+    return context.node.kind in BUILDABLE and not context.node.is_ephemeral

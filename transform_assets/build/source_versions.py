@@ -1,0 +1,57 @@
+"""A short text for a source that changes when new data has arrived in it."""
+
+import re
+from glob import iglob
+from hashlib import sha1
+from pathlib import Path
+
+from transform_assets.build import freshness
+from transform_assets.core.errors import ProjectError
+from transform_assets.graph.results import NodeResult
+from transform_assets.templating.context import Begin, Context
+from transform_assets.warehouses.duckdb.profile import local_file
+from transform_assets.warehouses.relation import literal
+
+_STRING = r"'((?:[^']|'')*+)'"
+_FIRST_ARGUMENT = re.compile(rf"\[[^\]]*\]|{_STRING}")
+
+
+def watermark(context: Context) -> str | None:
+    """None for a source that holds nothing yet."""
+    source = context.node.source
+    assert source is not None
+    if not (source.loaded_at_query or source.loaded_at_field):
+        return _of_files(context)
+    context.begin = Begin.AS_DBT
+    result = NodeResult(node=context.node)
+    freshness.measure(context, result)
+    newest = result.freshness.max_loaded_at if result.freshness else None
+    if newest is None or source.loaded_at_query:
+        return newest.isoformat() if newest else None
+    # A date, or the time of a load that is still under way, is shared by rows that arrive later.
+    field, only = source.loaded_at_field, (source.freshness or {}).get("filter") or "true"
+    latest = f"select max({field}) from {context.this} where {only}"
+    # Beside a row at the end of time, no arrival is ever the latest, so all rows count.
+    recent = "true" if newest.year == freshness.LATEST.year else f"({field}) = ({latest})"
+    count = context.execute(f"select count(*) from {context.this} where ({only}) and {recent}", fetch=True)
+    return f"{newest.isoformat()}, {count.rows[0][0]} rows"
+
+
+def _of_files(context: Context) -> str | None:
+    argument = _FIRST_ARGUMENT.search(context.this.external or "")
+    if argument is None:
+        raise ProjectError("The source's external_location names no file.", hint="Give it a loaded_at_field.")
+    patterns = [text.replace("''", "'") for text in re.findall(_STRING, argument[0])]
+    files = sorted(file for pattern in patterns for file in _listed(context, pattern))
+    return f"{len(files)} files, {sha1(repr(files).encode(), usedforsecurity=False).hexdigest()}" if files else None
+
+
+def _listed(context: Context, pattern: str) -> list[tuple[object, ...]]:
+    """Names, sizes and times. Local files are listed without the warehouse, which someone else may hold."""
+    if local_file(pattern, context.project.working_dir) is None:
+        sql = f"select filename, size, epoch(last_modified) from read_blob({literal(pattern)})"
+        return context.execute(sql, fetch=True).rows
+    root = context.project.working_dir
+    matches = [root / name for name in iglob(str(Path(pattern).expanduser()), root_dir=root, recursive=True)]  # noqa: PTH207
+    files = (file for match in matches for file in (match, *match.rglob("*")) if file.is_file())
+    return [(str(file), (status := file.stat()).st_size, status.st_mtime_ns) for file in files]

@@ -1,0 +1,62 @@
+"""Running data tests, and judging what they count."""
+
+from typing import Any
+
+from transform_assets.build.materializations.replace import replace_relation
+from transform_assets.core.errors import TemplateError
+from transform_assets.graph.results import NodeResult, Status
+from transform_assets.sql.results import raw_rows
+from transform_assets.templating.context import Context
+from transform_assets.templating.registry import macro
+from transform_assets.warehouses.relation import Relation
+
+DEFAULT_RULES = {"fail_calc": "count(*)", "warn_if": "!= 0", "error_if": "!= 0"}
+
+
+def stores_failures(context: Context) -> bool:
+    return context.config.get("store_failures_as") != "ephemeral" and bool(context.call("should_store_failures"))
+
+
+@macro("materialization_test_default")
+def materialize(context: Context) -> dict[str, list[Relation]]:
+    config = context.config
+    header = config.get("sql_header") if context.project.flags.get("require_sql_header_in_test_configs") else None
+    if header:
+        context.execute(header, begin=False)
+        context.use_header(None)  # or storing the failures would run it again
+    sql = context.call("get_limit_subquery_sql", context.sql, config.get("limit"))
+    stored = []
+    if stores_failures(context):
+        stored.append(context.this.incorporate(type=config.get("store_failures_as") or "table"))
+        with context.connection.transaction():
+            replace_relation(context, stored[0], sql)
+        sql = f"select * from {stored[0]}"
+    rules = [config.get(key) or default for key, default in DEFAULT_RULES.items()]
+    context.execute(context.call("get_test_sql", sql, *rules, None), "main", fetch=True, begin=False)
+    return {"relations": stored}
+
+
+def judge(context: Context, result: NodeResult) -> None:
+    main = context.results.get("main")
+    names, rows = raw_rows(main) if main else ((), ())
+    if len(rows) != 1 or len(names) != 3:
+        raise TemplateError(
+            f"A test must give one row of failures, should_warn and should_error, but gave {len(rows)} rows.",
+            hint="Make fail_calc an aggregate, such as count(*) or sum(n_records).",
+        )
+    failures, should_warn, should_error = rows[0]
+    # An aggregate over no failing rows, such as a sum, is NULL.
+    result.failures = int(failures or 0)
+    found = f"Got {result.failures} result{'' if result.failures == 1 else 's'}"
+    warning = context.settings.warning_level("LogTestResult")
+    if _is_true(should_error) and not context.config.warns_only:
+        result.status, result.message = Status.FAIL, f"{found}, configured to fail if {context.config['error_if']}"
+    elif _is_true(should_warn):
+        result.status = Status.FAIL if warning == "error" else Status.WARN
+        result.message = f"{found}, configured to {result.status} if {context.config['warn_if']}"
+    else:
+        result.status = Status.PASS
+
+
+def _is_true(value: Any) -> bool:
+    return value.lower() in ("true", "t", "1") if isinstance(value, str) else bool(value)

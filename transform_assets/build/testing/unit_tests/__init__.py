@@ -1,0 +1,81 @@
+"""Unit tests: a model's SQL runs on fixed rows in place of its parents, and nothing is written."""
+
+from collections.abc import Callable, Mapping
+from itertools import pairwise
+from typing import Any
+
+from transform_assets.build.testing.unit_tests.adapter import FixtureAdapter
+from transform_assets.build.testing.unit_tests.comparison import difference
+from transform_assets.build.testing.unit_tests.fixtures import given_sql
+from transform_assets.core.errors import TemplateError
+from transform_assets.graph.nodes import Fixture, Node, UnitTest
+from transform_assets.graph.results import NodeResult, Status
+from transform_assets.sql import sqltext
+from transform_assets.sql.stand_ins import StandIns
+from transform_assets.templating.context import Context
+from transform_assets.templating.parsing import parse_text
+from transform_assets.templating.standard import UNSET
+from transform_assets.warehouses.relation import Relation
+
+_NO_THIS = "None"  # what dbt prints for `this` where it is not given
+
+
+def run(context: Context, result: NodeResult) -> None:
+    test = context.node.unit_test
+    assert test is not None
+    model = context.project.nodes[context.node.depends_on[0]]
+    if model.language != "sql":
+        raise TemplateError(f"A unit test cannot run the Python model {model.name}.", hint="Use a data test.")
+    sql = _model_on_fixtures(context, test, model)
+    context.use_sql(sql)
+    result.message = difference(context, sql, test.expect, model.name)
+    result.status, result.failures = (Status.FAIL, 1) if result.message else (Status.PASS, 0)
+
+
+def _model_on_fixtures(context: Context, test: UnitTest, model: Node) -> str:
+    given = []
+    for fixture in test.given:
+        parent = model if (fixture.input or "").strip() == "this" else _input_node(context, fixture)
+        given.append((parent, given_sql(context, fixture, parent)))
+    inner = context.derive(model, **test.overrides.get("vars") or {})
+    inner.incremental = False
+    inner.stand_ins = stand_ins = StandIns(given)
+    # As in dbt, `this.name` and the other parts are empty, so that no test depends on its target.
+    this = stand_ins.relations.get(model.unique_id)
+    inner.names["this"] = Relation("", "", "", external=this.render() if this else _NO_THIS)
+    inner.names["adapter"] = adapter = FixtureAdapter(inner, stand_ins)
+    if not inner.overridden("get_columns_in_relation"):
+        for names in (inner.names, inner.names["dbt"]):
+            names["get_columns_in_relation"] = adapter.get_columns_in_relation
+    _override(inner, test.overrides)
+    try:
+        sql = sqltext.without_terminator(inner.render_code())
+    except Exception as error:
+        raise inner.explain(error) from None
+    if any(a.lower() in ("from", "join") and b == _NO_THIS for (a, _), (b, _) in pairwise(sqltext.tokens(sql))):
+        raise TemplateError("The unit test gives no rows for `this`.", hint="Add `- input: this` under `given`.")
+    return stand_ins.under(sql)
+
+
+def _input_node(context: Context, fixture: Fixture) -> Node:
+    parsed = parse_text(context.templates, context.node, f"{{{{ {fixture.input} }}}}")
+    if parents := parsed.parents(context.project, context.node.package):
+        return parents[0]
+    raise TemplateError(f"The input `{fixture.input}` names no node.", hint="Write ref('x'), source('a', 'b') or this.")
+
+
+def _override(inner: Context, overrides: Mapping[str, Mapping[str, Any]]) -> None:
+    if env := overrides.get("env_vars"):
+        real = inner.names["env_var"]
+        inner.names["env_var"] = lambda var, default=UNSET: env[var] if var in env else real(var, default)
+    for full_name, value in (overrides.get("macros") or {}).items():
+        package, _, name = full_name.rpartition(".")
+        holder = inner.names.get(package, inner.names)
+        replacement = _returning(value) if callable(holder.get(name)) else value
+        holder[name] = replacement
+        if package in ("", "dbt") and name in inner.names["dbt"]:
+            inner.names[name] = inner.names["dbt"][name] = replacement
+
+
+def _returning(value: Any) -> Callable[..., Any]:
+    return lambda *args, **kwargs: value

@@ -1,0 +1,121 @@
+"""Holding a model's rows against the expected ones, with no value of either changed."""
+
+import json
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from decimal import Decimal
+from typing import Any
+
+from transform_assets.build.testing.unit_tests.fixtures import in_order, named, rows_sql
+from transform_assets.build.testing.unit_tests.values import base_name, holds, is_json, is_long_form, is_number, shown
+from transform_assets.graph.nodes import Fixture
+from transform_assets.sql import sqltext
+from transform_assets.templating.context import Context
+from transform_assets.warehouses.column import Column
+
+_SHOWN_ROWS = 20
+
+
+def difference(context: Context, sql: str, expect: Fixture, model: str) -> str | None:
+    """None where the query gives the expected rows, in any order."""
+    columns = context.connection.describe(sql)
+    impossible = []  # expected rows with a value that the model's column cannot hold
+    if isinstance(expect.rows, str):
+        expected_sql = sqltext.without_terminator(expect.rows)
+        expected = context.connection.describe(expected_sql)
+        compared = [named(columns, [column.name], model)[0] for column in expected]
+    else:
+        written = expect.written or []
+        expected = compared = named(columns, (name for row in written for name in row), model) or columns
+        possible = []
+        for row in in_order(written, compared, model):
+            if all(holds(column.exact_type, value) for column, value in zip(compared, row, strict=True)):
+                possible.append(row)
+            else:
+                impossible.append(" | ".join(map(shown, row)))
+        expected_sql = rows_sql(possible, compared)
+    actual, wanted = _fetch(context, sql, expected_sql, list(map(_Pair, compared, expected, strict=True)))
+    if not impossible and Counter(actual.keys) == Counter(wanted.keys):
+        return None
+    lines = ["The actual rows differ from the expected ones.", f"{'':10}{' | '.join(c.name for c in compared)}"]
+    for label, texts in (("expected", impossible + wanted.without(actual)), ("actual", actual.without(wanted))):
+        lines += [f"{label:10}{text}" for text in sorted(texts)[:_SHOWN_ROWS]]
+        if len(texts) > _SHOWN_ROWS:
+            lines.append(f"{label:10}and {len(texts) - _SHOWN_ROWS} more")
+    return "\n".join(lines)
+
+
+class _Pair:
+    """A column of the model and the expected one. They are read as text where a common type or Python would round."""
+
+    def __init__(self, actual: Column, expected: Column):
+        self.columns = actual, expected
+        types = [column.exact_type for column in self.columns]
+        items = [dtype.split("[")[0] for dtype in types]
+        self._is_number = all(map(is_number, types))
+        self._is_double = base_name(actual.exact_type).startswith("double")
+        self._is_jsons = all(map(is_json, items)) and items != types
+        self._is_json = any(map(is_json, types))
+        # A list of numbers is JSON too, once it has square brackets.
+        self._is_numbers = items != types and items[0] != items[1] and all(map(is_number, items))
+        self._as_text = self._is_number or self._is_json or self._is_numbers or any("_ns" in t.lower() for t in types)
+
+    def sql(self, side: int) -> str:
+        column = self.columns[side]
+        if self._is_jsons:
+            return f"cast({column.quoted} as text[])"
+        return f"cast({column.quoted} as text)" if self._as_text else column.quoted
+
+    def key(self, value: Any) -> Any:
+        """Equal for equal values."""
+        if value is None:
+            return None
+        if self._is_number:
+            number = Decimal(value)
+            if self._is_double and number.is_finite() and is_long_form(number, float(number)):
+                number = Decimal(repr(float(number)))
+            return _hashable(number)
+        if self._is_numbers:
+            return _json_key(value.lower().replace("{", "[").replace("}", "]"))
+        if self._is_jsons:
+            return tuple(item and _json_key(str(item)) for item in value)
+        return _json_key(value) if self._is_json else _hashable(value)
+
+
+class _Rows:
+    def __init__(self, rows: Sequence[Sequence[Any]], pairs: Sequence[_Pair]):
+        self.keys = [tuple(pair.key(value) for pair, value in zip(pairs, row, strict=True)) for row in rows]
+        self._rows = dict(zip(self.keys, rows, strict=True))
+
+    def without(self, other: _Rows) -> list[str]:
+        left = Counter(self.keys) - Counter(other.keys)
+        return [" | ".join("NULL" if v is None else str(v) for v in self._rows[key]) for key in left.elements()]
+
+
+def _fetch(context: Context, actual: str, expected: str, pairs: Sequence[_Pair]) -> tuple[_Rows, _Rows]:
+    """In one query, so that the warehouse brings a date and a time, say, to one type."""
+    selects = (
+        f"select {side}, {', '.join(pair.sql(side) for pair in pairs)} from (\n{sql}\n) as compared"
+        for side, sql in enumerate((actual, expected))
+    )
+    rows = context.execute(" union all ".join(selects), fetch=True, begin=False).rows
+    return _Rows([row[1:] for row in rows if row[0] == 0], pairs), _Rows([row[1:] for row in rows if row[0]], pairs)
+
+
+def _json_key(text: str) -> Any:
+    try:
+        return "json", _hashable(json.loads(text, parse_float=Decimal))
+    except ValueError:
+        return text
+
+
+def _hashable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return frozenset((key, _hashable(item)) for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return tuple(_hashable(item) for item in value)
+    if isinstance(value, Decimal | float) and value != value:
+        return "NaN"
+    if isinstance(value, bool):  # or true would equal 1
+        return bool, value
+    return value if isinstance(value, Hashable) else repr(value)

@@ -1,0 +1,257 @@
+"""A fixture's values as SQL. A cast rounds and cuts without a word, so each value is first held against its type."""
+
+import json
+import re
+import struct
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import date
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+import yaml
+
+from transform_assets.graph.nodes import Unquoted
+from transform_assets.warehouses.relation import literal
+from transform_assets.warehouses.types.names import DOUBLE_DIGITS, Kind, parse_type
+
+_ARRAY = re.compile(r"(.+)\[\d*\]", re.DOTALL)
+_CLOCK = re.compile(r"(\d\d?:\d\d(?::\d\d)?)(?:\.(\d+))?\s*([AP]M)?\s*(.*)", re.IGNORECASE)
+_DATE = re.compile(r"\d+[-/]\d+[-/]\d+")
+_NO_OFFSET = re.compile(r"(?:Z|UTC|GMT|BC|\(BC\))?(?:[-+][0:]+)?", re.IGNORECASE)
+_JSON_SCALAR = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?|true|false")
+
+_LIKE_TEXT = ("name", '"char"', "enum")
+_TEXT_SIZES = {"name": 63, '"char"': 1}
+_MAX_DIGITS = 1000  # of any type's size
+
+
+class WouldChange(Exception):
+    """The type cannot hold the value as it is written."""
+
+
+def base_name(dtype: str) -> str:
+    """A type's name without its sizes or fields."""
+    return "array" if _ARRAY.fullmatch(dtype) else re.sub(r"\(.*\)", "", dtype.lower(), flags=re.DOTALL)
+
+
+def is_number(dtype: str) -> bool:
+    return parse_type(dtype).is_number or base_name(dtype) == "bignum"
+
+
+def is_json(dtype: str) -> bool:
+    return parse_type(dtype).kind is Kind.JSON
+
+
+def _takes_text(dtype: str) -> bool:
+    parsed = parse_type(dtype)
+    return parsed.kind is Kind.TEXT or parsed.name in _LIKE_TEXT
+
+
+def value_sql(value: Any, dtype: str) -> str:
+    """Raises WouldChange. What the warehouse cannot read as that type at all is left for it to refuse."""
+    return f"cast({_uncast(value, dtype)} as {dtype})"
+
+
+def holds(dtype: str, value: Any) -> bool:
+    try:
+        _uncast(value, dtype)
+    except WouldChange:
+        return False
+    return True
+
+
+def wider_types(dtype: str, values: Sequence[Any]) -> Iterator[str]:
+    """The types of the same kind that may hold what this one does not, the narrowest first."""
+    name = base_name(dtype)
+    if array := _ARRAY.fullmatch(dtype):
+        yield from (f"{wider}[]" for wider in wider_types(array[1], list(_leaves(values))))
+    elif _takes_text(dtype):
+        yield "bpchar" if name == "character" else "varchar"
+    elif is_number(dtype):
+        if parse_type(dtype).kind is Kind.FLOAT:
+            yield "double precision"
+        elif parse_type(dtype).kind is not Kind.DECIMAL:
+            yield "bigint"
+        numbers = [number for value in values if (number := _number(value)) is not None and number.is_finite()]
+        scale = max([_sizes(dtype)[1], *map(_scale, numbers)])
+        digits = max([0, *(number.adjusted() + 1 for number in numbers)]) + scale
+        yield f"numeric({max(digits, 18 if digits <= 18 else 38)},{scale})"
+    elif name == "date" or name.startswith("timestamp"):
+        yield "timestamp with time zone" if "with time zone" in name else "timestamp"
+
+
+def shown(value: Any) -> str:
+    return "NULL" if value is None else _json(value) if isinstance(value, dict | list) else _text(value)
+
+
+def _uncast(value: Any, dtype: str) -> str:
+    name = base_name(dtype)
+    if value is None:
+        return "null"
+    if is_json(dtype):
+        return literal(value if isinstance(value, str) else _json(value))
+    if _takes_text(dtype):
+        text, size = shown(value), _sizes(dtype)[0] or _TEXT_SIZES.get(name)
+        _require(not size or len(text.rstrip(" ") if name == "character" else text) <= size)
+        return literal(text)
+    if isinstance(value, str) and value.strip().lower() == "null":
+        return "null"
+    if isinstance(value, dict | list):
+        return _nested(value, dtype)
+    if name in ("array", "struct", "map"):
+        # The warehouse reads the text itself. Its parts are read here only to check them.
+        if (parts := _parts(_text(value), dtype)) is not None:
+            _nested(parts, dtype)
+        return literal(_text(value))
+    return _scalar(value, dtype, name)
+
+
+def _scalar(value: Any, dtype: str, name: str) -> str:
+    text = _text(value)
+    if not text.strip() and (is_number(dtype) or name.startswith(("boolean", "date", "time"))):
+        return "null"  # as an empty cell is
+    if is_number(dtype) or name == "money":
+        if (number := _number(value)) is not None:
+            _require(_holds_number(dtype, name, number))
+            is_whole = number.is_finite() and parse_type(dtype).kind is not Kind.FLOAT and _scale(number) == 0
+            text = str(int(number)) if is_whole else f"{number:f}"
+    elif name == "boolean":
+        number = _number(value)
+        _require(number is None or (number.is_finite() and number in (0, 1)))
+        text = text if number is None else str(bool(number))
+    elif name.startswith(("date", "time", "interval")):
+        _require(_holds_time(dtype, name, text))
+        if isinstance(value, Unquoted) and isinstance(value.value, date) and "_ns" not in name:
+            text = str(value.value)  # YAML knows spellings that a warehouse may not
+    elif name in ("bit", "bit varying") and (size := _sizes(dtype)[0]):
+        _require(len(text) == size if name == "bit" else len(text) <= size)
+    return literal(text)
+
+
+def _nested(value: dict[Any, Any] | list[Any], dtype: str) -> str:
+    name = base_name(dtype)
+    if isinstance(value, list) and (array := _ARRAY.fullmatch(dtype)):
+        # PostgreSQL gives an array one type, however deep it is.
+        deeper = not (_ARRAY.fullmatch(array[1]) or is_json(array[1]))
+        items = (value_sql(item, dtype if deeper and isinstance(item, list) else array[1]) for item in value)
+        return f"array[{', '.join(items)}]"
+    if not (isinstance(value, dict) and name in ("struct", "map")):
+        raise WouldChange
+    import duckdb  # only DuckDB has these two
+
+    fields = {field: str(child) for field, child in duckdb.sqltype(dtype).children}
+    if name == "map":
+        keys = ", ".join(value_sql(key, fields["key"]) for key in value)
+        return f"map([{keys}], [{', '.join(value_sql(item, fields['value']) for item in value.values())}])"
+    given = {str(key).lower(): item for key, item in value.items()}
+    _require(given.keys() <= set(map(str.lower, fields)))
+    cells = (f"{literal(field)}: {value_sql(given.get(field.lower()), child)}" for field, child in fields.items())
+    return "{" + ", ".join(cells) + "}"
+
+
+def _parts(text: str, dtype: str) -> Any:
+    """The list or mapping that a text such as `[1, 2]`, `{1,2}` or `{a=1}` spells, if it plainly does."""
+    name = base_name(dtype)
+    if name == "array" and text.lstrip().startswith("{"):
+        text = text.replace("{", "[").replace("}", "]")
+    with suppress(yaml.YAMLError):
+        parts = yaml.load(text.replace("=", ": ") if name == "map" else text, yaml.CBaseLoader)
+        return parts if isinstance(parts, list if name == "array" else dict) else None
+    return None
+
+
+def _leaves(values: Sequence[Any]) -> Iterator[Any]:
+    for value in values:
+        parts = _parts(value, "text[]") if isinstance(value, str) else value
+        yield from _leaves(parts) if isinstance(parts, list) else [value]
+
+
+def _holds_number(dtype: str, name: str, number: Decimal) -> bool:
+    parsed = parse_type(dtype)
+    if parsed.kind is Kind.FLOAT:
+        return not number.is_finite() or _is_float(number, "d" if parsed.size == DOUBLE_DIGITS else "f")
+    precision, scale = (19, 2) if name == "money" else _sizes(dtype)
+    if not number.is_finite():
+        return parsed.kind is Kind.DECIMAL
+    if parsed.kind is Kind.DECIMAL and not precision:
+        return True
+    if precision:
+        return _scale(number) <= scale and number.copy_abs() < 10 ** (precision - scale)
+    return _scale(number) == 0 and (parsed.values is None or parsed.values.start <= number < parsed.values.stop)
+
+
+def _is_float(number: Decimal, width: str) -> bool:
+    """Whether the nearest float, printed with as many digits, is the same number. So 0.1 is one."""
+    try:
+        [nearest] = struct.unpack(width, struct.pack(width, float(number)))
+    except OverflowError:
+        return False
+    if Decimal(f"{nearest:.{_digits(number) - 1}e}") == number or Decimal(repr(nearest)) == number:
+        return True
+    return width == "d" and is_long_form(number, nearest)
+
+
+def is_long_form(number: Decimal, double: float) -> bool:
+    """A fraction that fills a double, such as a third or pi, may be written with more digits than that has."""
+    return float(number) == double and not double.is_integer() and _digits(Decimal(repr(double))) >= 15
+
+
+def _holds_time(dtype: str, name: str, text: str) -> bool:
+    if not (clock := _CLOCK.search(text)):
+        return True
+    time, fraction, half_day, zone = (part or "" for part in clock.groups())
+    digits = parse_type(dtype).size
+    if len(fraction.rstrip("0")) > (6 if digits is None else max(digits, 0)):
+        return False
+    if name.startswith("interval"):
+        return True
+    if "with time zone" not in name and not _NO_OFFSET.fullmatch(zone.strip()):
+        return False
+    if name == "date":
+        return not (time + fraction).strip("0:") and half_day.upper() != "PM"
+    return name.startswith("timestamp") or not _DATE.search(text)
+
+
+def _number(value: Any) -> Decimal | None:
+    """Digits count as they are written: 010 is ten. YAML has a say only in 0x1F, .inf, true and their like."""
+    text = _text(value)
+    with suppress(InvalidOperation):
+        number = Decimal(value if isinstance(value, bool) else text)
+        return number if abs(number.adjusted()) < _MAX_DIGITS else None
+    is_read = isinstance(value, Unquoted) and isinstance(value.value, int | float) and ":" not in text
+    return Decimal(value.value) if is_read else None
+
+
+def _text(value: Any) -> str:
+    return value.text if isinstance(value, Unquoted) else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _json(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_json(str(key))}: {_json(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_json, value))}]"
+    if isinstance(value, Unquoted):
+        if isinstance(value.value, float) and (number := _number(value)) is not None and number.is_finite():
+            return f"{number:f}"
+        return value.text.lower() if _JSON_SCALAR.fullmatch(value.text.lower()) else _json(value.text)
+    return json.dumps(value, default=str, ensure_ascii=False)
+
+
+def _sizes(dtype: str) -> tuple[int, int]:
+    parsed = parse_type(dtype)
+    return (0, 0) if parsed.kind is Kind.FLOAT else (parsed.size or 0, parsed.scale)
+
+
+def _scale(number: Decimal) -> int:
+    return len(f"{number:f}".partition(".")[2].rstrip("0"))
+
+
+def _digits(number: Decimal) -> int:
+    return len("".join(map(str, number.as_tuple().digits)).rstrip("0")) or 1
+
+
+def _require(is_unchanged: bool) -> None:
+    if not is_unchanged:
+        raise WouldChange

@@ -1,0 +1,1 @@
+"""What every package needs: errors, files, secrets, digests and the cache."""

@@ -1,5 +1,0 @@
-"""Project files, packages and other projects, read into one graph."""
-
-from transform_assets.loading.loader import load, load_config
-
-__all__ = ["load", "load_config"]

@@ -1,6 +1,0 @@
-"""What each project sees of other projects: through dbt-loom's config, dependencies.yml, or loading them together."""
-
-from transform_assets.loading.mesh.joining import join
-from transform_assets.loading.mesh.siblings import projects_on_disk
-
-__all__ = ["join", "projects_on_disk"]

@@ -1,0 +1,358 @@
+"""Jinja's `adapter`. While parsing, whatever would reach the warehouse gives an empty answer.
+
+As in dbt, a method that has a macro of its name goes through it, so that a project's own version wins.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from functools import partial
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+from transform_assets.core.errors import TemplateError
+from transform_assets.sql.results import Response, to_table
+from transform_assets.sql.sqltext import with_aliases, without_terminator
+from transform_assets.templating.variables.records import Record, project_record
+from transform_assets.warehouses.connection import Swap
+from transform_assets.warehouses.relation import Relation, quote
+from transform_assets.warehouses.relation_cache import Key
+
+if TYPE_CHECKING:
+    from transform_assets.templating.context import Context
+
+_SQL_TYPES = {bool: "boolean", datetime: "timestamp without time zone", date: "date", timedelta: "time", str: "text"}
+
+
+class _Flag(int):
+    @property
+    def no_warn(self) -> bool:
+        return bool(self)
+
+    def __repr__(self) -> str:
+        return str(bool(self))
+
+
+class _Behavior:
+    def __init__(self, flags: Mapping[str, Any]):
+        self._flags = flags
+
+    def __getitem__(self, name: str) -> _Flag:
+        return _Flag(bool(self._flags.get(name)))
+
+
+class Adapter:
+    def __init__(self, context: Context):
+        self._context = context
+        self._backups: dict[Key, Relation] = {}  # by the name that each had
+
+    def dispatch(self, macro_name: str, macro_namespace: str | None = None, packages: Any = None) -> Callable[..., Any]:
+        if packages is not None or "." in macro_name or not isinstance(macro_namespace, str | None):
+            raise TemplateError(
+                "adapter.dispatch takes a macro's bare name and one package's name.",
+                hint=f"Write adapter.dispatch('{macro_name.split('.')[-1]}', 'package').",
+            )
+        context = self._context
+        macro = context.templates.macros.dispatch(macro_name, macro_namespace, context.node.package)
+        return lambda *args, **kwargs: context.invoke(macro, args, kwargs)
+
+    def _through(self, name: str, *args: Any) -> Any:
+        """The root project's macro of this name, or else the built-in one."""
+        context = self._context
+        if context.run is None:
+            return ""
+        macro = context.templates.macros.find(name, context.project.name)
+        assert macro is not None
+        return context.invoke(macro, args, {})
+
+    def _builtin(self, name: str, *args: Any) -> Any:
+        return self._context.names["dbt"][name](*args)
+
+    # What it is.
+
+    def type(self) -> str:
+        return self._context.project.target.type
+
+    @property
+    def config(self) -> Record:
+        return project_record(self._context)
+
+    def is_motherduck(self, relation: Any = None) -> bool:
+        return False
+
+    is_ducklake = use_ducklake_table_workarounds = uses_remote_temp_schema = is_motherduck
+    catalog_supports_native_partitioned_by = is_motherduck
+
+    def catalog_supports_rename(self, relation: Any = None) -> bool:
+        return True
+
+    catalog_supports_transactions = catalog_supports_drop_cascade = catalog_supports_rename
+    catalog_supports_foreign_keys = catalog_supports_rename
+
+    def catalog_rebuilds_indexes_on_alter(self, relation: Any = None) -> bool:
+        """The built-in macros that alter columns keep the indexes themselves."""
+        return self._context.overridden("alter_relation_add_remove_columns", "alter_column_type")
+
+    def disable_transactions(self) -> bool:
+        return bool(self._context.run) and not self._context.warehouse.begins_transactions
+
+    @property
+    def behavior(self) -> _Behavior:
+        return _Behavior(self._context.project.flags)
+
+    @property
+    def Relation(self) -> Any:
+        return self._context.names["api"]["Relation"]
+
+    @property
+    def Column(self) -> Any:
+        return self._context.names["column"]
+
+    # Statements.
+
+    def execute(self, sql: str, auto_begin: bool = False, fetch: bool = False, limit: int | None = None) -> Any:
+        if self._context.run is None:
+            return "", to_table((), ())
+        result = self._context.execute(str(sql), fetch=fetch, begin=auto_begin)
+        return Response.of(result), to_table(result.columns, result.rows[:limit])
+
+    def add_query(self, sql: str, auto_begin: bool = True, bindings: Any = None, abridge_sql_log: bool = False) -> Any:
+        if self._context.run is None:
+            return None, None
+        connection = self._context.connection
+        if auto_begin:
+            connection.begin()
+        result = connection.execute(str(sql), list(bindings) if bindings else None, fetch=True)
+        rows = iter(result.rows)
+        return None, SimpleNamespace(
+            rowcount=result.rows_affected, fetchall=lambda: list(rows), fetchone=lambda: next(rows, None)
+        )
+
+    def commit(self) -> str:
+        self._context.commit()
+        return ""
+
+    def ensure_transaction(self) -> str:
+        if self._context.run and not self._context.connection.in_transaction:
+            self._context.connection.run("begin")
+        return ""
+
+    def submit_python_job(self, parsed_model: Any, compiled_code: str) -> Any:
+        return self._through("submit_python_job", parsed_model, compiled_code)
+
+    def warn_once(self, msg: str) -> str:
+        if self._context.run:
+            self._context.warehouse.warn(str(msg))
+        return ""
+
+    # Relations and schemas.
+
+    def get_relation(self, database: str | None, schema: str, identifier: str) -> Any:
+        if self._context.run is None:
+            return None
+        found = self._context.connection.find(self.Relation.create(database, schema, identifier))
+        # On PostgreSQL the cache knows only the target's database, whichever was asked for.
+        return found and found.replace_path(database=database or found.database)
+
+    def already_exists(self, schema: str, name: str) -> bool:
+        return self.get_relation(self._context.project.target.database, schema, name) is not None
+
+    def list_relations(self, database: str | None, schema: str) -> list[Any]:
+        return self.list_relations_without_caching(self.Relation.create(database, schema))
+
+    def list_relations_without_caching(self, schema_relation: Any) -> list[Any]:
+        rows = self._through("list_relations_without_caching", schema_relation)
+        return [Relation(database, schema, name, kind) for database, name, schema, kind in rows]
+
+    def list_schemas(self, database: str | None) -> list[str]:
+        return [row[0] for row in self._through("list_schemas", database)]
+
+    def check_schema_exists(self, database: str | None, schema: str) -> bool:
+        context = self._context
+        if context.run is None:
+            return False
+        fold = str.lower if context.warehouse.dialect.ignores_case else str
+        return fold(schema) in map(fold, context.connection.schemas(database))
+
+    def verify_database(self, database: str) -> str:
+        if self._context.run:
+            self._context.warehouse.check_database(database)
+        return ""
+
+    def create_schema(self, relation: Any) -> str:
+        self._through("create_schema", relation.without_identifier())
+        return self.commit()
+
+    def drop_schema(self, relation: Any) -> str:
+        self._through("drop_schema", relation.without_identifier())
+        return self.commit()
+
+    def drop_relation(self, relation: Any) -> str:
+        if self._context.run and relation.type is None:
+            relation = self._context.connection.find(relation)
+        if relation is not None:
+            self._through("drop_relation", relation)
+        return ""
+
+    def rename_relation(self, from_relation: Any, to_relation: Any) -> str:
+        context = self._context
+        if context.run is None:
+            return ""
+        backup = self._backups.pop(context.warehouse.key(to_relation), None)
+        if backup and (backup := context.connection.find(backup)):
+            self._take_over(backup, from_relation, to_relation)
+            return ""
+        self._through("rename_relation", from_relation, to_relation)
+        if self.type() == "postgres" and to_relation.identifier.endswith("__dbt_backup"):
+            self._backups[context.warehouse.key(from_relation)] = to_relation
+        return ""
+
+    def _take_over(self, backup: Any, draft: Any, target: Any) -> None:
+        """Views and foreign keys followed the old relation to its backup name, and would be dropped with it."""
+        context, rename = self._context, partial(self._through, "rename_relation")
+        old = target.incorporate(type=backup.type)
+        with context.connection.atomic():
+            rename(backup, old)
+            swap = Swap(old, lambda aside: rename(aside, backup), lambda: rename(draft, target))
+            context.connection.replace(swap, context.run.selected if context.run else ())
+
+    def truncate_relation(self, relation: Any) -> str:
+        self._through("truncate_relation", relation)
+        return ""
+
+    def cache_added(self, *relations: Any, **named: Any) -> str:
+        """Whatever a macro reports, the catalog is read again."""
+        if self._context.run:
+            self._context.connection.forget_relations()
+        return ""
+
+    cache_dropped = cache_renamed = cache_added
+
+    def get_catalog_integration(self, name: str) -> None:
+        raise TemplateError(f"The catalog integration '{name}' is not supported on {self.type()}.")
+
+    def build_catalog_relation(self, config: Any) -> None:
+        """Neither warehouse has catalog integrations."""
+
+    def location_exists(self, location: str) -> Any:
+        return self._builtin("location_exists", location)
+
+    def external_write_options(self, *_: Any) -> None:
+        raise TemplateError(
+            "The steps of dbt-duckdb's `external` materialization cannot be called one by one.",
+            hint="Delete the copy, or have it return dbt.materialization_external_duckdb().",
+        )
+
+    external_read_location = external_write_options
+
+    def external_root(self) -> Any:
+        return self._context.project.target.options.get("external_root", ".")
+
+    # Columns.
+
+    def get_columns_in_relation(self, relation: Any) -> Any:
+        return self._through("get_columns_in_relation", relation) or []
+
+    def get_columns_in_table(self, schema: str, identifier: str) -> Any:
+        database = self._context.project.target.database
+        return self.get_columns_in_relation(self.Relation.create(database, schema, identifier))
+
+    def get_pseudocolumns_for_relation(self, relation: Any) -> list[Any]:
+        return []
+
+    def get_column_schema_from_query(self, sql: str) -> Sequence[Any]:
+        context = self._context
+        if context.run is None:
+            return []
+        columns = context.connection.describe(with_aliases(without_terminator(str(sql)), context.subqueries))
+        return [leaf for column in columns for leaf in column.flatten()]
+
+    def get_missing_columns(self, from_relation: Any, to_relation: Any) -> list[Any]:
+        present = {column.name for column in self.get_columns_in_relation(to_relation)}
+        return [column for column in self.get_columns_in_relation(from_relation) if column.name not in present]
+
+    def expand_target_column_types(self, from_relation: Any, to_relation: Any) -> str:
+        from transform_assets.sql.schema.column_types import expand_column_types  # it imports the context
+
+        if self._context.run:
+            expand_column_types(self._context, from_relation, to_relation)
+        return ""
+
+    def convert_type(self, agate_table: Any, col_idx: int) -> str:
+        if types := getattr(agate_table, "sql_types", None):
+            return str(types[col_idx])
+        values = agate_table.columns[col_idx].values_without_nulls()
+        if values and type(values[0]) not in (int, Decimal):
+            return _SQL_TYPES.get(type(values[0]), "text")
+        return "float8" if any(value % 1 for value in values) else "integer"
+
+    def convert_datetimes_to_strs(self, table: Any) -> Any:
+        """Both drivers bind a datetime as it is."""
+        return table
+
+    def get_seed_file_path(self, model: Any) -> str:
+        return str(self._context.project.file_of(model["package_name"], model["original_file_path"]))
+
+    # SQL text.
+
+    def quote(self, identifier: Any) -> str:
+        return quote(str(identifier))
+
+    def quote_as_configured(self, identifier: str, quote_key: str) -> str:
+        return self.quote(identifier) if getattr(self._context.project.quoting, quote_key, False) else identifier
+
+    def quote_seed_column(self, column: str, quote_config: bool | None) -> str:
+        return column if quote_config is False else self.quote(column)
+
+    def get_binding_char(self) -> Any:
+        return self._builtin("get_binding_char")
+
+    def escape_sql_string(self, value: Any) -> Any:
+        return self._builtin("default__escape_single_quotes", value)
+
+    def parse_index(self, raw_index: Any) -> Any:
+        return raw_index and self._builtin("parse_index", raw_index)
+
+    def render_raw_columns_constraints(self, raw_columns: Any) -> Any:
+        return self._builtin("render_raw_columns_constraints", raw_columns)
+
+    def render_raw_model_constraints(self, raw_constraints: Any) -> Any:
+        return self._builtin("render_raw_model_constraints", raw_constraints)
+
+    def standardize_grants_dict(self, grants_table: Any) -> dict[str, list[str]]:
+        grants: dict[str, list[str]] = {}
+        for row in grants_table:
+            grants.setdefault(row["privilege_type"], []).append(row["grantee"])
+        return grants
+
+    # Incremental models and snapshots.
+
+    def valid_incremental_strategies(self) -> list[str]:
+        return ["append", "delete+insert", "merge", "microbatch"]
+
+    def get_incremental_strategy_macro(self, model_context: Any, strategy: str) -> Any:
+        name = f"get_incremental_{strategy.replace('+', '_')}_sql"
+        if name not in model_context:
+            raise TemplateError(f"There is no incremental strategy '{strategy}'.", hint=f"Define the macro {name}.")
+        return model_context[name]
+
+    def batch_id_for_model(self, model: Any) -> Any:
+        return (model.get("batch") or {}).get("id", "")
+
+    def get_hard_deletes_behavior(self, config: Any) -> Any:
+        return "invalidate" if config.get("invalidate_hard_deletes") else config.get("hard_deletes") or "ignore"
+
+    def valid_snapshot_target(self, relation: Any, column_names: Any = None) -> str:
+        return self._require_columns(relation, column_names, ("dbt_scd_id", "dbt_valid_from", "dbt_valid_to"))
+
+    def assert_valid_snapshot_target_given_strategy(self, relation: Any, column_names: Any, strategy: Any) -> str:
+        self.valid_snapshot_target(relation, column_names)
+        flagged = strategy.get("hard_deletes") == "new_record"
+        return self._require_columns(relation, column_names, ["dbt_is_deleted"] if flagged else [])
+
+    def _require_columns(self, relation: Any, renamed: Any, usual: Sequence[str]) -> str:
+        present = {column.name.lower() for column in self.get_columns_in_relation(relation)}
+        names = [(renamed or {}).get(name) or name for name in usual]
+        if self._context.run and (missing := [name for name in names if name.lower() not in present]):
+            raise TemplateError(f"{relation} is no snapshot table: it has no {', '.join(missing)}.")
+        return ""

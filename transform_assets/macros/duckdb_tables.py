@@ -1,0 +1,79 @@
+"""The steps that materializations modelled on dbt-duckdb's take around making a table."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from transform_assets.templating.context import Context
+from transform_assets.templating.registry import macro
+from transform_assets.warehouses.relation import Relation
+
+Lifted = list[Callable[[], None]]  # each puts foreign keys back
+
+
+@macro("duckdb__get_partitioned_by", "duckdb__get_sorted_by")
+def _layout(context: Context, relation: Relation, temporary: bool) -> None:
+    """DuckDB's own tables are neither partitioned nor sorted."""
+
+
+@macro()
+def duckdb__get_create_table_options(
+    context: Context, relation: Relation, temporary: bool, partitioned_by: Any = None
+) -> str:
+    return ""
+
+
+@macro()
+def duckdb__dispatch_temporary_relation(context: Context, target_relation: Relation, batch_id: str = "") -> Any:
+    return {"relation": context.call("make_temp_relation", target_relation), "temporary": True}
+
+
+@macro()
+def enforced_constraint_types(context: Context) -> list[str]:
+    node = context.node
+    constraints = [*node.constraints, *(each for column in node.columns.values() for each in column.constraints)]
+    return [each["type"] for each in constraints if context.config.contract_enforced]
+
+
+@macro()
+def existing_constraint_types(context: Context, relation: Relation | None) -> list[str]:
+    from transform_assets.warehouses.duckdb.dependents import constraint_types
+
+    return constraint_types(context.connection, relation) if relation and relation.is_table else []
+
+
+def _constraint_types(context: Context, relation: Relation | None) -> set[str]:
+    return {*context.call("enforced_constraint_types"), *context.call("existing_constraint_types", relation)}
+
+
+@macro()
+def has_foreign_key_constraints(context: Context, relation: Relation | None = None) -> bool:
+    return "foreign_key" in _constraint_types(context, relation)
+
+
+@macro()
+def may_be_foreign_key_target(context: Context, relation: Relation | None = None) -> bool:
+    return bool({"primary_key", "unique"} & _constraint_types(context, relation))
+
+
+@macro()
+def drop_foreign_key_dependents(context: Context, relation: Relation) -> Lifted:
+    """Only their keys go: the tables and their rows stay."""
+    from transform_assets.warehouses.duckdb.dependents import lift_foreign_keys
+
+    context.names["adapter"].ensure_transaction()
+    context.connection.lock(relation)
+    return [lift_foreign_keys(context.connection, relation, context.run.selected if context.run else ())]
+
+
+@macro()
+def restore_foreign_key_dependents(context: Context, dropped: Iterable[Callable[[], None]]) -> str:
+    for put_back in dropped:
+        put_back()
+    return ""
+
+
+@macro()
+def drop_relation_for_rebuild(context: Context, relation: Relation) -> Any:
+    lifted = context.call("drop_foreign_key_dependents", relation)
+    context.names["adapter"].drop_relation(relation)
+    return lifted

@@ -1,0 +1,144 @@
+"""Projects as `Definitions`."""
+
+import logging
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from dagster import (
+    AssetDep,
+    AssetKey,
+    AssetsDefinition,
+    AssetSpec,
+    BetaWarning,
+    Definitions,
+    ExecutorDefinition,
+    PreviewWarning,
+)
+
+from transform_assets.core.garbage_collection import seldom_collected
+from transform_assets.graph.graph import Graph
+from transform_assets.graph.nodes import Kind, Node
+from transform_assets.graph.selection import select as select_nodes
+from transform_assets.graph.settings import Settings
+from transform_assets.orchestration.automation import automation_definitions
+from transform_assets.orchestration.automation.conditions import with_conditions
+from transform_assets.orchestration.definitions.assets import step_definitions
+from transform_assets.orchestration.definitions.freshness import freshness_checks
+from transform_assets.orchestration.runs.deployment import Deployment, shape_of
+from transform_assets.orchestration.runs.executors import thread_executor
+from transform_assets.orchestration.translation.code_versions import CodeVersions
+from transform_assets.orchestration.translation.layout import Layout
+from transform_assets.orchestration.translation.specs import described, plain_spec, source_metadata
+from transform_assets.project import load
+from transform_assets.project.files.entries import listed
+
+AdjustSpec = Callable[[AssetSpec, Node], AssetSpec]
+_LOG = logging.getLogger("transform_assets")
+
+
+def load_definitions(
+    *project_dirs: str | PathLike[str],
+    target: str | None = None,
+    profiles_dir: str | PathLike[str] | None = None,
+    vars: Mapping[str, Any] | None = None,
+    select: str | Sequence[str] | None = None,
+    exclude: str | Sequence[str] | None = None,
+    executor: ExecutorDefinition | None = thread_executor,
+    adjust_spec: AdjustSpec | None = None,
+    declare_sources: bool = False,
+) -> Definitions:
+    """One asset graph of some dbt projects, or of the one in the working directory. It opens no warehouse.
+
+    `select` and `exclude` take dbt's selectors. `executor=None` leaves the choice to the definitions that these are
+    merged with. `adjust_spec` gets each asset's spec and node, and returns the spec to use. A source is only a
+    dependency, so that an asset of your own can have its key; `declare_sources` makes it an asset with a description.
+    """
+    settings = Settings(
+        target=target, profiles_dir=Path(profiles_dir).resolve() if profiles_dir else None, vars=vars or {}
+    )
+    deployment = Deployment([Path(each).resolve() for each in project_dirs or ["."]], settings, claims_instance=True)
+    graph = load(deployment.project_dirs, settings)
+    return build_definitions(deployment, graph, listed(select), listed(exclude), executor, adjust_spec, declare_sources)
+
+
+def check_definitions(graph: Graph, warn: Callable[[str], object]) -> None:
+    """Raises the ProjectError that would keep a code location with this graph from loading."""
+    projects = list(graph.projects.values())
+    build_definitions(Deployment([project.root for project in projects], projects[0].settings), graph, warn=warn)
+
+
+def build_definitions(
+    deployment: Deployment,
+    graph: Graph,
+    select: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+    executor: ExecutorDefinition | None = thread_executor,
+    adjust_spec: AdjustSpec | None = None,
+    declare_sources: bool = True,
+    warn: Callable[[str], object] = _LOG.warning,
+) -> Definitions:
+    layout = Layout(graph)
+    deployment.shape = shape_of(layout)
+    selected = (
+        select_nodes(graph, select or ["fqn:*", "source:*", "exposure:*"], exclude)
+        if select or exclude
+        else graph.nodes
+    )
+    with warnings.catch_warnings(), seldom_collected():
+        warnings.simplefilter("ignore", BetaWarning)
+        warnings.simplefilter("ignore", PreviewWarning)
+        specs = with_conditions(layout, _specs(layout, adjust_spec))
+        if not declare_sources:
+            _document_sources_on_deps(graph, specs)
+        steps = step_definitions(deployment, layout, specs, {key for key in selected if key in layout.names})
+        steps += freshness_checks(deployment, layout, specs, selected)
+        external = [AssetsDefinition(specs=[spec]) for spec in _external(layout, specs, set(selected), declare_sources)]
+        keys = {key: spec.key for key, spec in specs.items()}
+        automation = automation_definitions(deployment, graph, steps, keys, warn)
+        return Definitions.merge(Definitions(assets=[*steps, *external], executor=executor), automation)
+
+
+def _specs(layout: Layout, adjust_spec: AdjustSpec | None) -> dict[str, AssetSpec]:
+    graph = layout.graph
+    versions = CodeVersions(graph)
+    specs = {}
+    for key in layout.keys:
+        node = graph.nodes[key]
+        spec = described(plain_spec(layout, node, versions.of(node) if layout.builds(key) else None), graph, node)
+        specs[key] = adjust_spec(spec, node) if adjust_spec else spec
+    moved = {AssetKey(layout.keys[key]): spec.key for key, spec in specs.items() if spec.key.parts != layout.keys[key]}
+    if not moved:
+        return specs
+    return {
+        key: spec.replace_attributes(deps=[_dep(dep, moved.get(dep.asset_key), dep.metadata) for dep in spec.deps])
+        for key, spec in specs.items()
+    }
+
+
+def _document_sources_on_deps(graph: Graph, specs: dict[str, AssetSpec]) -> None:
+    """Dagster refuses two assets with one key, but makes one up from a dependency's metadata where there is none."""
+    sources = {specs[key].key: graph.nodes[key] for key in specs if graph.nodes[key].kind is Kind.SOURCE}
+    metadata = {key: source_metadata(graph, source) for key, source in sources.items()}
+    for key, spec in specs.items():
+        if any(metadata.get(dep.asset_key) for dep in spec.deps):
+            deps = [_dep(dep, None, metadata.get(dep.asset_key, dep.metadata)) for dep in spec.deps]
+            specs[key] = spec.replace_attributes(deps=deps)
+
+
+def _dep(dep: AssetDep, key: AssetKey | None, metadata: Mapping[str, Any]) -> AssetDep:
+    return AssetDep(key or dep.asset_key, partition_mapping=dep.partition_mapping, metadata=metadata)
+
+
+def _external(layout: Layout, specs: Mapping[str, AssetSpec], selected: set[str], sources: bool) -> list[AssetSpec]:
+    """Exposures, what other projects build, and perhaps sources. Each key is declared once."""
+    nodes = layout.graph.nodes
+    shown = selected | layout.graph.ancestors(selected)
+    built = {spec.key for key, spec in specs.items() if layout.builds(key)}
+    external: dict[AssetKey, AssetSpec] = {}
+    for key, spec in sorted(specs.items(), key=lambda item: not nodes[item[0]].description):
+        if key in shown and spec.key not in built and (sources or nodes[key].kind is not Kind.SOURCE):
+            external.setdefault(spec.key, spec)
+    return list(external.values())

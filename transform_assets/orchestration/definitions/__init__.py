@@ -1,0 +1,1 @@
+"""The assets and checks that Dagster can execute."""

@@ -1,0 +1,98 @@
+"""A source's freshness as a check."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dagster import (
+    AssetCheckResult,
+    AssetChecksDefinition,
+    AssetCheckSeverity,
+    AssetCheckSpec,
+    AssetKey,
+    AssetsDefinition,
+    AssetSpec,
+    In,
+    MetadataValue,
+    Nothing,
+    OpDefinition,
+    OpExecutionContext,
+    Out,
+)
+
+from transform_assets.build.session import Session
+from transform_assets.graph.nodes import SourceTable
+from transform_assets.graph.results import Status
+from transform_assets.orchestration.runs.deployment import Deployment
+from transform_assets.orchestration.runs.resource import RESOURCES
+from transform_assets.orchestration.runs.step import run_of
+from transform_assets.orchestration.translation.layout import Layout
+
+_NAME = "freshness"
+
+
+@dataclass(frozen=True)
+class FreshnessStep:
+    deployment: Deployment
+    source: str
+
+    def compute(self, context: OpExecutionContext, _inputs: Mapping[str, Any]) -> Iterator[AssetCheckResult]:
+        run = run_of(self.deployment, context)
+        node = run.graph.nodes[self.source]
+        with Session(run.graph.project_of(node), run.listener) as session:
+            result = session.freshness(node)
+        metadata: dict[str, Any] = {}
+        if result.freshness and (loaded_at := result.freshness.max_loaded_at):
+            metadata["max_loaded_at"] = MetadataValue.timestamp(loaded_at.timestamp())
+            metadata["age_seconds"] = (result.freshness.snapshotted_at - loaded_at).total_seconds()
+        yield AssetCheckResult(
+            passed=result.status is Status.PASS,
+            severity=AssetCheckSeverity.WARN if result.status is Status.WARN else AssetCheckSeverity.ERROR,
+            description=result.message,
+            metadata=metadata,
+        )
+
+
+def freshness_checks(
+    deployment: Deployment, layout: Layout, specs: Mapping[str, AssetSpec], selected: Collection[str]
+) -> list[AssetsDefinition]:
+    """As in `dbt build`, a stale source holds nothing back."""
+    checks: list[AssetsDefinition] = []
+    taken: set[AssetKey] = set()  # several sources may be one asset
+    for key in sorted(selected):
+        node = layout.graph.nodes[key]
+        if node.source and node.source.is_measured and not node.imported:
+            asset = specs[key].key
+            name = f"{_NAME}_{layout.names[key]}" if asset in taken else _NAME
+            taken.add(asset)
+            spec = AssetCheckSpec(name, asset=asset, description=_limits(node.source), metadata={"unique_id": key})
+            op = OpDefinition(
+                FreshnessStep(deployment, key).compute,
+                name=f"{_NAME}__{layout.names[key]}",
+                ins={"after": In(Nothing)},
+                outs={_NAME: Out(Nothing)},
+                required_resource_keys=set(RESOURCES),
+            )
+            checks.append(
+                AssetChecksDefinition(
+                    node_def=op,
+                    specs=[],
+                    keys_by_input_name={"after": asset},
+                    keys_by_output_name={},
+                    check_specs_by_output_name={_NAME: spec},
+                    resource_defs=RESOURCES,
+                )
+            )
+    return checks
+
+
+def _limits(source: SourceTable) -> str:
+    limits = {word: (source.freshness or {}).get(key) or {} for word, key in _LIMITS.items()}
+    return " ".join(
+        f"{word} after {limit['count']} {limit['period']}{'s' * (limit['count'] != 1)} without new rows."
+        for word, limit in limits.items()
+        if limit.get("count") is not None
+    )
+
+
+_LIMITS = {"Warns": "warn_after", "Fails": "error_after"}

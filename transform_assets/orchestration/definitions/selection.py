@@ -1,0 +1,63 @@
+"""From dbt's selectors to Dagster's keys."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from dagster import AssetCheckKey, AssetKey, AssetsDefinition, AssetSelection, Definitions, OpDefinition
+
+from transform_assets.core.errors import ProjectError
+from transform_assets.graph.selection import select as select_nodes
+from transform_assets.orchestration.definitions.freshness import FreshnessStep
+from transform_assets.orchestration.runs.deployment import Deployment
+from transform_assets.orchestration.runs.step import Step
+from transform_assets.project import load
+from transform_assets.project.files.entries import listed
+
+
+class Runnables:
+    """The assets and checks that some steps can run, by the unique id of the node behind each."""
+
+    def __init__(self, steps: Iterable[AssetsDefinition]):
+        self.assets: dict[str, AssetsDefinition] = {}
+        self.checks: dict[str, AssetCheckKey] = {}
+        for definition in steps:
+            if definition.keys and isinstance(step := _step_of(definition), Step):
+                self.assets[step.host] = definition
+            self.checks.update((spec.metadata["unique_id"], spec.key) for spec in definition.check_specs)
+
+    def keys(self, nodes: Iterable[str]) -> tuple[list[AssetKey], list[AssetCheckKey]]:
+        ordered = sorted(nodes)
+        assets = [self.assets[key].key for key in ordered if key in self.assets]
+        return assets, [self.checks[key] for key in ordered if key in self.checks]
+
+    def selection(self, nodes: Iterable[str]) -> AssetSelection:
+        assets, checks = self.keys(nodes)
+        return AssetSelection.assets(*assets).without_checks() | AssetSelection.checks(*checks)
+
+
+def asset_selection(
+    definitions: Definitions,
+    select: str | Sequence[str] | None = None,
+    *,
+    exclude: str | Sequence[str] | None = None,
+    selector: str | None = None,
+) -> AssetSelection:
+    """The assets and checks among the definitions that `ta build` would run with these flags."""
+    steps: dict[Deployment, list[AssetsDefinition]] = defaultdict(list)
+    for definition in definitions.assets or ():
+        if isinstance(definition, AssetsDefinition) and (step := _step_of(definition)):
+            steps[step.deployment].append(definition)
+    if not steps:
+        raise ProjectError("These definitions hold no dbt project.", hint="Pass what load_definitions returned.")
+    selection: AssetSelection = AssetSelection.assets()
+    for deployment, its_steps in steps.items():
+        graph = load(deployment.project_dirs, deployment.settings)
+        nodes = select_nodes(graph, listed(select), listed(exclude), selector=selector)
+        selection |= Runnables(its_steps).selection(nodes)
+    return selection
+
+
+def _step_of(definition: AssetsDefinition) -> Step | FreshnessStep | None:
+    node = definition.node_def if definition.is_executable else None
+    step = getattr(node.compute_fn, "__self__", None) if isinstance(node, OpDefinition) else None
+    return step if isinstance(step, Step | FreshnessStep) else None

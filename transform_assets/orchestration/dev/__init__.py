@@ -1,0 +1,1 @@
+"""`ta dev`: Dagster's UI and daemon for some projects."""

@@ -1,0 +1,23 @@
+"""The code location that `ta dev` has Dagster load."""
+
+import json
+import os
+from pathlib import Path
+
+from dagster import Definitions, definitions
+
+from transform_assets.graph.settings import Settings
+from transform_assets.orchestration.code_location import build_definitions
+from transform_assets.orchestration.dev.server import REQUEST
+from transform_assets.orchestration.runs.deployment import Deployment
+from transform_assets.project import load
+
+
+@definitions
+def defs() -> Definitions:
+    request = json.loads(os.environ[REQUEST])
+    os.chdir(request["started_in"])
+    paths = {name: Path(path) for name, path in request["paths"].items()}
+    settings = Settings(**request["settings"], **paths)  # type: ignore[arg-type]
+    deployment = Deployment([Path(folder) for folder in request["projects"]], settings)
+    return build_definitions(deployment, load(deployment.project_dirs, settings), request["select"], request["exclude"])

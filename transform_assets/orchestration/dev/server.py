@@ -1,0 +1,166 @@
+"""Dagster's web server and daemon for some projects, reloaded whenever a file of theirs is saved."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import requests
+import yaml
+from dagster import DagsterInstance
+
+from transform_assets.core.errors import ProjectError
+from transform_assets.graph.graph import Graph
+from transform_assets.graph.results import Listener
+from transform_assets.orchestration.code_location import check_definitions
+from transform_assets.orchestration.runs import history
+
+REQUEST = "TA_DEV_REQUEST"  # the variable through which the code location learns what to load
+_WATCHED = (".sql", ".py", ".yml", ".yaml", ".md", ".csv", ".j2", ".jinja", ".jinja2")
+_PASSED_ON = ("profile", "target", "vars", "threads", "use_cache", "version_check")
+_POLL_SECONDS = 0.5
+_STOP_SECONDS = 30
+_RELOAD = """mutation($name: String!) { reloadRepositoryLocation(repositoryLocationName: $name) {
+    ... on WorkspaceLocationEntry { locationOrLoadError {
+        ... on PythonError { message errorChain { error { message } } } } } } }"""
+
+
+def serve(
+    graph: Graph,
+    select: Sequence[str],
+    exclude: Sequence[str],
+    host: str,
+    port: int,
+    listener: Listener,
+    on_ready: Callable[[str], object],
+) -> None:
+    """Runs until it is interrupted. `on_ready` gets the UI's address."""
+    check_definitions(graph, partial(listener.message, "warning"))
+    _require_free(host, port)
+    url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+    home = _home(graph, listener)
+    with ExitStack() as stack, suppress(KeyboardInterrupt):
+        instance = stack.enter_context(DagsterInstance.from_config(str(home)))
+        web = stack.enter_context(requests.Session())
+        web.trust_env = False  # no proxy stands between us and our own server
+        log = home / "dev.log"
+        environment = {**os.environ, "DAGSTER_HOME": str(home), REQUEST: _request(graph, select, exclude)}
+        files = _files(graph)
+        server = stack.enter_context(_dagster_dev(host, port, environment, log))
+        ready = False
+        while server.poll() is None:
+            history.bury_dead_runs(instance)
+            with suppress(requests.ConnectionError):
+                if not ready:
+                    ready = web.get(f"{url}/server_info").ok
+                    if ready:
+                        on_ready(url)
+                elif (saved := _files(graph)) != files:
+                    files = saved
+                    _reload(web, url, graph, listener)
+            time.sleep(_POLL_SECONDS)
+        last_lines = graph.mask("\n".join(log.read_text(errors="replace").splitlines()[-5:]))
+        raise ProjectError(f"Dagster has stopped:\n{last_lines}", hint=f"Its whole output is in {log}.")
+
+
+def _require_free(host: str, port: int) -> None:
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
+        raise ProjectError(f"Cannot listen on {host}:{port}: {reason}.", hint="Choose another --port.") from None
+
+
+def _home(graph: Graph, listener: Listener) -> Path:
+    """A shared instance would be marked by the UI's runs and the daemon's, so only its own target may use it."""
+    if shared := history.shared_home():
+        with DagsterInstance.from_config(str(shared)) as instance:
+            elsewhere = history.why_not_deployed(instance, graph)
+        if not elsewhere:
+            return shared
+        listener.message("info", f"{elsewhere} This UI shows the project's own history instead.")
+    return history.own_home(graph)
+
+
+def _request(graph: Graph, select: Sequence[str], exclude: Sequence[str]) -> str:
+    settings = next(iter(graph.projects.values())).settings
+    paths = {name: getattr(settings, name) for name in ("working_dir", "profiles_dir", "target_path")}
+    request = {
+        "projects": [project.root.resolve() for project in graph.projects.values()],
+        "settings": {name: getattr(settings, name) for name in _PASSED_ON},
+        "paths": {name: path.resolve() for name, path in paths.items() if path},
+        "started_in": Path.cwd(),
+        "select": list(select),
+        "exclude": list(exclude),
+    }
+    return json.dumps(request, default=str)
+
+
+@contextmanager
+def _dagster_dev(host: str, port: int, environment: dict[str, str], log: Path) -> Iterator[subprocess.Popen[bytes]]:
+    with TemporaryDirectory() as folder, log.open("wb") as output:
+        module = {
+            "module_name": f"{__package__}.location",
+            "location_name": history.DEV_LOCATION.name,
+            "working_directory": folder,
+        }
+        workspace = Path(folder) / "workspace.yaml"
+        workspace.write_text(yaml.safe_dump({"load_from": [{"python_module": module}]}))
+        command = [sys.executable, "-P", "-m", "dagster", "dev", "-w", str(workspace), "-h", host, "-p", str(port)]
+        # A shell's background job starts deaf to SIGINT. Dagster's processes would inherit that, and never stop.
+        before = {each: signal.signal(each, signal.default_int_handler) for each in (signal.SIGINT, signal.SIGTERM)}
+        # Dagster lays the .env of the folder that it starts in over the shell's variables, once and for all projects.
+        server = subprocess.Popen(
+            command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT
+        )
+        try:
+            yield server
+        finally:
+            for each, handler in before.items():
+                signal.signal(each, handler)
+            server.terminate()
+            try:
+                server.wait(_STOP_SECONDS)
+            except subprocess.TimeoutExpired:
+                server.kill()
+
+
+def _files(graph: Graph) -> dict[Path, int]:
+    """When each file that may belong to the projects was last saved."""
+    files: list[Path] = []
+    for project in graph.projects.values():
+        files += [folder / ".env" for folder in (project.working_dir, *project.working_dir.parents)]
+        unwatched = (project.target_path, project.root / "logs", history.shared_home())
+        for folder, folders, names in os.walk(project.root):
+            folders[:] = [
+                name
+                for name in folders
+                if not name.startswith(".")
+                and Path(folder, name) not in unwatched
+                and not Path(folder, name, "pyvenv.cfg").exists()
+            ]
+            files += [Path(folder, name) for name in names if name.endswith(_WATCHED)]
+    saved = {}
+    for file in files:
+        with suppress(OSError):  # no such .env, or an editor's draft that is gone already
+            saved[file] = file.stat().st_mtime_ns
+    return saved
+
+
+def _reload(web: requests.Session, url: str, graph: Graph, listener: Listener) -> None:
+    query = {"query": _RELOAD, "variables": {"name": history.DEV_LOCATION.name}}
+    answer: dict[str, Any] = web.post(f"{url}/graphql", json=query).json()["data"]["reloadRepositoryLocation"]
+    if failure := answer.get("locationOrLoadError"):
+        cause = next((link["error"] for link in failure["errorChain"]), failure)
+        listener.message("error", graph.mask(cause["message"].split(": ", 1)[-1].strip()))
+    else:
+        listener.message("info", "Reloaded the definitions.")

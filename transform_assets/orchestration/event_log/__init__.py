@@ -1,0 +1,1 @@
+"""Event log storages that are faster than Dagster's own."""

@@ -1,0 +1,113 @@
+"""Recording a run of some assets in an instance, and executing it in this process."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from dagster import (
+    AssetsDefinition,
+    AssetSpec,
+    DagsterInstance,
+    DagsterRun,
+    DagsterRunStatus,
+    ExecutorDefinition,
+    JobDefinition,
+    LoggerDefinition,
+    mem_io_manager,
+)
+
+from transform_assets.orchestration.internals.private import (
+    IMPLICIT_ASSET_JOB_NAME,
+    AssetGraph,
+    ExecuteRunWithPlanIterable,
+    InMemoryJob,
+    PlanOrchestrationContextManager,
+    RegisteredCodeLocationOrigin,
+    RemoteRepositoryOrigin,
+    build_asset_job,
+    create_execution_plan,
+    job_execution_iterator,
+    orchestration_context_event_generator,
+    snapshot_from_execution_plan,
+)
+
+
+class Location(NamedTuple):
+    """Where the UI finds the definitions with which to re-execute a run."""
+
+    name: str
+    repository: str = "__repository__"
+
+
+def location_of(run: DagsterRun) -> Location | None:
+    if run.remote_job_origin is None:
+        return None
+    origin = run.remote_job_origin.repository_origin
+    return Location(origin.code_location_origin.location_name, origin.repository_name)
+
+
+class Launch:
+    """A run of all the given assets and checks, recorded as a selection from a code location's implicit asset job.
+
+    The job holds only what runs, and its plan is built once: Dagster's own way builds each of the two twice.
+    """
+
+    def __init__(
+        self,
+        assets: Sequence[AssetsDefinition],
+        upstream: Iterable[AssetSpec],
+        executor: ExecutorDefinition,
+        logger: LoggerDefinition,
+        config: Mapping[str, Any],
+    ):
+        self._config = {**config, "loggers": {"console": {}}}
+        self._job: JobDefinition = build_asset_job(
+            IMPLICIT_ASSET_JOB_NAME,
+            AssetGraph.from_assets([*assets, *(AssetsDefinition(specs=[spec]) for spec in upstream)]),
+            allow_different_partitions_defs=True,
+            resource_defs={"io_manager": mem_io_manager},
+            executor_def=executor,
+        ).with_logger_defs({"console": logger})
+        self._plan = create_execution_plan(self._job, self._config)
+
+    def record(
+        self, instance: DagsterInstance, run_id: str, tags: Mapping[str, str], location: Location | None
+    ) -> DagsterRun:
+        graph = self._job.asset_layer.asset_graph
+        snapshot = self._job.get_job_snapshot()
+        origin = location and RemoteRepositoryOrigin(RegisteredCodeLocationOrigin(location.name), location.repository)
+        return instance.create_run(
+            job_name=self._job.name,
+            run_id=run_id,
+            run_config=self._config,
+            status=DagsterRunStatus.NOT_STARTED,
+            tags=tags,
+            root_run_id=None,
+            parent_run_id=None,
+            step_keys_to_execute=None,
+            execution_plan_snapshot=snapshot_from_execution_plan(self._plan, snapshot.snapshot_id),
+            job_snapshot=snapshot,
+            parent_job_snapshot=None,
+            asset_selection=set(graph.executable_asset_keys),
+            asset_check_selection=set(graph.asset_check_keys),
+            resolved_op_selection=None,
+            op_selection=None,
+            remote_job_origin=origin.get_job_origin(self._job.name) if origin else None,
+            job_code_origin=None,
+            asset_graph=graph,
+        )
+
+    def execute(self, instance: DagsterInstance, run: DagsterRun) -> None:
+        """Raises what stops the run as a whole, once that is recorded. A step's failure is only an event."""
+        context = PlanOrchestrationContextManager(
+            context_event_generator=orchestration_context_event_generator,
+            job=InMemoryJob(self._job),
+            execution_plan=self._plan,
+            dagster_run=run,
+            instance=instance,
+            run_config=run.run_config,
+            raise_on_error=True,
+            executor_defs=None,
+            output_capture=None,
+        )
+        for _ in ExecuteRunWithPlanIterable(self._plan, job_execution_iterator, context):
+            pass

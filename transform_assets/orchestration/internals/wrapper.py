@@ -1,0 +1,79 @@
+"""An executor around another, for work that must happen exactly once in a run."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any
+
+from dagster import DagsterEvent, DagsterExecutionInterruptedError, Executor, ExecutorDefinition, InitExecutorContext
+
+from transform_assets.orchestration.internals.private import (
+    ExecutionPlan,
+    PlanOrchestrationContext,
+    RetryMode,
+    pop_captured_interrupt,
+)
+
+RunContext = PlanOrchestrationContext
+# It gets the run, the keys of the steps to execute, the inner executor, and a function that runs that one.
+Around = Callable[[RunContext, Sequence[str], Executor, Callable[[], Iterator[DagsterEvent]]], Iterator[DagsterEvent]]
+
+
+def wrap_executor(inner: ExecutorDefinition, around: Around) -> ExecutorDefinition:
+    """The executor, with `around` yielding the run's events in its place."""
+
+    def create(context: InitExecutorContext) -> Executor:
+        assert inner.executor_creation_fn is not None
+        return _Wrapper(inner.executor_creation_fn(context), around)
+
+    schema: Any = inner.config_schema
+    return ExecutorDefinition(inner.name, schema, inner.get_requirements, create, inner.description)
+
+
+class _Wrapper(Executor):
+    def __init__(self, inner: Executor, around: Around):
+        self._inner = inner
+        self._around = around
+
+    @property
+    def retries(self) -> RetryMode:
+        return self._inner.retries
+
+    @property
+    def step_dependency_config(self) -> Any:
+        return self._inner.step_dependency_config
+
+    def execute(self, plan_context: RunContext, execution_plan: ExecutionPlan) -> Iterator[DagsterEvent]:
+        return self._around(
+            plan_context,
+            execution_plan.step_keys_to_execute,
+            self._inner,
+            lambda: self._inner.execute(plan_context, execution_plan),
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        """Executors reach their own settings through the run's context, which holds this wrapper."""
+        return getattr(self._inner, name)
+
+
+def interruptibly[T](work: Callable[[], T], cancel: Callable[[], None]) -> T:
+    """Do the work while watching for an interrupt, which Dagster otherwise holds back until the first step."""
+    outcome: Future[T] = Future()
+
+    def attempt() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=attempt, name="main", daemon=True).start()
+    interrupted = False
+    while not outcome.done():
+        if interrupted := interrupted or pop_captured_interrupt():
+            cancel()
+        with suppress(TimeoutError):
+            outcome.exception(timeout=0.1)
+    if interrupted:
+        raise DagsterExecutionInterruptedError
+    return outcome.result()

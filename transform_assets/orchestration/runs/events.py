@@ -1,0 +1,122 @@
+"""A node's result as the contents of Dagster's events, and back."""
+
+from typing import Any
+
+from dagster import (
+    AssetCheckEvaluation,
+    AssetCheckSeverity,
+    AssetCheckSpec,
+    AssetKey,
+    DagsterEvent,
+    DagsterEventType,
+    Failure,
+    MetadataValue,
+    TableColumnDep,
+    TableColumnLineage,
+)
+
+from transform_assets.analysis.lineage import column_lineage
+from transform_assets.graph.nodes import Kind
+from transform_assets.graph.results import NodeResult, Status
+from transform_assets.orchestration.runs.run import Run
+from transform_assets.orchestration.translation.specs import column_schema, fenced
+
+_DURATION = "Execution Duration"  # dagster-dbt's name, so that the UI's plot of it goes on
+
+
+def _metadata(result: NodeResult) -> dict[str, Any]:
+    metadata: dict[str, Any] = {
+        "unique_id": result.node.unique_id,
+        "status": result.status.value,
+        _DURATION: round(result.seconds, 4),
+    }
+    if result.failures is not None:
+        metadata["failures"] = result.failures
+    if result.compiled_code:
+        metadata["compiled_code"] = MetadataValue.md(fenced(result.compiled_code, result.node.language))
+    return metadata
+
+
+def build_metadata(run: Run, result: NodeResult) -> dict[str, Any]:
+    node = result.node
+    metadata = _metadata(result)
+    if result.rows is not None:
+        metadata["dagster/row_count"] = result.rows
+    if result.status.failed or node.is_ephemeral or node.kind is Kind.FUNCTION:
+        return metadata
+    types = run.columns(node, result)
+    if types:
+        metadata["dagster/column_schema"] = column_schema(run.graph, node, types)
+    if types and node.kind is not Kind.SEED:
+        metadata |= _lineage(run, result)
+    return metadata
+
+
+def _lineage(run: Run, result: NodeResult) -> dict[str, Any]:
+    lineage = column_lineage(run.graph, result.node, result.compiled_code, lambda node: list(run.columns(node, result)))
+    keys = run.layout.keys
+    deps = {
+        column: [TableColumnDep(AssetKey(keys[each.node]), each.column) for each in origins if each.node in keys]
+        for column, origins in lineage.columns.items()
+    }
+    metadata: dict[str, Any] = {"dagster/column_lineage": TableColumnLineage(deps)} if deps else {}
+    if lineage.problem:
+        metadata["column_lineage_problem"] = lineage.problem
+    return metadata
+
+
+def evaluation(result: NodeResult, spec: AssetCheckSpec, target: Any, partition: str | None) -> AssetCheckEvaluation:
+    """A failure is always `blocking`: that fails the step, and makes a retry from failure run the test again."""
+    warns = result.status is Status.WARN or (result.node.config.warns_only and not result.status.failed)
+    return AssetCheckEvaluation(
+        asset_key=spec.asset_key,
+        check_name=spec.name,
+        passed=result.status is Status.PASS,
+        metadata=_metadata(result),
+        target_materialization_data=target,
+        severity=AssetCheckSeverity.WARN if warns else AssetCheckSeverity.ERROR,
+        description=result.message,
+        blocking=result.status.failed or (spec.blocking and not warns),
+        partition=partition,
+    )
+
+
+def failure(result: NodeResult, *, retry: bool) -> Failure:
+    metadata = _metadata(result)
+    if result.failed_sql:
+        metadata["failed_sql"] = MetadataValue.md(fenced(result.failed_sql, "sql"))
+    return Failure(result.message, metadata, allow_retries=retry)
+
+
+def result_in(event: DagsterEvent, run: Run) -> NodeResult | None:
+    """The result that an event of one of our steps tells of."""
+    message = None
+    if event.is_step_materialization:
+        metadata = event.step_materialization_data.materialization.metadata
+    elif event.event_type is DagsterEventType.ASSET_CHECK_EVALUATION:
+        metadata, message = event.asset_check_evaluation_data.metadata, event.asset_check_evaluation_data.description
+    elif event.is_step_failure and (told := event.step_failure_data.user_failure_data) and "status" in told.metadata:
+        metadata, message = told.metadata, told.description
+    elif event.is_step_failure:
+        return _crash(event, run)
+    else:
+        return None
+    values: dict[str, Any] = {name: value.value for name, value in metadata.items()}
+    return NodeResult(
+        node=run.graph.nodes[values["unique_id"]],
+        status=Status(values["status"]),
+        message=message,
+        failures=values.get("failures"),
+        seconds=values[_DURATION],
+    )
+
+
+def _crash(event: DagsterEvent, run: Run) -> NodeResult | None:
+    """A step failed. Unless one of its results explains that, the first node without one takes the blame."""
+    nodes = run.steps[event.step_key or ""].nodes
+    if any(run.results[key].status.failed for key in nodes if key in run.results):
+        return None
+    blamed = next((key for key in nodes if key not in run.results), nodes[0])
+    error = event.step_failure_data.error
+    message = (error.cause or error).to_string() if error else event.message
+    return NodeResult(node=run.graph.nodes[blamed], status=Status.ERROR, message=run.graph.mask(message or ""))

@@ -1,0 +1,164 @@
+"""Where runs are recorded, which of them may mark assets, and what becomes of those that were killed."""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from urllib.parse import quote
+
+from dagster import DagsterExecutionInterruptedError, DagsterInstance, DagsterRun
+from filelock import FileLock, Timeout
+
+from transform_assets.core.errors import ProjectError
+from transform_assets.core.files import write_atomically
+from transform_assets.graph.graph import Graph
+from transform_assets.graph.project import Project
+from transform_assets.orchestration.internals.launcher import Location, location_of
+
+FOLDER = ".transform_assets"
+COMMAND_TAG = "transform_assets/command"
+DEV_LOCATION = Location("transform_assets")
+_PRODUCTION = ("prod", "production")
+_SETTINGS = """\
+# Written by transform-assets, which undoes any edit. For settings of your own, set DAGSTER_HOME.
+event_log_storage:
+  module: transform_assets
+  class: GroupedEventLog
+  config:
+    base_dir: {}
+run_queue:
+  dequeue_interval_seconds: 1
+telemetry:
+  enabled: false
+nux:
+  enabled: false
+"""
+
+
+def shared_home() -> Path | None:
+    if not (home := os.environ.get("DAGSTER_HOME")):
+        return None
+    folder = Path(home).expanduser()
+    if not folder.is_absolute() or not folder.is_dir():
+        raise ProjectError(
+            f"DAGSTER_HOME ({home}) is not the absolute path of a folder.",
+            hint="Create the folder, or unset the variable to keep the history in the project.",
+        )
+    return folder
+
+
+def own_home(graph: Graph) -> Path:
+    """The first project's history for the chosen targets, made if need be."""
+    projects = list(graph.projects.values())
+    targets = "+".join(dict.fromkeys(project.target.name for project in projects))
+    home = projects[0].root.resolve() / FOLDER / quote(targets, safe="+").replace(".", "%2E")
+    try:
+        if not home.is_dir():
+            _create(home)
+        _configure(home)
+    except OSError as error:
+        raise ProjectError(
+            f"The run history cannot be kept in {home}: {error.strerror}.", hint="Set DAGSTER_HOME to another folder."
+        ) from None
+    return home
+
+
+def _create(home: Path) -> None:
+    """Under another name first, so that neither a kill nor a second process meets half a database."""
+    write_atomically(home.parent / ".gitignore", b"*\n")
+    draft = Path(tempfile.mkdtemp(dir=home.parent, prefix=".new"))
+    try:
+        _configure(draft)
+        DagsterInstance.from_config(str(draft)).dispose()
+        with suppress(OSError):  # another process was faster
+            draft.rename(home)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _configure(home: Path) -> None:
+    file = home / "dagster.yaml"
+    content = _SETTINGS.format(json.dumps(str(home / "history"))).encode()
+    if not file.exists() or file.read_bytes() != content:
+        write_atomically(file, content)
+
+
+def claim(instance: DagsterInstance, graph: Graph, run: DagsterRun | None = None) -> None:
+    """Note the graph's targets as the deployed ones, and the code location that launched the run."""
+    location = run and location_of(run)
+    for project in graph.projects.values():
+        target, known = _deployed(instance, project)
+        if target != project.target.name or location not in (None, known):
+            value = json.dumps([project.target.name, location or known])
+            instance.daemon_cursor_storage.set_cursor_values({_claim_key(project): value})
+
+
+def deployed_target(instance: DagsterInstance, project: Project) -> str:
+    """The one that Dagster itself last ran here. Until it has: one named as production, or the profile's default."""
+    named = project.target.name if project.target.name.lower() in _PRODUCTION else project.default_target
+    return _deployed(instance, project)[0] or named
+
+
+def deployed_location(instance: DagsterInstance, graph: Graph) -> Location:
+    return _deployed(instance, next(iter(graph.projects.values())))[1] or DEV_LOCATION
+
+
+def why_not_deployed(instance: DagsterInstance, graph: Graph) -> str | None:
+    for project in graph.projects.values():
+        if (deployed := deployed_target(instance, project)) != project.target.name:
+            return f"The instance in DAGSTER_HOME shows the target '{deployed}' of {project.name}."
+    if any(project.target.name.lower() in _PRODUCTION for project in graph.projects.values()):
+        claim(instance, graph)
+    return None
+
+
+def _deployed(instance: DagsterInstance, project: Project) -> tuple[str | None, Location | None]:
+    key = _claim_key(project)
+    target, location = json.loads(instance.daemon_cursor_storage.get_cursor_values({key}).get(key, "[null, null]"))
+    return target, location and Location(*location)
+
+
+def _claim_key(project: Project) -> str:
+    return f"transform_assets/deployed/{project.name}"
+
+
+@contextmanager
+def alive(instance: DagsterInstance, run_id: str) -> Iterator[None]:
+    """Hold a lock for as long as the run's process lives. The system lets go of it, however that ends."""
+    file = _running(instance) / run_id
+    with ExitStack() as stack:
+        with suppress(OSError):  # a deployment whose disk is read-only has Dagster's run monitoring for this
+            lock = FileLock(file, is_singleton=True)
+            if not lock.is_locked:
+                file.parent.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(lock)
+                stack.callback(file.unlink, missing_ok=True)
+        yield
+
+
+@contextmanager
+def cancelled_by_interrupt(instance: DagsterInstance, run: DagsterRun) -> Iterator[None]:
+    """Dagster takes an interrupt for a crash unless it was told of it. At a terminal, Ctrl-C is the telling."""
+    try:
+        yield
+    except DagsterExecutionInterruptedError:
+        if not (instance.get_run_by_id(run.run_id) or run).is_finished:
+            instance.report_run_canceling(run)
+        raise
+
+
+def bury_dead_runs(instance: DagsterInstance) -> None:
+    for file in _running(instance).glob("*"):
+        with suppress(Timeout, OSError), FileLock(file, timeout=0):
+            run = instance.get_run_by_id(file.name)
+            if run and not run.is_finished:
+                instance.report_run_failed(run, "The run's process ended without finishing it.")
+                instance.event_log_storage.free_concurrency_slots_for_run(run.run_id)
+            file.unlink(missing_ok=True)
+
+
+def _running(instance: DagsterInstance) -> Path:
+    return Path(instance.storage_directory()) / "transform_assets_running"

@@ -1,0 +1,173 @@
+"""One Dagster step: a node's unit tests, the node, then its data tests."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dagster import (
+    AssetCheckSpec,
+    AssetMaterialization,
+    AssetsDefinition,
+    AssetSpec,
+    DagsterExecutionInterruptedError,
+    Failure,
+    OpExecutionContext,
+    Output,
+    PartitionKeyRange,
+)
+
+from transform_assets.core.errors import TaError
+from transform_assets.graph.nodes import Kind, Node
+from transform_assets.graph.results import NodeResult, Status
+from transform_assets.orchestration.internals.steps import (
+    CODE_VERSION_TAG,
+    describe_materialization,
+    latest_materialization,
+    mark_partitions,
+    requested_range,
+)
+from transform_assets.orchestration.runs import events
+from transform_assets.orchestration.runs.deployment import RESOURCE_KEY, Deployment
+from transform_assets.orchestration.runs.run import Run, Work
+from transform_assets.orchestration.translation.partitions import keys_of, slice_of
+
+RESULT = "result"  # the name of the output that stands for the asset
+
+
+@dataclass(frozen=True)
+class Step:
+    """Holds only ids, since each run reads the nodes from the current files."""
+
+    deployment: Deployment
+    host: str
+    tests: Mapping[str, str]  # unique ids by the name of the output
+
+    def work(self, selected: AssetsDefinition) -> Work:
+        tests = [self.tests[output] for output in selected.check_specs_by_output_name]
+        return Work(self.host, [self.host, *tests] if selected.keys else tests)
+
+    def compute(self, context: OpExecutionContext, _inputs: Mapping[str, Any]) -> Iterator[Any]:
+        run = run_of(self.deployment, context)
+        try:
+            yield from _Attempt(self, run, context).events()
+        except DagsterExecutionInterruptedError, KeyboardInterrupt:
+            run.cancel()
+            raise
+
+
+def run_of(deployment: Deployment, context: OpExecutionContext) -> Run:
+    try:
+        run: Run = getattr(context.resources, RESOURCE_KEY).get(deployment, context)
+    except TaError as error:
+        raise Failure(str(error), allow_retries=False) from None
+    return run
+
+
+class _Attempt:
+    def __init__(self, step: Step, run: Run, context: OpExecutionContext):
+        self._run = run
+        self._context = context
+        self._node = run.graph.nodes[step.host]
+        assets = context.assets_def
+        self._spec = next(iter(assets.specs), None) if assets.keys else None
+        self._checks: dict[Node, tuple[str, AssetCheckSpec]] = {
+            run.graph.nodes[step.tests[output]]: (output, spec)
+            for output, spec in assets.check_specs_by_output_name.items()
+        }
+        partitioned = (self._spec and self._spec.partitions_def) or any(
+            spec.partitions_def for spec in assets.check_specs
+        )
+        self._asked = requested_range(context) if partitioned else None
+        self._built: list[str] = []  # partitions
+
+    def events(self) -> Iterator[Any]:
+        if self._spec and not self._run.gated:
+            self._pass_guards()
+        unit_tests = [test for test in self._checks if test.kind is Kind.UNIT_TEST]
+        tested = self._test(unit_tests)
+        built = None
+        if self._spec and not any(result.status.failed for result in tested):
+            built = self._build(self._spec)
+            if built.status.failed and self._will_retry():
+                self._run.listener.message("warning", f"Retrying {self._node.name}, which failed: {built.message}")
+                yield from self._report_build(self._spec, built)
+                raise events.failure(built, retry=True)
+            self._run.record(built)
+            yield from self._report_build(self._spec, built)
+        if not self._spec or (built and not built.status.failed) or self._node.config.continues_on_error:
+            tested += self._test([test for test in self._checks if test.kind is Kind.TEST])
+        yield from self._report_tests(tested)
+        if built and built.status.failed:
+            raise events.failure(built, retry=not self._run.is_cancelled)
+        if not self._run.marks and (failed := [result for result in tested if result.status.failed]):
+            raise events.failure(failed[0], retry=False)
+
+    def _pass_guards(self) -> None:
+        """Only our executor can make a node wait for a test with several parents. Elsewhere it asks for itself."""
+        for key in self._run.guards.get(self._node.unique_id, ()):
+            test = self._run.graph.nodes[key]
+            result = self._run.results.get(key) or self._run.session(test).run_tests([test])[0]
+            if result.status.failed:
+                skipped = NodeResult(node=self._node, status=Status.SKIPPED, message=f"The test {test.name} failed.")
+                raise events.failure(skipped, retry=False)
+
+    def _will_retry(self) -> bool:
+        policy = self._context.op.retry_policy or self._context.op_def.retry_policy
+        return policy is not None and self._context.retry_number < policy.max_retries and not self._run.is_cancelled
+
+    def _build(self, spec: AssetSpec) -> NodeResult:
+        part = slice_of(spec.partitions_def, self._asked) if spec.partitions_def and self._asked else None
+        if not self._node.is_ephemeral and not self._context.retry_number:
+            self._run.listener.started(self._node)
+        return self._run.session(self._node).run(self._node, part)
+
+    def _report_build(self, spec: AssetSpec, result: NodeResult) -> Iterator[Any]:
+        succeeded = not result.status.failed
+        if not self._run.marks:
+            yield from [Output(None, RESULT)] if succeeded else ()
+            return
+        metadata = events.build_metadata(self._run, result)
+        tags = {CODE_VERSION_TAG: self._run.versions.of(self._node)}  # the file may have been edited since the load
+        if spec.partitions_def and (result.batches or result.replaced or not self._asked):
+            self._built = keys_of(spec.partitions_def, [batch.slice for batch in result.batches if not batch.error])
+            instance = self._context.instance
+            if result.replaced and instance.get_materialized_partitions(spec.key) - set(self._built):
+                instance.wipe_assets([spec.key])  # SQLite storage cannot unmark single partitions
+            span = PartitionKeyRange(self._built[0], self._built[-1]) if succeeded and self._built else None
+            if span and len(spec.partitions_def.get_partition_keys_in_range(span)) == len(self._built):
+                mark_partitions(self._context, span)
+            else:
+                for key in self._built:
+                    yield AssetMaterialization(spec.key, partition=key, metadata=metadata, tags=tags)
+                mark_partitions(self._context, None)
+        if succeeded:
+            describe_materialization(self._context, metadata)
+            yield Output(None, RESULT, tags=tags)
+
+    def _test(self, tests: list[Node]) -> list[NodeResult]:
+        if not tests or self._run.is_cancelled:
+            return []
+        for test in tests:
+            self._run.listener.started(test)
+        results = self._run.session(tests[0]).run_tests(tests)
+        for result in results:
+            self._run.record(result)
+        return results
+
+    def _report_tests(self, results: list[NodeResult]) -> Iterator[Any]:
+        if not results:
+            return
+        first = self._checks[results[0].node][1]
+        target = latest_materialization(self._context.instance, first.asset_key) if self._run.marks else None
+        partitions = self._check_partitions(first) if self._run.marks else []
+        for result in results:
+            output, spec = self._checks[result.node]
+            yield Output(None, output)
+            for partition in partitions:
+                yield events.evaluation(result, spec, target, partition)
+
+    def _check_partitions(self, spec: AssetCheckSpec) -> list[str | None]:
+        """A test reads the whole table, so its one result holds for each partition of the run."""
+        if spec.partitions_def and self._asked:
+            return list(spec.partitions_def.get_partition_keys_in_range(self._asked))
+        return [*self._built, None]

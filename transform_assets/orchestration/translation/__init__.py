@@ -1,0 +1,1 @@
+"""What each node is to Dagster: its key, spec, partitions and code version."""

@@ -1,0 +1,138 @@
+"""A node as an `AssetSpec`: what a run needs of it, and what the UI shows."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from dagster import (
+    AssetDep,
+    AssetKey,
+    AssetSpec,
+    CodeReferencesMetadataValue,
+    LocalFileCodeReference,
+    MetadataValue,
+    TableColumn,
+    TableSchema,
+    TimeWindowPartitionMapping,
+    TimeWindowPartitionsDefinition,
+)
+
+from transform_assets.core.errors import ProjectError
+from transform_assets.graph.graph import Graph
+from transform_assets.graph.nodes import REFABLE, Kind, Node
+from transform_assets.orchestration.translation.layout import Layout
+from transform_assets.orchestration.translation.partitions import partitions_of, reads_its_past
+from transform_assets.project.config.automation import VALID_TAG
+
+_VALID_OWNER = re.compile(r"team:.+|[^@\s]+@[^@\s]+\.[^@\s]+")
+_WINDOW_BEFORE = TimeWindowPartitionMapping(start_offset=-1, end_offset=-1)
+
+
+def plain_spec(layout: Layout, node: Node, code_version: str | None) -> AssetSpec:
+    """All that a run needs."""
+    key = layout.keys[node.unique_id]
+    partitions = partitions_of(node)
+    timed = isinstance(partitions, TimeWindowPartitionsDefinition)
+    mappings: dict[tuple[str, ...], TimeWindowPartitionMapping | None] = {}
+    for parent in layout.parents(node.unique_id):
+        both = timed and isinstance(partitions_of(layout.graph.nodes[parent]), TimeWindowPartitionsDefinition)
+        # Models begin on different days, and a window before its parent's first is simply empty there.
+        mapping = TimeWindowPartitionMapping(allow_nonexistent_upstream_partitions=True) if both else None
+        mappings[layout.keys[parent]] = mapping
+    if timed and reads_its_past(node):
+        mappings[key] = _WINDOW_BEFORE
+    deps = [AssetDep(AssetKey(parent), partition_mapping=mapping) for parent, mapping in mappings.items()]
+    return AssetSpec(AssetKey(key), deps=deps, partitions_def=partitions, code_version=code_version)
+
+
+def described(spec: AssetSpec, graph: Graph, node: Node) -> AssetSpec:
+    """The spec with its documentation."""
+    project = graph.project_of(node)
+    group = node.dagster_meta.get("group") or node.group or _outer_group(node)
+    kinds = {node.kind.value} if node.kind is Kind.EXPOSURE else {"dbt", project.target.type}
+    return spec.replace_attributes(
+        description=graph.mask(_description(node)),
+        group_name=re.sub(r"[^\w/]", "_", str(group), flags=re.ASCII) if group else None,
+        owners=_owners(graph, node),
+        tags=_tags(node.tags),
+        kinds=kinds,
+        metadata=_metadata(graph, node),
+    )
+
+
+def source_metadata(graph: Graph, source: Node) -> dict[str, Any]:
+    """A source's documentation where it is only a dependency, which can carry nothing but metadata."""
+    metadata: dict[str, Any] = {}
+    if text := _description(source):
+        metadata["description"] = MetadataValue.md(graph.mask(text))
+    if source.columns:
+        metadata["dagster/column_schema"] = column_schema(graph, source)
+    return metadata
+
+
+def column_schema(graph: Graph, node: Node, types: Mapping[str, str] | None = None) -> TableSchema:
+    """The columns that the warehouse reports, or else those declared, with what the project says of each."""
+    declared = {name.strip('"').lower(): column for name, column in node.columns.items()}
+    columns = []
+    for name, data_type in (types or {name: each.data_type or "?" for name, each in node.columns.items()}).items():
+        known = declared.get(name.strip('"').lower())
+        shown = graph.mask_names(name)
+        if known and (known.description or known.tags):
+            columns.append(TableColumn(shown, data_type, graph.mask(known.description), tags=_tags(known.tags)))
+        else:
+            columns.append(TableColumn(shown, data_type))
+    return TableSchema(columns)
+
+
+def fenced(code: str, language: str) -> str:
+    """Code as a Markdown block that nothing in it can close."""
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", code)), default=0))
+    return f"{fence}{language}\n{code}\n{fence}"
+
+
+def _outer_group(node: Node) -> str | None:
+    """In the default group, what lies before the models and what lies after them would be drawn as one box."""
+    return node.source.source_name if node.source else "exposures" if node.kind is Kind.EXPOSURE else None
+
+
+def _description(node: Node) -> str:
+    parts = [node.description or (node.source.source_description if node.source else "")]
+    if node.raw_code.strip():
+        parts.append(f"#### Code\n\n{fenced(node.raw_code, node.language)}")
+    return "\n\n".join(filter(None, parts))
+
+
+def _owners(graph: Graph, node: Node) -> list[str]:
+    if chosen := node.dagster_meta.get("owners"):
+        owners = chosen if isinstance(chosen, list) else [chosen]
+        if not all(isinstance(owner, str) and _VALID_OWNER.fullmatch(owner) for owner in owners):
+            message = f"meta.dagster.owners of {node.name} must be email addresses or teams."
+            raise ProjectError(message, path=node.original_file_path, hint="Write [ana@example.com, team:finance].")
+        return owners
+    group = graph.project_of(node).groups.get(node.group or "")
+    emails = (node.properties.get("owner") or (group.owner if group else {})).get("email") or []
+    return [email for email in ([emails] if isinstance(emails, str) else emails) if _VALID_OWNER.fullmatch(email)]
+
+
+def _tags(tags: Iterable[str]) -> dict[str, str]:
+    return {tag: "" for tag in tags if VALID_TAG.fullmatch(tag)}
+
+
+def _metadata(graph: Graph, node: Node) -> dict[str, Any]:
+    project = graph.project_of(node)
+    metadata: dict[str, Any] = {"unique_id": node.unique_id}
+    if node.kind in REFABLE:
+        metadata["materialization"] = node.config.materialized
+    if node.relation_name and not node.is_ephemeral:
+        metadata["dagster/table_name"] = graph.mask(".".join(filter(None, (node.database, node.schema, node.alias))))
+        metadata["dagster/storage_kind"] = project.target.type
+    if node.columns:
+        metadata["dagster/column_schema"] = column_schema(graph, node)
+    if url := node.properties.get("url"):
+        metadata["url"] = MetadataValue.url(graph.mask(url)) if re.match("https?://", url) else graph.mask(url)
+    if node.imported_tests:
+        metadata["tests"] = ", ".join(node.imported_tests)
+    if not node.imported:
+        file = LocalFileCodeReference(file_path=str(project.file_of(node.package, node.original_file_path)))
+        metadata["dagster/code_references"] = CodeReferencesMetadataValue(code_references=[file])
+    return metadata

@@ -1,0 +1,214 @@
+"""Gives each project the nodes that it sees of other projects."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from transform_assets.core.errors import ProjectError, TaError
+from transform_assets.graph.nodes import REFABLE, Kind, Node
+from transform_assets.graph.project import LoadWarning, Project
+from transform_assets.project.mesh.config import Reference, asset_key_prefix, dependencies, references
+from transform_assets.project.mesh.fetch import Missing, Unavailable, fetch_manifest
+from transform_assets.project.mesh.manifests import Exports, manifest_exports, project_exports
+from transform_assets.project.mesh.siblings import Parse, newer_file, parse_sibling, project_folder
+from transform_assets.project.mesh.together import check_relations, separate_package_nodes
+from transform_assets.project.resolve import linking
+
+
+@dataclass
+class _Link:
+    """A project's way to another, which is either read itself or known from its manifest."""
+
+    to: Project | Exports
+    reference: Reference | None = None
+
+
+def join(projects: Sequence[Project], parse: Parse) -> None:
+    """Add to each parsed project, before its refs are linked, the nodes of the projects that it depends on."""
+    if len(projects) > 1:
+        separate_package_nodes(projects)
+        check_relations(projects)
+    _Mesh(projects, parse).join()
+
+
+class _Mesh:
+    def __init__(self, projects: Sequence[Project], parse: Parse) -> None:
+        self._parse = parse
+        self._loaded = {project.name: project for project in projects}
+        self._by_folder = {project.root.resolve(): project for project in projects}
+        self._links: dict[Project, list[_Link]] = {}
+        self._exports: dict[Project, Exports] = {}
+
+    def join(self) -> None:
+        for project in self._loaded.values():
+            self._discover(project)
+        # A project that has no manifest is linked first, since its nodes are imported with their parents.
+        siblings = [project for project in self._links if not self._is_loaded(project)]
+        for sibling in siblings:
+            self._import_into(sibling)
+        self._exports.clear()
+        for sibling in siblings:
+            try:
+                linking.link(sibling)
+            except ProjectError as error:
+                self._drop(sibling, error)
+        for project in self._loaded.values():
+            self._import_into(project)
+            _check_dependencies(project)
+
+    def _is_loaded(self, project: Project) -> bool:
+        return self._loaded.get(project.name) is project
+
+    def _discover(self, project: Project) -> None:
+        if project in self._links:
+            return
+        links = self._links[project] = []
+        project.asset_key_prefix = asset_key_prefix(project.root)
+        for node in project.nodes.values():
+            if node.kind is not Kind.SOURCE:  # A source that several projects declare is one asset.
+                node.key_prefix = project.asset_key_prefix
+        for reference in references(project, from_environment=self._is_loaded(project)):
+            if found := self._follow(reference, project):
+                links.append(_Link(found, reference))
+        if alongside := self._loaded.keys() - {project.name}:
+            named = {entry.name for entry in dependencies(project)} | _packages_named(project)
+            links += [_Link(self._loaded[name]) for name in sorted(alongside & named)]
+        for other in [link.to for link in links if isinstance(link.to, Project)]:
+            self._discover(other)
+
+    def _follow(self, reference: Reference, project: Project) -> Project | Exports | None:
+        folder = project_folder(reference, project)
+        if folder in self._by_folder and self._is_loaded(self._by_folder[folder]):
+            return self._by_folder[folder]
+        try:
+            exports = _read_manifest(reference, project, folder)
+        except Unavailable as error:
+            if isinstance(error, Missing) and folder:
+                return self._sibling(folder, reference, project)
+            if reference.name in self._loaded.keys() - {project.name}:
+                return self._loaded[reference.name]
+            if not (isinstance(error, Missing) and reference.optional):
+                _fail(
+                    reference, project, f"The manifest '{reference.name}' cannot be read: {error.message}.", error.hint
+                )
+            return None
+        return self._loaded.get(exports.name, exports)
+
+    def _sibling(self, folder: Path, reference: Reference, project: Project) -> Project | None:
+        if folder not in self._by_folder:
+            try:
+                self._by_folder[folder] = parse_sibling(folder, project, self._parse)
+            except ProjectError as error:
+                _fail(reference, project, _broken(folder, error))
+                return None
+        return self._loaded.get(self._by_folder[folder].name, self._by_folder[folder])
+
+    def _drop(self, sibling: Project, error: TaError) -> None:
+        for project, links in self._links.items():
+            for broken in [link for link in links if link.to is sibling]:
+                links.remove(broken)
+                if broken.reference:
+                    _fail(broken.reference, project, _broken(sibling.root, error))
+
+    def _import_into(self, project: Project) -> None:
+        """A project's own word on a node beats a copy that another relays; otherwise the first wins."""
+        project.other_projects = {link.to.name for link in self._links[project]} - {project.name}
+        read = [link.to for link in self._links[project] if isinstance(link.to, Project)]
+        project.unpublished = {other.name for other in read if not self._is_loaded(other)}
+        offers = sorted(self._offers(project, [], {project}), key=lambda offer: offer[1])
+        for node, _, exports in offers:
+            if node.package != project.name and node.unique_id not in project.nodes:
+                project.nodes[node.unique_id] = _seen_by(project, node) if node.imported else node
+                if node.group in exports.groups:
+                    project.groups.setdefault(node.group, exports.groups[node.group])
+
+    def _offers(
+        self, project: Project, way: list[Reference], visited: set[Project]
+    ) -> Iterator[tuple[Node, bool, Exports]]:
+        """Each node that a project's links lead to, whether it is relayed, and who offers it."""
+        further = []
+        for link in self._links[project]:
+            filters = [*way, link.reference] if link.reference else way
+            if isinstance(link.to, Project):
+                if link.to in visited:
+                    continue
+                visited.add(link.to)
+                further.append((link.to, filters))
+                exports = self._exports_of(link.to)
+            else:
+                exports = link.to
+            for relayed, nodes in ((False, exports.nodes), (True, exports.relayed)):
+                for node in nodes:
+                    if not all(reference.admits(node.package) for reference in filters):
+                        continue
+                    if node.imported and node.package in self._loaded:
+                        # A copy of a loaded project's node may be stale, or of a model that is gone.
+                        if current := self._loaded[node.package].nodes.get(node.unique_id):
+                            yield current, relayed, exports
+                    else:
+                        yield node, relayed, exports
+        for other, filters in further:
+            yield from self._offers(other, filters, visited)
+
+    def _exports_of(self, project: Project) -> Exports:
+        if project not in self._exports:
+            if self._is_loaded(project):
+                own = [node for node in project.nodes.values() if project.owns(node) and node.kind in REFABLE]
+                exports = Exports(project.name, own, groups=project.groups)
+            else:
+                exports = project_exports(project)
+            self._exports[project] = exports
+        return self._exports[project]
+
+
+def _read_manifest(reference: Reference, project: Project, folder: Path | None) -> Exports:
+    manifest, file = fetch_manifest(reference, project), reference.file
+    try:
+        exports = manifest_exports(manifest, reference.name, file.parent if file else None)
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
+        raise Unavailable(f"it is damaged ({type(error).__name__}: {error})", hint="Write it again.") from None
+    if folder and file:
+        prefix = asset_key_prefix(folder)  # A manifest that dbt wrote does not tell it.
+        for node in exports.nodes:
+            node.key_prefix = prefix or node.key_prefix
+        if changed := newer_file(folder, file):
+            message = (
+                f"The manifest of project '{exports.name}' may be stale: {changed} is newer. "
+                "Build or parse that project to renew it."
+            )
+            project.warnings.append(LoadWarning("StaleManifest", message))
+    return exports
+
+
+def _seen_by(project: Project, node: Node) -> Node:
+    sources = [replace(source, project=project.name, imported=True) for source in node.imported_sources]
+    return replace(node, project=project.name, imported_sources=sources)
+
+
+def _broken(folder: Path, error: TaError) -> str:
+    return f"The project in {folder} has no manifest yet, and cannot be loaded in its place:\n{error}"
+
+
+def _fail(reference: Reference, project: Project, message: str, hint: str | None = None) -> None:
+    """Stop, or only warn if the manifest is optional."""
+    error = reference.entry.error(project.secrets.mask(message), hint=hint)
+    if not reference.optional:
+        raise error
+    project.warnings.append(LoadWarning("OptionalManifestSkipped", str(error)))
+
+
+def _packages_named(project: Project) -> set[str]:
+    return {ref.package for node in project.nodes.values() for ref in node.refs if ref.package}
+
+
+def _check_dependencies(project: Project) -> None:
+    """Explain a ref to a project that dependencies.yml lists but nothing supplies."""
+    if not (entries := dependencies(project)):
+        return
+    absent = _packages_named(project) - {node.package for node in project.nodes.values()} - project.packages.keys()
+    for entry in entries:
+        if entry.name in absent:
+            raise entry.error(
+                f"The project '{entry.name}' is not loaded, and no manifest of it is listed.",
+                hint="Load it alongside with a second --project-dir, or list its manifest in dbt_loom.config.yml.",
+            )

@@ -1,0 +1,16 @@
+"""Files that dbt reads and we do not. No result depends on them, so they only give a warning."""
+
+from transform_assets.graph.project import LoadWarning
+from transform_assets.project.parsing.parser import Parser
+
+
+def warn_of_unread(parser: Parser) -> None:
+    project = parser.project
+    reasons = {}
+    if (project.root / "catalogs.yml").exists():
+        reasons["catalogs.yml"] = f"{project.target.type} has no catalog integrations"
+    for folder in parser.project_files[project.name].texts("osi-paths") or ("osi", "OSI"):
+        if any((project.root / folder).rglob("*.json")):
+            reasons[folder] = "OSI documents are not supported, so their semantic models are not in the manifest"
+    for name, reason in reasons.items():
+        project.warnings.append(LoadWarning("UnsupportedFile", f"{name} is not read: {reason}."))

@@ -1,0 +1,139 @@
+"""What the passes over one project share."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import Any
+
+from transform_assets.artifacts.manifest import graph_dict
+from transform_assets.artifacts.shapes import node_dict
+from transform_assets.core.digests import digest
+from transform_assets.core.errors import ProjectError
+from transform_assets.graph.nodes import Kind, Node
+from transform_assets.graph.project import LoadWarning, Project
+from transform_assets.project.config.merging import SECTIONS, ConfigTrees, Layer
+from transform_assets.project.files.entries import Entry, listed
+from transform_assets.project.files.problems import Problems
+from transform_assets.project.files.reading import Files, SourceFile
+from transform_assets.project.parsing.cache import ParseCache
+from transform_assets.templating.context import Templates
+from transform_assets.templating.standard import target_of
+from transform_assets.templating.values import ValueRenderer
+
+
+@dataclass(slots=True, eq=False)
+class Draft:
+    """A node, with the places that configure it."""
+
+    node: Node
+    file: SourceFile
+    configured_by: str  # the package whose dbt_project.yml applies first
+    calls: list[Layer] = field(default_factory=list)
+    entry: Entry | None = None  # the YAML that defines or describes it
+    failed: bool = False  # its error is reported already, so what it lacks needs no second one
+
+    def blame(self, word: str, message: str, hint: str | None = None) -> ProjectError:
+        """An error where the node's code, or else its YAML, has this word."""
+        node = self.node
+        if self.entry and (self.entry.file is self.file or word not in node.raw_code):
+            return self.entry.blame(word, message, hint)
+        line = node.line + node.raw_code.count("\n", 0, max(node.raw_code.find(word), 0))
+        return ProjectError(message, path=self.file.shown, line=line, hint=hint)
+
+
+class Parser:
+    def __init__(self, project: Project, project_files: dict[str, Entry], problems: Problems):
+        self.project = project
+        self.project_files = project_files
+        self.problems = problems
+        self.files = Files(project)
+        self.cache = ParseCache(project)
+        corrected = {Kind.ANALYSIS: "analyses"} if project.flags["require_corrected_analysis_fqns"] else {}
+        self.trees = ConfigTrees(project_files, project.name, SECTIONS | corrected, problems)
+        self.renderer = cache(self._renderer)
+        self.entries: dict[str, list[Entry]] = defaultdict(list)  # of the properties files, by top-level key
+        self.drafts: list[Draft] = []
+        self.by_name: dict[str, list[Draft]] = defaultdict(list)  # all but generic tests
+        self.lost_a_file = False
+
+    def _renderer(self, package: str, **names: Any) -> ValueRenderer:
+        """For the Jinja in a package's properties files."""
+        project = self.project
+        names |= {"target": target_of(project.target), "project_name": project.name}
+        return ValueRenderer(project.settings, project.env, project.vars_for(package), names)
+
+    @cached_property
+    def templates(self) -> Templates:
+        """First used once the macros are read."""
+        return Templates(self.project, node_dict, graph_dict)
+
+    @cached_property
+    def surroundings(self) -> bytes:
+        """A digest of all that a node's templates can read, apart from the node itself and the environment."""
+        project = self.project
+        macros = [macro.sql for macros in project.macros.values() for macro in macros.values()]
+        owners = {package: list(macros) for package, macros in project.macros.items()}
+        packages = [(package.config, package.vars) for package in project.packages.values()]
+        written = [entry.source for entry in self.project_files.values()]
+        return digest(self.templates.target, project.settings.vars, packages, owners, *written, *macros)
+
+    def add(self, kind: Kind, name: str, file: SourceFile, **fields: Any) -> Draft:
+        """Begin a node. Its id, fqn and path follow from its name and file, unless `fields` give them."""
+        package, target = file.package.name, self.project.target
+        fields.setdefault("unique_id", f"{kind}.{package}.{name}")
+        fields.setdefault("path", file.path)
+        fields.setdefault("alias", name)
+        node = Node(
+            kind=kind,
+            name=name,
+            package=package,
+            project=self.project.name,
+            fqn=fields.pop("fqn", None) or [*file.fqn_prefix, name],
+            original_file_path=file.original_file_path,
+            database=target.database,
+            schema=target.schema,
+            quoting=self.project.quoting,
+            **fields,
+        )
+        draft = Draft(node, file, package)
+        self.drafts.append(draft)
+        if node.test is None:
+            self.by_name[name].append(draft)
+        return draft
+
+    def add_entry(self, kind: Kind, entry: Entry, properties: dict[str, Any], **fields: Any) -> Draft:
+        """A node that one YAML entry defines whole."""
+        description = entry.text("description")
+        layer = Layer.of_config(entry)
+        if "description" not in entry.data and kind in (Kind.SEMANTIC_MODEL, Kind.SAVED_QUERY):
+            properties["description"] = None
+        draft = self.add(kind, entry.name, entry.file, description=description, properties=properties, **fields)
+        draft.entry = entry
+        self.configure(draft, layer._replace(unrendered=layer.values))
+        return draft
+
+    def configure(self, draft: Draft, *yaml: Layer) -> None:
+        """Work out a node's config from all that is known so far."""
+        node = draft.node
+        config, node.unrendered_config = self.trees.resolve(
+            node.kind, draft.configured_by, node.fqn, (*yaml, *draft.calls)
+        )
+        node.config = config
+        if tags := config.get("tags"):
+            node.tags = list(dict.fromkeys(node.tags + listed(tags)))
+        node.meta = config["meta"]
+        node.group = config.get("group")
+        node.access = config.get("access") or "protected"
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """For a file that others rest on. Its errors are noted, and end the load before any node is linked."""
+        before = len(self.problems.errors)
+        with self.problems:
+            yield
+        self.lost_a_file |= len(self.problems.errors) > before
+
+    def warn(self, name: str, message: str, entry: Entry, *keys: str | int) -> None:
+        self.project.warnings.append(LoadWarning(name, str(entry.error(message, *keys))))

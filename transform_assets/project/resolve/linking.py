@@ -1,0 +1,114 @@
+"""From each node's `ref()`, `source()`, `function()` and `metric()` calls to its parents."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+
+from transform_assets.core.errors import MAX_NEAR_MISSES, ProjectError, did_you_mean
+from transform_assets.graph.nodes import Kind, Node, Ref
+from transform_assets.graph.project import LoadWarning, Project
+from transform_assets.project.files.problems import Problems
+from transform_assets.project.files.reading import read_text
+
+
+def link(project: Project) -> None:
+    """Fill in `depends_on` for the project's own nodes. Linking twice changes nothing."""
+    problems = Problems()
+    for node in list(filter(project.owns, project.nodes.values())):
+        for call, ref in _calls(node):
+            with problems:
+                _link_call(project, node, call, ref)
+        if node.group and node.group not in project.groups and not node.test:
+            hint = did_you_mean(node.group, project.groups) or "Define it under `groups:` in a properties file."
+            problems.errors.append(error_at(project, node, node.group, f"There is no group '{node.group}'.", hint))
+        if node.deprecation_date and _has_passed(project, node.deprecation_date):
+            message = (
+                f"{_label(node)} has passed its deprecation date, {node.deprecation_date[:10]}. Remove or disable it."
+            )
+            project.warnings.append(LoadWarning("DeprecatedModel", message))
+        if node.orphaned:
+            node.config["enabled"] = False
+            project.disabled.append(project.nodes.pop(node.unique_id))
+    problems.stop_if_any()
+
+
+def _calls(node: Node) -> Iterator[tuple[str, Ref]]:
+    for names in node.sources:
+        yield "source", Ref(".".join(names))
+    for call, refs in (("ref", node.refs), ("metric", node.metrics), ("function", node.functions)):
+        for ref in refs:
+            yield call, ref
+
+
+def _link_call(project: Project, node: Node, call: str, ref: Ref) -> None:
+    lookup, word = project.lookup, ref.name.rpartition(".")[2] if call == "source" else ref.name
+    if node.kind is Kind.TEST and not lookup.find(call, ref, node.package):
+        node.orphaned = True  # A test of something that is absent is left out, and stops nothing.
+        if lookup.find(call, ref, node.package, disabled=True):
+            return
+    try:
+        parent = lookup.require(call, ref, node.package)
+        _check_access(project, node, parent)
+    except ProjectError as error:
+        if not node.orphaned:
+            raise error_at(project, node, word, error.message, error.hint) from None
+        # Finding a line reads the whole file, which may hold thousands of such tests.
+        is_early = len(project.warnings) < MAX_NEAR_MISSES
+        placed = error_at(project, node, word, "", error.hint) if is_early else error.at(project.display_path(node))
+        placed.message = f"The test '{node.name}' is left out: {error.message}"
+        project.warnings.append(LoadWarning("NodeNotFoundOrDisabled", str(placed)))
+        return
+    if parent.unique_id not in node.depends_on:
+        node.depends_on.append(parent.unique_id)
+    if parent.deprecation_date and node.kind is Kind.MODEL:
+        _warn_of_deprecation(project, node, parent, parent.deprecation_date)
+    if node.kind is Kind.SEMANTIC_MODEL:
+        relation = {"alias": parent.alias, "schema_name": parent.schema, "database": parent.database}
+        node.properties["node_relation"] = relation | {"relation_name": parent.relation_name}
+
+
+def _check_access(project: Project, node: Node, parent: Node) -> None:
+    if parent.access == "public" or parent.kind is Kind.SOURCE:
+        return
+    if project.owns(parent):
+        if parent.kind is not Kind.MODEL:
+            return
+        is_closed = parent.package != node.package and project.packages[parent.package].config.get("restrict-access")
+    else:
+        is_closed = parent.package in project.other_projects or not parent.imported
+    if is_closed:
+        message = f"{_label(parent)} is {parent.access}, so only '{parent.package}' can use it."
+        raise ProjectError(message, hint=f"Give it `access: public` in '{parent.package}'.")
+    if parent.access == "private" and (node.group != parent.group if node.group else not project.uses_loom):
+        message = f"{_label(parent)} is private to the group '{parent.group}'."
+        raise ProjectError(message, hint=f"Put '{node.name}' into that group, or make '{parent.name}' protected.")
+
+
+def _warn_of_deprecation(project: Project, node: Node, parent: Node, date: str) -> None:
+    passed = _has_passed(project, date)
+    message = f"'{node.name}' uses {_label(parent)}, whose deprecation date {'was' if passed else 'is'} {date[:10]}."
+    if parent.version != parent.latest_version:
+        message += f" Move to version {parent.latest_version}."
+    name = "DeprecatedReference" if passed else "UpcomingReferenceDeprecation"
+    project.warnings.append(LoadWarning(name, str(error_at(project, node, parent.name, message))))
+
+
+def _has_passed(project: Project, date: str) -> bool:
+    return datetime.fromisoformat(date).astimezone() < project.settings.started_at
+
+
+def _label(node: Node) -> str:
+    return f"'{node.package}.{node.name}'" + ("" if node.version is None else f" version {node.version}")
+
+
+def error_at(project: Project, node: Node, name: str, message: str, hint: str | None = None) -> ProjectError:
+    """An error on the line of the node's file that has this name, in quotes if possible."""
+    path, line = project.display_path(node), node.line
+    with suppress(ProjectError):
+        text = read_text(project.file_of(node.package, node.original_file_path), path)
+        start = len(text) - len(text.split("\n", node.line - 1)[-1])
+        patterns = (rf"""['"]{re.escape(name)}['"]""", rf"\b{re.escape(name)}\b")
+        if found := next(filter(None, (re.compile(pattern).search(text, start) for pattern in patterns)), None):
+            line = text.count("\n", 0, found.start()) + 1
+    return ProjectError(message, path=path, line=line, hint=hint)

@@ -1,0 +1,1 @@
+"""The semantic layer's resources, which are read but never run."""

@@ -1,0 +1,1 @@
+"""The statements that build and change relations, as typed functions."""

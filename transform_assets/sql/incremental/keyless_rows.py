@@ -1,0 +1,79 @@
+"""Rows whose `unique_key` is NULL in all its parts.
+
+Such a key identifies nothing, so the row is known by its content: the values of all its columns. Equal rows are
+numbered, and so pair off one for one.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from transform_assets.sql.incremental.keys import FilledKey, MissingKey
+from transform_assets.sql.schema.column_types import by_name
+from transform_assets.templating.context import Context
+from transform_assets.templating.registry import dispatched, macro
+from transform_assets.warehouses.column import Column
+
+
+def has_keyless(keys: Sequence[str]) -> bool:
+    return any(isinstance(key, MissingKey) for key in keys)
+
+
+def may_have_keyless(keys: Sequence[str]) -> bool:
+    return not any(isinstance(key, FilledKey) for key in keys)
+
+
+def is_keyless(keys: Iterable[str]) -> str:
+    return f"({' and '.join(f'({key}) is null' for key in keys)})"
+
+
+def shared_columns(context: Context, incoming: Iterable[Column], stored: Iterable[Column]) -> list[Column]:
+    """The stored columns that also arrive."""
+    names = by_name(context, incoming)
+    return [column for name, column in by_name(context, stored).items() if name in names]
+
+
+def content(columns: Sequence[Column], alias: str = "") -> str:
+    """A row's values as they would be stored in these columns, in one text.
+
+    Text can be compared and hashed where a type such as json cannot, and no collation takes two values for one.
+    """
+    values = []
+    for column in columns:
+        value = f"cast({alias and f'{alias}.'}{column.quoted} as {column.exact_type})"
+        values.append(f"trim_scale({value})" if column.exact_type == "numeric" else value)  # 1.0 is 1.00
+    return f"cast(row({', '.join(values)}) as text)"
+
+
+def content_if_keyless(keys: Sequence[str], columns: Sequence[Column]) -> str:
+    return f"case when {is_keyless(keys)} then {content(columns)} else '' end"
+
+
+def numbered(rows: str, keys: Sequence[str], columns: Sequence[Column], order: str = "") -> str:
+    """The rows, with `_ta_content` and `_ta_copy`, which counts equal ones. They are '' and 1 for a row with a key."""
+    text, keyless = content(columns), is_keyless(keys)
+    return f"""
+    select *, '' as _ta_content, 1 as _ta_copy from {rows} as keyed where not {keyless}
+    union all
+    select *, {text}, row_number() over (partition by {text} {order}) from {rows} as keyless where {keyless}"""
+
+
+def not_yet_stored(source: str, stored: str, keys: Sequence[str], columns: Sequence[Column]) -> str:
+    """The rows of `source`, less one keyless row for each equal one in `stored`."""
+    return f"""(
+  select staged.* from ({numbered(source, keys, columns)}
+  ) as staged left join (
+    select {content(columns)} as _ta_content, count(*) as _ta_copies
+    from {stored} as stored where {is_keyless(keys)} group by 1
+  ) as stored on stored._ta_content = staged._ta_content
+  where staged._ta_copy > coalesce(stored._ta_copies, 0)
+)"""
+
+
+@dispatched()
+def stored_row_address(context: Context) -> str:
+    """What tells a table's equal rows apart, for the length of one statement."""
+    return "coalesce(cast(rowid as text), '')"  # a column of that name would hide the real one, and may be NULL
+
+
+@macro()
+def postgres__stored_row_address(context: Context) -> str:
+    return "cast(row(tableoid, ctid) as text)"

@@ -1,0 +1,115 @@
+"""A `unique_key` as SQL. In a part of a key NULL matches NULL, in a form that the warehouse can still hash."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
+from typing import Any
+
+from transform_assets.sql.sqltext import tokens
+from transform_assets.templating.context import Context
+from transform_assets.templating.registry import dispatched, macro
+from transform_assets.warehouses.column import Column
+
+# Without quotes these are never a column's name.
+_KEYWORDS = frozenset(
+    {"and", "or", "not", "in", "is", "as", "case", "when", "then", "else", "end", "from", "for", "to", "with"}
+    | {"null", "true", "false", "distinct", "like", "order", "desc", "asc", "array", "all", "any", "both"}
+)
+
+
+class FilledKey(str):
+    """A key that is NULL in no incoming row, so that a plain `=` matches rightly and can use an index.
+
+    It is a string so that it passes unharmed through a project's own strategy macros.
+    """
+
+    __slots__ = ()
+
+
+class MissingKey(str):
+    """A key, or a part of one, that some rows are known to lack altogether."""
+
+    __slots__ = ()
+
+
+def listed(value: Any) -> list[Any]:
+    """A config that takes one item or several."""
+    return [] if not value else [value] if isinstance(value, str | dict) else list(value)
+
+
+def split_at_commas(sql: str) -> list[str]:
+    """The items of a list in SQL, without the comments that follow them."""
+    items, start, last, depth = [], 0, 0, 0
+    for token, end in tokens(sql):
+        depth += (token in "([{") - (token in ")]}")
+        if token == "," and depth == 0:
+            items.append(sql[start:last])
+            start = end
+        last = end
+    return [type(sql)(item.strip()) for item in (*items, sql[start:last]) if item.strip()]
+
+
+def key_parts(unique_key: Any) -> list[str]:
+    """The columns or expressions of a key, which is a list, or a string such as `a, b` or `(a, b)`."""
+    return [part for item in listed(unique_key) for row in split_at_commas(item) for part in _fields(row)]
+
+
+def _fields(key: str) -> list[str]:
+    words = [token for token, _ in tokens(key)]
+    depths = accumulate((word == "(") - (word == ")") for word in words[:-1])
+    is_row = key.startswith("(") and all(depths) and words[1].lower() not in ("select", "with")
+    fields = split_at_commas(type(key)(key[1:-1])) if is_row else []
+    return fields if len(fields) > 1 else [key]
+
+
+def column_names(sql: str, columns: Iterable[Column]) -> Iterator[tuple[str, int]]:
+    """Each of the columns that an expression reads, in lower case, with where its name starts."""
+    found, names = list(tokens(sql)), {column.name.lower() for column in columns}
+    words = ["", "", *(token.lower() for token, _ in found), ""]
+    for index, (token, end) in enumerate(found):
+        call, before, word, after = words[index : index + 4]
+        # A column may share its name with a function, a type or a part of a date.
+        is_date_part = (call, before) == ("extract", "(") or (call == "interval" and before != "(")
+        is_type = before in ("as", "double") or call == before == ":" or after[:1] == "'"
+        is_zone = (word, after) in (("at", "time"), ("time", "zone")) or (before, word) == ("time", "zone")
+        is_syntax = word in _KEYWORDS or before == "." or after == "(" or is_date_part or is_type or is_zone
+        if word.strip('"') in names and not is_syntax:
+            yield word.strip('"'), end - len(token)
+
+
+def has_subquery(sql: str) -> bool:
+    return any(token.lower() == "select" for token, _ in tokens(sql))
+
+
+def qualified(key: str, alias: str, columns: Iterable[Column]) -> str:
+    """The key with each of its columns read from `alias`."""
+    words = [token for token, _ in tokens(key)]
+    if len(words) == 1:
+        return f"{alias}.{words[0]}"
+    for _, start in reversed(list(column_names(key, columns))):
+        key = f"{key[:start]}{alias}.{key[start:]}"
+    return f"({key})"
+
+
+def keys_match(
+    context: Context, keys: Sequence[str], pairs: Iterable[tuple[str, str]], relations: Sequence[Any]
+) -> str:
+    """That the two sides of each key are the same, or both NULL. Each can be selected from all `relations`."""
+    conditions = []
+    for key, (left, right) in zip(keys, pairs, strict=True):
+        if isinstance(key, FilledKey):
+            conditions.append(f"{left} = {right}")
+        else:
+            values = " union all ".join(f"select {key} from {relation} as typed" for relation in relations)
+            conditions.append(context.call("null_safe_key_match", left, right, f"({values} limit 0)"))
+    return " and ".join(conditions)
+
+
+@dispatched()
+def null_safe_key_match(context: Context, left: str, right: str, typed_null: str) -> str:
+    return f"{left} is not distinct from {right}"
+
+
+@macro()
+def postgres__null_safe_key_match(context: Context, left: str, right: str, typed_null: str) -> str:
+    """`is not distinct from` would be a nested loop. Arrays hash and match NULLs, but must be of the very same type."""
+    return f"array[coalesce({typed_null}, {left})] = array[coalesce({typed_null}, {right})]"

@@ -1,0 +1,273 @@
+"""Snapshot strategies, and the small macros from which projects write their own."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from transform_assets.core.errors import TemplateError
+from transform_assets.sql.incremental.keys import column_names, has_subquery, listed, qualified, split_at_commas
+from transform_assets.sql.schema.column_types import by_name, column_key
+from transform_assets.sql.sqltext import tokens
+from transform_assets.templating.context import Context
+from transform_assets.templating.registry import also_for, dispatched, macro
+from transform_assets.warehouses.column import Column
+from transform_assets.warehouses.relation import Relation, literal, quote
+
+Strategy = Mapping[str, Any]  # unique_key, updated_at, row_changed and scd_id as SQL, and hard_deletes
+
+# PostgreSQL has no `=` for these types, or one that compares only their size.
+_WITHOUT_EQUALITY = ("json", "jsonpath", "xml", "point", "polygon", "path", "box", "circle")
+
+
+@macro()
+def get_snapshot_table_column_names(context: Context) -> dict[str, str]:
+    return context.config.snapshot_columns
+
+
+@dispatched()
+@also_for("duckdb", "postgres")
+def snapshot_get_time(context: Context) -> str:
+    return f"cast({context.call('current_timestamp')} as timestamp)"
+
+
+@dispatched()
+@also_for("duckdb", "postgres")
+def snapshot_string_as_time(context: Context, timestamp: Any) -> str:
+    return f"cast({literal(str(timestamp))} as timestamp)"
+
+
+@dispatched()
+def snapshot_hash_arguments(context: Context, args: Iterable[Any]) -> str:
+    texts = " || '|' || ".join(f"coalesce(cast({argument} as varchar), '')" for argument in args)
+    return f"md5({texts})"
+
+
+@dispatched()
+def get_true_sql(context: Context) -> str:
+    return "TRUE"
+
+
+@macro()
+def strategy_dispatch(context: Context, name: str) -> Callable[..., Any]:
+    package, _, bare = str(name).rpartition(".")
+    names = context.names.get(package) if package else context.names
+    found: Callable[..., Any] | None = names.get(f"snapshot_{bare}_strategy") if isinstance(names, Mapping) else None
+    if found is None:
+        raise TemplateError(
+            f"There is no snapshot strategy '{name}'.",
+            hint=f"Choose timestamp or check, or define the macro snapshot_{bare}_strategy.",
+        )
+    return found
+
+
+def _strategy(context: Context, updated_at: str, row_changed: str) -> dict[str, Any]:
+    config = context.names["config"]
+    unique_key, hard_deletes = config.require("unique_key"), context.names["adapter"].get_hard_deletes_behavior(config)
+    return {
+        "unique_key": unique_key,
+        "updated_at": updated_at,
+        "row_changed": f"({row_changed})",
+        "scd_id": context.call("snapshot_hash_arguments", [*listed(unique_key), updated_at]),
+        "invalidate_hard_deletes": hard_deletes == "invalidate",
+        "hard_deletes": hard_deletes,
+    }
+
+
+@macro()
+def snapshot_timestamp_strategy(
+    context: Context, node: Any, snapshotted_rel: str, current_rel: str, model_config: Any, target_exists: bool
+) -> dict[str, Any]:
+    meta = context.call("get_snapshot_table_column_names")
+    updated_at, incoming = context.names["config"].require("updated_at"), f"{current_rel}.{meta['dbt_updated_at']}"
+    changed = f"coalesce({snapshotted_rel}.{meta['dbt_valid_from']} < {incoming}, {incoming} is not null)"
+    # A version may start later than its source row says, so the time in its own columns is compared too.
+    # dbt_updated_at would not do: hooks and other tools write to it.
+    stored = context.connection.columns(context.this) if target_exists else []
+    is_of_row = any(column_names(updated_at, stored)) and not has_subquery(updated_at)
+    if is_of_row and not _reads_new_column(context, node, [updated_at], stored):
+        changed += f" or coalesce({qualified(updated_at, snapshotted_rel, stored)} < {incoming}, false)"
+    return _strategy(context, updated_at, changed)
+
+
+@macro()
+def snapshot_check_strategy(
+    context: Context, node: Any, snapshotted_rel: str, current_rel: str, model_config: Any, target_exists: bool
+) -> dict[str, Any]:
+    names, expressions = _names_and_expressions(context, context.config.get("check_cols"))
+    column_added, columns = False, []
+    if names or not expressions:
+        column_added, columns = context.call("snapshot_check_all_get_existing_columns", node, target_exists, names)
+    stored = context.connection.columns(context.this) if target_exists else []
+    casts = {column.quoted: _comparable(column) for column in stored}
+    sides = (snapshotted_rel, current_rel)
+    pairs = [[f"{side}.{name}{casts.get(name, '')}" for side in sides] for name in columns]
+    if expressions:
+        aliased = ", ".join(f"{expression} as checked_{number}" for number, expression in enumerate(expressions))
+        for expression, result in zip(expressions, _selected(context, node, aliased), strict=True):
+            pairs.append([qualified(expression, side, stored) + _comparable(result) for side in sides])
+        column_added = column_added or _reads_new_column(context, node, expressions, stored)
+    changed = " or ".join(f"{old} is distinct from {new}" for old, new in pairs)
+    updated_at = context.config.get("updated_at") or context.call("snapshot_get_time")
+    return _strategy(context, updated_at, context.call("get_true_sql") if column_added else changed)
+
+
+def _names_and_expressions(context: Context, check_cols: Any) -> tuple[Any, list[str]]:
+    """The entries of `check_cols` that select columns, and those that compute a value, without their aliases."""
+    if not isinstance(check_cols, list | tuple) or context.overridden("snapshot_check_all_get_existing_columns"):
+        return check_cols, []
+    names, expressions = [], []
+    for entry in (entry for item in check_cols for entry in split_at_commas(item)):
+        found = list(tokens(entry))
+        words = [token.lower() for token, _ in found]
+        if len(words) == 1 or words[0] == "*" or words[:2] in (["columns", "("], ["subq", "."]):
+            names.append(entry)
+        elif has_subquery(entry):
+            raise TemplateError(
+                f"check_cols holds a subquery, whose earlier value is not stored: {entry}",
+                hint="Select it as a column of the snapshot, and check that column.",
+            )
+        else:
+            expressions.append(entry[: found[-3][1]] if words[1:][-2:-1] == ["as"] else entry)
+    return names, [f"({expression})" for expression in expressions]
+
+
+def _comparable(column: Column) -> str:
+    return "::text" if column.exact_type.removesuffix("[]") in _WITHOUT_EQUALITY else ""
+
+
+def _selected(context: Context, node: Mapping[str, Any], selected: str) -> list[Column]:
+    return context.connection.describe(f"select {selected} from (\n{node['compiled_code']}\n) as subq")
+
+
+def _reads_new_column(
+    context: Context, node: Mapping[str, Any], expressions: Sequence[str], stored: Sequence[Column]
+) -> bool:
+    """Whether one of the expressions needs a column that the stored versions do not have yet."""
+    known = {column.name.lower() for column in stored}
+    if all(expression.lower() in known for expression in expressions):
+        return False
+    new = context.call("diff_columns", _selected(context, node, "*"), stored)
+    return any(any(column_names(expression, new)) for expression in expressions)
+
+
+@macro()
+def snapshot_check_all_get_existing_columns(
+    context: Context, node: Mapping[str, Any], target_exists: bool, check_cols_config: Any
+) -> tuple[bool, list[str]]:
+    """Whether a checked column is new, and the quoted names of those that are not."""
+    if not check_cols_config or (isinstance(check_cols_config, str) and check_cols_config != "all"):
+        raise TemplateError(f"check_cols is {check_cols_config!r}.", hint="Give a list of columns, or all.")
+    selected = "*" if check_cols_config == "all" else ", ".join(check_cols_config)
+    checked = _selected(context, node, selected)
+    if not target_exists:
+        return False, []
+    stored = [column.name for column in context.connection.columns(context.this)]
+    known = [
+        quote(column.name) for column in checked if context.call("snapshot_check_column_exists", column.name, stored)
+    ]
+    return len(known) < len(checked), known
+
+
+@dispatched()
+def snapshot_check_column_exists(context: Context, column_name: str, existing_columns: Sequence[str]) -> bool:
+    return column_key(context, column_name) in (column_key(context, name) for name in existing_columns)
+
+
+def meta_column(context: Context, columns: Iterable[Column], name: str) -> Column | None:
+    """A meta column's name is SQL, so it keeps its case only in quotes."""
+    return by_name(context, columns).get(column_key(context, name[1:-1] if name.startswith('"') else name.lower()))
+
+
+@macro()
+def get_dbt_valid_to_current(context: Context, strategy: Strategy, columns: Mapping[str, str]) -> str:
+    """The `nullif` gives the column the type of `updated_at`. Callers count on the space at the end."""
+    updated_at, end = strategy["updated_at"], context.config.get("dbt_valid_to_current") or "null"
+    return f"coalesce(nullif({updated_at}, {updated_at}), {end}) as {columns['dbt_valid_to']}\n"
+
+
+@dispatched()
+def build_snapshot_table(context: Context, strategy: Strategy, sql: str) -> str:
+    meta = context.call("get_snapshot_table_column_names")
+    added = [
+        f"{strategy['scd_id']} as {meta['dbt_scd_id']}",
+        f"{strategy['updated_at']} as {meta['dbt_updated_at']}",
+        f"{strategy['updated_at']} as {meta['dbt_valid_from']}",
+        context.call("get_dbt_valid_to_current", strategy, meta),
+    ]
+    if strategy.get("hard_deletes") == "new_record":
+        added.append(f"'False' as {meta['dbt_is_deleted']}")
+    return f"select *, {', '.join(added)}\nfrom (\n{sql}\n) as sbq"
+
+
+@dispatched()
+@also_for("duckdb")
+def create_columns(context: Context, relation: Relation, columns: Sequence[Column]) -> str:
+    if columns:
+        context.call("alter_relation_add_remove_columns", relation, columns, [])
+    return ""
+
+
+@dispatched()
+@also_for("duckdb")
+def post_snapshot(context: Context, staging_relation: Relation) -> str:
+    return ""
+
+
+def deletions_of(strategy: Strategy) -> str:
+    """Its `hard_deletes`, which a project's own strategy may give under the older name."""
+    return str(strategy.get("hard_deletes") or ("invalidate" if strategy.get("invalidate_hard_deletes") else "ignore"))
+
+
+def key_names(unique_key: Any) -> list[str]:
+    """What a staging table calls the parts of the key."""
+    if isinstance(unique_key, str):
+        return ["dbt_unique_key"]
+    return [f"dbt_unique_key_{number}" for number in range(1, len(unique_key) + 1)]
+
+
+@macro()
+def unique_key_fields(context: Context, unique_key: Any) -> str:
+    return ", ".join(f"{key} as {name}" for key, name in zip(listed(unique_key), key_names(unique_key), strict=True))
+
+
+@macro()
+def unique_key_join_on(context: Context, unique_key: Any, identifier: str, from_identifier: str) -> str:
+    sides = ((f"{identifier}.{name}", f"{from_identifier}.{name}") for name in key_names(unique_key))
+    return " and ".join(context.call("equals", *pair) for pair in sides)
+
+
+@macro()
+def unique_key_is_null(context: Context, unique_key: Any, identifier: str) -> str:
+    return f"{identifier}.{key_names(unique_key)[0]} is null"
+
+
+@macro()
+def unique_key_is_not_null(context: Context, unique_key: Any, identifier: str) -> str:
+    return f"{identifier}.{key_names(unique_key)[0]} is not null"
+
+
+@macro()
+def get_updated_at_column_data_type(context: Context, snapshot_sql: str) -> str | None:
+    name = context.call("get_snapshot_table_column_names")["dbt_updated_at"]
+    column = meta_column(context, context.connection.describe(snapshot_sql), name)
+    return column.dtype if column else None
+
+
+@macro()
+def get_snapshot_get_time_data_type(context: Context) -> str:
+    return context.connection.describe(f"select {context.call('snapshot_get_time')} as moment")[0].dtype
+
+
+@macro()
+def check_time_data_types(context: Context, sql: str) -> str:
+    """Only the time of a deletion comes from the clock."""
+    if context.names["adapter"].get_hard_deletes_behavior(context.names["config"]) != "ignore":
+        clock, own = (
+            context.call("get_snapshot_get_time_data_type"),
+            context.call("get_updated_at_column_data_type", sql),
+        )
+        if own not in (None, clock):
+            context.warn(
+                f"The snapshot {context.node.name} times deletions as {clock}, but its updated_at is {own}.",
+                "SnapshotTimestampWarning",
+            )
+    return ""

@@ -1,0 +1,1 @@
+"""Statements that make and change relations, and what belongs to them: columns, indexes, grants and comments."""

@@ -1,0 +1,63 @@
+"""The `persist_docs` config: descriptions as comments in the warehouse."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from transform_assets.templating.context import Context
+from transform_assets.templating.registry import also_for, dispatched, macro
+from transform_assets.warehouses.relation import Relation, literal, quote
+
+Columns = Mapping[str, Mapping[str, Any]]
+
+
+@dispatched()
+def persist_docs(
+    context: Context, relation: Relation, model: Any, for_relation: bool = True, for_columns: bool = True
+) -> str:
+    wanted = (context.run and context.config.get("persist_docs")) or {}
+    if for_relation and wanted.get("relation") and model.get("description"):
+        context.execute(context.call("alter_relation_comment", relation, model["description"]), begin=False)
+    if for_columns and wanted.get("columns") and model.get("columns"):
+        names = [column.name for column in context.call("get_columns_in_relation", relation)]
+        present = context.call("validate_doc_columns", relation, model["columns"], names)
+        context.execute(context.call("alter_column_comment", relation, present) or "", begin=False)
+    return ""
+
+
+def _stored_name(name: str, column: Mapping[str, Any], stored: list[str]) -> str | None:
+    if name in stored:
+        return name
+    return None if column.get("quote") else next((each for each in stored if each.lower() == name.lower()), None)
+
+
+@macro()
+def validate_doc_columns(
+    context: Context, relation: Relation, column_dict: Columns, existing_column_names: Iterable[str]
+) -> Columns:
+    stored = list(existing_column_names)
+    present = {name: column for name, column in column_dict.items() if _stored_name(name, column, stored)}
+    if missing := [name for name in column_dict if name not in present]:
+        context.warn(f"{relation.render()} lacks columns that its properties describe: {', '.join(missing)}.")
+    return present
+
+
+@macro("duckdb_escape_comment", "postgres_escape_comment")
+def _escape(context: Context, comment: Any) -> str:
+    return literal(comment)
+
+
+@dispatched()
+@also_for("duckdb", "postgres")
+def alter_relation_comment(context: Context, relation: Relation, relation_comment: str) -> str:
+    return f"comment on {relation.keyword} {relation.render()} is {literal(relation_comment)};"
+
+
+@dispatched()
+@also_for("duckdb", "postgres")
+def alter_column_comment(context: Context, relation: Relation, column_dict: Columns) -> str:
+    stored = [column.name for column in context.call("get_columns_in_relation", relation)]
+    return "\n".join(
+        f"comment on column {relation.render()}.{quote(found)} is {literal(column.get('description') or '')};"
+        for name, column in column_dict.items()
+        if (found := _stored_name(name, column, stored))
+    )

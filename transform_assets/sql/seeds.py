@@ -1,0 +1,150 @@
+"""The macros that read a seed and fill its table."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from transform_assets.core.errors import TemplateError
+from transform_assets.graph.nodes import Kind
+from transform_assets.sql.results import to_table
+from transform_assets.templating.context import Context
+from transform_assets.templating.registry import also_for, dispatched, macro
+from transform_assets.warehouses.relation import Relation
+
+if TYPE_CHECKING:
+    from transform_assets.warehouses.seeds import Seed
+
+
+class SeedTable:
+    """Stands for dbt's agate table, which is made only if a project's own macro looks at the rows."""
+
+    def __init__(self, seed: Seed):
+        self._seed = seed
+        self.column_names = tuple(seed.types)
+        self.sql_types = tuple(seed.types.values())
+
+    def texts(self) -> list[tuple[str | None, ...]]:
+        return self._seed.texts()
+
+    @cached_property
+    def _table(self) -> Any:
+        return to_table(self.column_names, self._seed.rows())
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._table, name)
+
+    def __len__(self) -> int:
+        return self._seed.row_count
+
+    def __iter__(self) -> Iterator[Any]:
+        yield from self._table
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._table[key]
+
+
+@macro()
+def load_agate_table(context: Context) -> SeedTable:
+    from transform_assets.warehouses.seeds import Seed
+
+    node, config = context.node, context.config
+    if node.kind is not Kind.SEED:
+        raise TemplateError(f"load_agate_table() reads seeds, and this is a {node.kind}.")
+    declared = dict(config.get("column_types") or {})
+    if context.project.target.type == "duckdb":
+        declared = {name: duckdb__seed_column_type(context, dtype) for name, dtype in declared.items()}
+    seed = Seed(
+        context.project.file_of(node.package, node.original_file_path),
+        column_types=declared,
+        delimiter=config.get("delimiter") or ",",
+        bare_decimal=context.templates.warehouse_class.bare_decimal,
+        empty=context.settings.empty,
+    )
+    path = context.project.display_path(node)
+    for note in seed.notes:
+        context.log("info", f"{path}: {note}")
+    if seed.unknown_columns:
+        context.warn(f"{path} has no column {', '.join(seed.unknown_columns)}, which column_types names.")
+    return SeedTable(seed)
+
+
+@macro()
+def duckdb__seed_column_type(context: Context, column_type: Any) -> Any:
+    widens = context.project.flags.get("duckdb_float_as_double") and str(column_type).strip().lower() == "float"
+    return "double" if widens else column_type
+
+
+@macro()
+def get_seed_column_quoted_csv(context: Context, model: Any, column_names: Iterable[str]) -> str:
+    quoting = model["config"].get("quote_columns")
+    return ", ".join(context.names["adapter"].quote_seed_column(name, quoting) for name in column_names)
+
+
+def column_definitions(context: Context, agate_table: Any) -> str:
+    adapter, config = context.names["adapter"], context.config
+    declared = {} if isinstance(agate_table, SeedTable) else config.get("column_types") or {}
+    definitions = []
+    for index, name in enumerate(agate_table.column_names):
+        dtype = declared.get(name) or adapter.convert_type(agate_table, index)
+        definitions.append(f"{adapter.quote_seed_column(name, config.get('quote_columns'))} {dtype}")
+    return ", ".join(definitions)
+
+
+@dispatched()
+@also_for("duckdb")
+def create_csv_table(context: Context, model: Any, agate_table: Any) -> str:
+    sql = f"create table {context.this.render()} ({column_definitions(context, agate_table)})"
+    context.execute(sql)
+    return sql
+
+
+@dispatched()
+def reset_csv_table(context: Context, model: Any, full_refresh: bool, old_relation: Relation, agate_table: Any) -> Any:
+    if full_refresh:
+        context.call("drop_relation", old_relation)
+        return context.call("create_csv_table", model, agate_table)
+    if context.overridden("truncate_relation") or not context.connection.is_inherited(old_relation):
+        context.call("truncate_relation", old_relation)
+    else:  # the tables that inherit from it keep their rows
+        context.execute(f"truncate table only {old_relation.render()}", "truncate_relation")
+    return f"truncate table {old_relation.render()}"
+
+
+@dispatched()
+@also_for("duckdb")
+def load_csv_rows(context: Context, model: Any, agate_table: Any) -> str:
+    connection, this = context.connection, context.this
+    columns = context.call("get_seed_column_quoted_csv", model, agate_table.column_names)
+    connection.begin()
+    if isinstance(agate_table, SeedTable):
+        with agate_table._seed.as_csv() as file:
+            connection.load_csv(this, columns, file)
+        return f"copy {this.render()} ({columns}) from stdin"
+    # A table that a project's macro has made or changed.
+    insert, size = f"insert into {this.render()} ({columns}) values ", context.call("get_batch_size")
+    row = f"({', '.join([context.call('get_binding_char')] * len(agate_table.column_names))})"
+    for start in range(0, len(agate_table.rows), size):
+        rows = agate_table.rows[start : start + size]
+        connection.execute(insert + ", ".join([row] * len(rows)), [value for each in rows for value in each])
+    return insert + row
+
+
+@dispatched()
+def get_csv_sql(context: Context, create_or_truncate_sql: str, insert_sql: str) -> str:
+    return f"{create_or_truncate_sql};\n{insert_sql}"
+
+
+@dispatched()
+def get_binding_char(context: Context) -> str:
+    return "%s"
+
+
+@macro()
+def duckdb__get_binding_char(context: Context) -> str:
+    return "?"
+
+
+@dispatched()
+@also_for("duckdb")
+def get_batch_size(context: Context) -> int:
+    return 10_000

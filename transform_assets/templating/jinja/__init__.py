@@ -1,0 +1,1 @@
+"""Jinja itself: the sandbox, compiling and caching templates, and placing their errors."""

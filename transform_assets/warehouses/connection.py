@@ -1,0 +1,289 @@
+"""What an adapter's connection must do, and the transactions and relation cache that all share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+from transform_assets.core.errors import DatabaseError
+from transform_assets.warehouses.column import Column
+from transform_assets.warehouses.relation import Relation
+from transform_assets.warehouses.relation_cache import Key, may_change_relations
+
+if TYPE_CHECKING:
+    from transform_assets.warehouses.base import Warehouse
+
+LARGE_TABLE = 200_000  # rows, below which `proves_unique` saves nothing
+
+
+@dataclass(slots=True)
+class QueryResult:
+    columns: Sequence[str] = ()
+    rows: list[tuple[Any, ...]] = field(default_factory=list)
+    message: str = "OK"
+    code: str | None = None
+    rows_affected: int | None = None
+
+
+class Infinite(date):
+    """An infinite date or timestamp. As in dbt it is Python's first or last one, but it prints as what it is."""
+
+    def __str__(self) -> str:
+        return "-infinity" if self.year == date.min.year else "infinity"
+
+
+class CatalogColumn(NamedTuple):
+    table: str
+    table_type: str  # BASE TABLE, VIEW or MATERIALIZED VIEW
+    table_comment: str | None
+    owner: str | None
+    name: str
+    position: int
+    type: str
+    comment: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Swap:
+    """The two halves of replacing a relation. Either may be called again after a rollback to a savepoint."""
+
+    old: Relation
+    drop: Callable[[Relation], object]  # takes the old one away, under whichever name it has by then
+    install: Callable[[], object]  # puts the new one under the name
+    keeps_grants: bool = False  # the new one gets the old one's
+
+
+class Connection(ABC):
+    """One worker's connection. It commits each statement, unless a transaction was begun."""
+
+    begins_unasked: ClassVar[bool] = False  # whether dbt's driver begins a transaction with a node's first statement
+    annotate: Callable[[str], str] | None = None  # adds the project's query comment to each statement
+    begins_next = False  # the next `execute` begins a transaction, unless a commit or a rollback comes first
+
+    def __init__(self, warehouse: Warehouse):
+        self.warehouse = warehouse
+        self._changes: dict[Key, Relation | None] = {}  # what the open transaction is known to have done
+        self._unknown_changes = False
+        self._declaring = False
+        self.before_commit: list[Callable[[], None]] = []  # what the open transaction has left to do
+
+    # What an adapter writes.
+
+    @property
+    @abstractmethod
+    def in_transaction(self) -> bool:
+        """Also right after SQL that holds its own `begin` or `commit`."""
+
+    @abstractmethod
+    def run(self, sql: str, bindings: Sequence[Any] | None = None, *, fetch: bool = False) -> QueryResult:
+        """`execute` for the adapter's own SQL: no query comment, and no word to the cache."""
+
+    @abstractmethod
+    def has_written(self) -> bool:
+        """Whether the open transaction may have changed anything."""
+
+    @abstractmethod
+    def interrupt(self) -> None:
+        """Stop the statement in flight. Called from another thread."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def read_relations(self, place: Relation) -> list[Relation]:
+        """From the catalog: the relation of that name, or all of its schema if it has no identifier."""
+
+    @abstractmethod
+    def schemas(self, database: str | None) -> list[str]: ...
+
+    @abstractmethod
+    def catalog(self, database: str | None, schema: str) -> list[CatalogColumn]:
+        """Every column of a schema's relations, in their order, from one query."""
+
+    @abstractmethod
+    def columns(self, relation: Relation) -> list[Column]:
+        """Empty where the relation does not exist."""
+
+    @abstractmethod
+    def describe(self, sql: str) -> list[Column]:
+        """The columns that a query would give, without running it."""
+
+    @abstractmethod
+    def lock(self, relation: Relation) -> Relation | None:
+        """Keep other builds off the name until the transaction ends, and give what it then stands for.
+
+        Call it first in the transaction, so that what follows sees the work of the build that it waited for.
+        """
+
+    @abstractmethod
+    def replace(self, swap: Swap, selected: Collection[str] = ()) -> bool:
+        """Put a new relation under an old one's name, keeping what depends on it. `selected` are the run's nodes.
+
+        False where the relation still has the old one's grants.
+        """
+
+    @abstractmethod
+    def alter(self, relation: Relation, sql: str, selected: Collection[str] = ()) -> None:
+        """Run DDL that drops or retypes columns of a table, keeping what depends on it."""
+
+    @abstractmethod
+    def load_csv(self, relation: Relation, columns: str, file: Path) -> None:
+        r"""Append a CSV file that has these columns, no header, and a bare \N for NULL."""
+
+    def savepoint(self) -> AbstractContextManager[None]:
+        """Where the warehouse can, an error inside undoes only what was done inside."""
+        return nullcontext()
+
+    def analyze(self, relation: Relation) -> None:  # noqa: B027
+        """Give the planner statistics on a new table, where it does not gather them itself."""
+
+    def owning(self, relation: Relation) -> AbstractContextManager[None]:
+        """What is attached to the relation inside is its model's own, and is not carried over to the next one."""
+        return nullcontext()
+
+    def others_indexes(self, relation: Relation) -> list[str]:
+        """The names of the indexes that the relation's model did not make."""
+        return []
+
+    def is_inherited(self, table: Relation) -> bool:
+        """Whether other tables, partitions aside, inherit from it."""
+        return False
+
+    def proves_unique(self, table: Relation, column: str) -> bool:
+        """True where something quicker than grouping shows that no value of the column repeats."""
+        return False
+
+    # Statements and transactions.
+
+    def execute(self, sql: str, bindings: Sequence[Any] | None = None, *, fetch: bool = False) -> QueryResult:
+        """Run one or several statements and give the last one's result. Raises DatabaseError."""
+        self.warehouse.refuse_if_cancelled()
+        if self.begins_next:
+            self.begins_next = False
+            self.begin()
+        if not self._declaring and may_change_relations(sql):
+            self._unknown_changes = True
+        try:
+            return self.run(self.annotate(sql) if self.annotate else sql, bindings, fetch=fetch)
+        finally:
+            if not self.in_transaction:
+                self._settle(committed=False)  # if the SQL ended a transaction itself, we cannot tell how
+
+    def begin(self) -> None:
+        """Does nothing inside a transaction, or where the profile leaves each statement to commit itself."""
+        if self.warehouse.begins_transactions and not self.in_transaction:
+            self.run("begin")
+
+    def prepare_commit(self) -> None:
+        while self.before_commit:
+            self.before_commit.pop(0)()
+
+    def commit(self) -> None:
+        """Does nothing outside a transaction."""
+        self.begins_next = False
+        if self.in_transaction:
+            self.warehouse.refuse_if_cancelled()
+            try:
+                self.prepare_commit()
+            except BaseException:
+                self.rollback()
+                raise
+            try:
+                self.run("commit")
+            except DatabaseError:
+                self._settle(committed=False)
+                raise
+        self._settle(committed=True)
+
+    def rollback(self) -> None:
+        """Does nothing outside a transaction."""
+        self.begins_next = False
+        try:
+            if self.in_transaction:
+                self.run("rollback")
+        finally:
+            self._settle(committed=False)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing, whatever the profile says."""
+        if not self.in_transaction:
+            self.run("begin")
+        try:
+            yield
+            self.commit()
+        except BaseException:
+            self.rollback()
+            raise
+
+    def atomic(self) -> AbstractContextManager[None]:
+        """Part of the open transaction, or else a transaction of its own."""
+        return nullcontext() if self.in_transaction else self.transaction()
+
+    def create_schema(self, schema: Relation) -> None:
+        """Safe when several runs race for it."""
+        with self.atomic():
+            self.lock(schema)
+            self.execute(f"create schema if not exists {self.warehouse.schema_sql(schema)}")
+
+    def time_zone(self) -> str:
+        return str(self.run("select current_setting('TimeZone')", fetch=True).rows[0][0])
+
+    # The relation cache.
+
+    def find(self, relation: Relation) -> Relation | None:
+        """The relation of that name, with its type."""
+        key = self.warehouse.key(relation)
+        if not self._unknown_changes:
+            if key in self._changes:
+                return self._changes[key]
+            known = self._cached_schema(relation, key) if relation.schema else None
+            # Anything may create a source while we run, but only we create our own nodes.
+            if known is not None and (key in known or key in self.warehouse.built_nodes):
+                return known.get(key)
+        return self.find_uncached(relation)
+
+    def find_uncached(self, relation: Relation) -> Relation | None:
+        return next(iter(self.read_relations(relation)), None) if relation.identifier else None
+
+    def remember(self, name: Relation, now: Relation | None) -> None:
+        """Tell the cache what a name stands for, once the open transaction commits."""
+        self._changes[self.warehouse.key(name)] = now
+        if not self.in_transaction:
+            self._settle(committed=True)
+
+    def forget_relations(self) -> None:
+        """For changes that were not made through `execute`."""
+        self._unknown_changes = True
+        if not self.in_transaction:
+            self._settle(committed=True)
+
+    @contextmanager
+    def changing(self, name: Relation, outcome: Relation | None) -> Iterator[None]:
+        """Promise that the DDL inside leaves nothing but this changed, which spares reading every schema again."""
+        outer, self._declaring = self._declaring, True
+        try:
+            yield
+        finally:
+            self._declaring = outer
+        self.remember(name, outcome)
+
+    def _cached_schema(self, relation: Relation, key: Key) -> Mapping[Key, Relation] | None:
+        cache = self.warehouse.cache
+        if self.in_transaction:  # its view of the catalog may be old, and is not yet everyone's
+            return cache.get(key)
+        place = relation.without_identifier
+        return cache.load(key, lambda: {self.warehouse.key(found): found for found in self.read_relations(place())})
+
+    def _settle(self, *, committed: bool) -> None:
+        """Called when no transaction is open any more."""
+        if self._unknown_changes or (self._changes and not committed):
+            self.warehouse.cache.clear()
+        elif self._changes:
+            self.warehouse.cache.apply(self._changes)
+        self._changes = {}
+        self.before_commit.clear()
+        self._unknown_changes = False

@@ -1,0 +1,141 @@
+"""dbt's cross-database macros, as SQL text."""
+
+import datetime
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+from transform_assets.warehouses.column import Column
+from transform_assets.warehouses.constraints import Constraints
+from transform_assets.warehouses.types.casts import Casts
+
+
+class Dialect:
+    """Each public method `x` is the macro `default__x`, and an adapter's override of it is `<type>__x`.
+
+    Parameters keep dbt's names, since macros pass them by keyword. Their values are SQL, not text to be quoted.
+    """
+
+    column_class: ClassVar[type[Column]] = Column
+    casts_class: ClassVar[type[Casts]]
+    constraints_class: ClassVar[type[Constraints]]
+    contracts_compare_sizes: ClassVar[bool] = False  # whether numeric(6,3) breaks a contract for numeric(6,2)
+    sqlglot_name: ClassVar[str] = ""
+    ignores_case: ClassVar[bool] = False  # whether even quoted names match in any letter case
+
+    def type_string(self) -> str:
+        return "TEXT"
+
+    def type_timestamp(self) -> str:
+        return "timestamp"
+
+    def type_float(self) -> str:
+        return "float"
+
+    def type_numeric(self) -> str:
+        return "numeric(28,6)"
+
+    def type_bigint(self) -> str:
+        return "bigint"
+
+    def type_int(self) -> str:
+        return "integer"
+
+    def type_boolean(self) -> str:
+        return "boolean"
+
+    def cast(self, field: Any, type: str) -> str:
+        return f"cast({field} as {type})"
+
+    def safe_cast(self, field: Any, type: str) -> str:
+        return self.cast(field, type)
+
+    def cast_bool_to_text(self, field: Any) -> str:
+        return self.cast(field, self.type_string())
+
+    def concat(self, fields: Iterable[Any]) -> str:
+        return " || ".join(map(str, fields))
+
+    def hash(self, field: Any) -> str:
+        return f"md5({self.cast(field, self.type_string())})"
+
+    def length(self, expression: Any) -> str:
+        return f"length({expression})"
+
+    def position(self, substring_text: Any, string_text: Any) -> str:
+        return f"position({substring_text} in {string_text})"
+
+    def replace(self, field: Any, old_chars: Any, new_chars: Any) -> str:
+        return f"replace({field}, {old_chars}, {new_chars})"
+
+    def right(self, string_text: Any, length_expression: Any) -> str:
+        return f"right({string_text}, {length_expression})"
+
+    def split_part(self, string_text: Any, delimiter_text: Any, part_number: Any) -> str:
+        return f"split_part({string_text}, {delimiter_text}, {part_number})"
+
+    def string_literal(self, value: Any) -> str:
+        return f"'{value}'"
+
+    def escape_single_quotes(self, expression: Any) -> str:
+        return str(expression).replace("'", "''")
+
+    def any_value(self, expression: Any) -> str:
+        return f"any_value({expression})"
+
+    def bool_or(self, expression: Any) -> str:
+        return f"bool_or({expression})"
+
+    def listagg(
+        self, measure: Any, delimiter_text: Any = "','", order_by_clause: Any = None, limit_num: Any = None
+    ) -> str:
+        order = order_by_clause or ""
+        if limit_num:
+            return f"array_to_string((array_agg({measure} {order}))[1:{limit_num}], {delimiter_text})"
+        return f"string_agg({measure}, {delimiter_text} {order})"
+
+    def array_construct(self, inputs: Iterable[Any] = (), data_type: str = "integer") -> str:
+        elements = ", ".join(map(str, inputs))
+        return f"array[{elements}]" if elements else f"array[]::{data_type}[]"
+
+    def array_append(self, array: Any, new_element: Any) -> str:
+        return f"array_append({array}, {new_element})"
+
+    def array_concat(self, array_1: Any, array_2: Any) -> str:
+        return f"array_cat({array_1}, {array_2})"
+
+    # Macros write these two between queries with no space around them.
+    def except_(self) -> str:
+        return "\nexcept\n"
+
+    def intersect(self) -> str:
+        return "\nintersect\n"
+
+    def current_timestamp(self) -> str:
+        return "now()"
+
+    def current_timestamp_backcompat(self) -> str:
+        return "current_timestamp::timestamp"
+
+    def current_timestamp_in_utc_backcompat(self) -> str:
+        return "(current_timestamp at time zone 'utc')::timestamp"
+
+    def date(self, year: Any, month: Any, day: Any) -> str:
+        return f"to_date('{datetime.date(year, month, day)}', 'YYYY-MM-DD')"
+
+    def date_trunc(self, datepart: str, date: Any) -> str:
+        return f"date_trunc('{datepart}', {date})"
+
+    def dateadd(self, datepart: str, interval: Any, from_date_or_timestamp: Any) -> str:
+        return f"dateadd({datepart}, {interval}, {from_date_or_timestamp})"
+
+    def datediff(self, first_date: Any, second_date: Any, datepart: str) -> str:
+        return f"datediff({datepart}, {first_date}, {second_date})"
+
+    def last_day(self, date: Any, datepart: str) -> str:
+        next_start = self.dateadd(datepart, 1, self.date_trunc(datepart, date))
+        return self.cast(self.dateadd("day", -1, next_start), "date")
+
+    def _partial_week(self, first_date: Any, second_date: Any) -> str:
+        """What dbt adds to the whole weeks between two dates, so that a week begins on Sunday."""
+        first, second = (f"date_part('dow', ({date})::timestamp)" for date in (first_date, second_date))
+        return f"(({first} > {second})::integer - (({first_date}) > ({second_date}))::integer)"

@@ -1,0 +1,309 @@
+"""A worker's connection to PostgreSQL."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from psycopg.pq import TransactionStatus
+
+from transform_assets.core.errors import DatabaseError, TaError
+from transform_assets.warehouses.base import Warehouse
+from transform_assets.warehouses.column import Column
+from transform_assets.warehouses.connection import CatalogColumn, Connection, QueryResult, Swap
+from transform_assets.warehouses.postgres.dialect import PostgresColumn
+from transform_assets.warehouses.postgres.pooler import PooledSession
+from transform_assets.warehouses.postgres.replacing import carrying, dependents
+from transform_assets.warehouses.postgres.values import ADAPTERS
+from transform_assets.warehouses.relation import Relation, literal
+
+_PASSED_ON = ("host", "port", "user", "password", "connect_timeout", "keepalives_idle", "sslmode", "application_name")
+_CERTIFICATES = ("sslcert", "sslkey", "sslrootcert")
+_COPY_CHUNK_BYTES = 1 << 18
+# Or the server would finish a killed build's query, and keep its locks from the next build for that long.
+_WATCH_CLIENT = "client_connection_check_interval = '2s'"
+# At a stricter level, a build that waited for a lock would not see the rows of the build that held it.
+_READ_COMMITTED = "default_transaction_isolation = 'read committed'"
+# What `discard all` does, which cannot share a round trip with other statements.
+_DISCARD = (
+    "close all; set session authorization default; reset all; deallocate all; unlisten *;"
+    " select pg_advisory_unlock_all(); discard temp; discard sequences"
+)
+
+# Describes each row of `a` (attname, atttypid, atttypmod) as information_schema would, and then exactly.
+_DESCRIBE = """
+    select a.attname,
+           case when b.typcategory = 'A' then 'ARRAY'
+                when b.typnamespace = 'pg_catalog'::regnamespace then format_type(b.oid, null)
+                else 'USER-DEFINED' end,
+           information_schema._pg_char_max_length(b.oid, m.typmod),
+           information_schema._pg_numeric_precision(b.oid, m.typmod),
+           information_schema._pg_numeric_scale(b.oid, m.typmod),
+           format_type(a.atttypid, a.atttypmod)
+    from ({}) a
+    join pg_type t on t.oid = a.atttypid
+    join pg_type b on b.oid = case t.typtype when 'd' then t.typbasetype else t.oid end,
+    lateral (select case t.typtype when 'd' then t.typtypmod else a.atttypmod end as typmod) m
+    order by a.attnum
+"""
+
+
+@contextmanager
+def _translated_errors(sql: str | None = None) -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error as error:
+        raise DatabaseError(str(error).strip(), sql=sql) from error
+
+
+def _connect(warehouse: Warehouse) -> psycopg.Connection[Any]:
+    options = warehouse.options
+    parameters = {key: options[key] for key in _PASSED_ON if options.get(key)}
+    for key in filter(options.get, _CERTIFICATES):
+        file = options[key]
+        parameters[key] = file if file == "system" else str(warehouse.project.working_dir / Path(file).expanduser())
+    attempt = 0
+    while True:
+        try:
+            return psycopg.connect(
+                dbname=options["database"],
+                client_encoding="utf8",
+                autocommit=True,
+                context=ADAPTERS,
+                prepare_threshold=None,
+                cursor_factory=psycopg.ClientCursor,  # binds values as dbt's driver does, also in DDL
+                **parameters,
+            )
+        except psycopg.Error as error:
+            if attempt >= options["retries"] or warehouse.cancelled.wait(attempt**2):
+                hint = f"Check that the server runs, and the target '{warehouse.project.target.name}' of the profile."
+                raise DatabaseError(str(error).strip(), hint=hint) from None
+            attempt += 1
+
+
+def _settings(warehouse: Warehouse) -> list[str]:
+    """Each as it follows `set`."""
+    # As with dbt's driver. It decides how a date becomes text, and leaves the order of day and month in input alone.
+    settings = ["datestyle = 'ISO'"]
+    if role := warehouse.options.get("role"):
+        settings.append(f"role {role}")
+    if names := re.findall(r'"(?:[^"]|"")*"|[^,\s]+', warehouse.options.get("search_path") or ""):
+        schemas = (name if name.startswith('"') else literal(name.lower()) for name in names)
+        settings.append(f"search_path = {', '.join(schemas)}")
+    return settings
+
+
+class PostgresConnection(Connection):
+    begins_unasked = True
+
+    def __init__(self, warehouse: Warehouse):
+        super().__init__(warehouse)
+        self._driver = _connect(warehouse)
+        self._listeners: list[list[str]] = []  # each gets the statements that are executed
+        self._settings = _settings(warehouse)
+        self._pooled: PooledSession | None = None
+        try:
+            [(process,)] = self.run("select pg_backend_pid()", fetch=True).rows
+            with suppress(DatabaseError):  # older servers, and those on Windows, lack it
+                self.run(f"set local {_WATCH_CLIENT}; select")
+                self._settings.append(_WATCH_CLIENT)
+            # A pooler greets its client with a process id of its own making.
+            self._is_pooled = process != self._driver.info.backend_pid
+            self._start_session()
+        except DatabaseError:
+            self.close()
+            raise
+
+    def reset(self) -> bool:
+        """Forget the last borrower's settings and temporary tables. False if the server has gone meanwhile."""
+        self.annotate = None
+        try:
+            self._start_session(_DISCARD)
+        except DatabaseError:
+            return False
+        return True
+
+    def _start_session(self, *clearing: str) -> None:
+        if self._is_pooled:
+            self._pooled = PooledSession(self._settings)
+            self.run("select")  # shows that the server is there, and takes the settings
+        else:
+            self.run(";".join([*clearing, *(f"set {each}" for each in (_READ_COMMITTED, *self._settings))]))
+
+    def _send(self, cursor: psycopg.Cursor[Any], sql: str, bindings: Sequence[Any] | None = None) -> None:
+        """Leaves the cursor at the last statement's result."""
+        cursor.execute(self._pooled.prepare(sql, self.in_transaction) if self._pooled else sql, bindings)
+        while cursor.nextset():
+            pass
+
+    def has_written(self) -> bool:
+        return bool(self.run("select txid_current_if_assigned()", fetch=True).rows[0][0])
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._driver.pgconn.transaction_status in (TransactionStatus.INTRANS, TransactionStatus.INERROR)
+
+    def execute(self, sql: str, bindings: Sequence[Any] | None = None, *, fetch: bool = False) -> QueryResult:
+        for statements in self._listeners:
+            statements.append(sql)
+        return carrying.execute(self, sql, partial(super().execute, sql, bindings, fetch=fetch))
+
+    def run(self, sql: str, bindings: Sequence[Any] | None = None, *, fetch: bool = False) -> QueryResult:
+        with _translated_errors(sql), self._driver.cursor() as cursor:
+            self._send(cursor, sql, bindings)
+            message = cursor.statusmessage or "OK"
+            code = " ".join(word for word in message.split() if not word.isdigit())
+            result = QueryResult(message=message, code=code, rows_affected=cursor.rowcount)
+            if fetch and (description := cursor.description) is not None:
+                result.columns, result.rows = [column.name for column in description], cursor.fetchall()
+            return result
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        with self.atomic():
+            self.run("savepoint attempt")
+            try:
+                yield
+            except TaError:
+                if self.in_transaction:
+                    self.run("rollback to attempt; release attempt")
+                raise
+            self.run("release attempt")
+
+    def commit(self) -> None:
+        # Neither state is an error to psycopg: the server answers the first with a rollback, the second looks idle.
+        if self._driver.pgconn.transaction_status in (TransactionStatus.INERROR, TransactionStatus.UNKNOWN):
+            raise DatabaseError("Nothing was committed, because a statement failed or the connection was lost.")
+        super().commit()
+
+    def rollback(self) -> None:
+        with suppress(DatabaseError):  # the connection is lost, so the server has rolled back itself
+            super().rollback()
+
+    def interrupt(self) -> None:
+        with suppress(psycopg.Error):
+            self._driver.cancel_safe(timeout=self.warehouse.options["connect_timeout"])
+
+    def close(self) -> None:
+        self._driver.close()
+
+    def _matching(self, place: Relation, name: str, visible: str) -> str:
+        _, schema, identifier = map(literal, self.warehouse.key(place))
+        within = f"n.nspname = {schema}" if place.schema else visible
+        return f"{within} and {name} = {identifier}" if place.identifier else within
+
+    def _named_class(self, place: Relation) -> str:
+        matching = self._matching(place, "c.relname", "pg_table_is_visible(c.oid)")
+        return f"pg_class c join pg_namespace n on n.oid = c.relnamespace and {matching}"
+
+    def read_relations(self, place: Relation) -> list[Relation]:
+        return self._relations_after([], place)
+
+    def _relations_after(self, statements: list[str], place: Relation) -> list[Relation]:
+        """In one round trip. Each statement still sees what was committed while the one before it waited."""
+        matching = self._matching(place, "p.proname", "pg_function_is_visible(p.oid)")
+        sql = f"""
+            select n.nspname, p.proname, 'function' as kind
+            from pg_proc p join pg_namespace n on n.oid = p.pronamespace and {matching}
+            union all
+            select n.nspname, c.relname, {dependents.RELATION_TYPE}
+            from {self._named_class(place)} where c.relkind in ('r', 'p', 'f', 'v', 'm')
+            order by 2, 3
+        """
+        database = place.database or self.warehouse.project.target.database
+        rows = self.run(";".join([*statements, sql]), fetch=True).rows
+        # A relation sorts after a function of its name, and so stands for that name.
+        return list({row[1]: Relation(database, *row) for row in rows}.values())
+
+    def schemas(self, database: str | None) -> list[str]:
+        self.warehouse.check_database(database)
+        return [name for (name,) in self.run("select nspname from pg_namespace", fetch=True).rows]
+
+    def catalog(self, database: str | None, schema: str) -> list[CatalogColumn]:
+        if database and database.lower() != self.warehouse.project.target.database.lower():
+            return []
+        place = Relation(database, schema, quote_policy=self.warehouse.project.quoting)
+        sql = f"""
+            select c.relname,
+                   case c.relkind when 'v' then 'VIEW' when 'm' then 'MATERIALIZED VIEW' else 'BASE TABLE' end,
+                   obj_description(c.oid, 'pg_class'), pg_get_userbyid(c.relowner),
+                   a.attname, a.attnum, format_type(a.atttypid, a.atttypmod), col_description(c.oid, a.attnum)
+            from {self._named_class(place)} join pg_attribute a on a.attrelid = c.oid
+            where c.relkind in ('r', 'p', 'f', 'v', 'm') and a.attnum > 0 and not a.attisdropped
+            order by c.relname, a.attnum
+        """
+        return [CatalogColumn(*row) for row in self.run(sql, fetch=True).rows]
+
+    def columns(self, relation: Relation) -> list[Column]:
+        if not relation.identifier:
+            return []
+        attributes = f"{self._named_class(relation)} join pg_attribute x on x.attrelid = c.oid"
+        return self._described(f"select x.* from {attributes} where x.attnum > 0 and not x.attisdropped")
+
+    def describe(self, sql: str) -> list[Column]:
+        empty = f"select * from (\n{sql}\n) as described limit 0"
+        with _translated_errors(empty), self._driver.cursor() as cursor:
+            self._send(cursor, empty)
+            result = cursor.pgresult
+            names = [column.name for column in cursor.description or ()]
+            if result is None or not names:
+                return []
+            rows = (f"({literal(name)}, {result.ftype(i)}::oid, {result.fmod(i)}, {i})" for i, name in enumerate(names))
+            return self._described(f"select * from (values {', '.join(rows)}) v(attname, atttypid, atttypmod, attnum)")
+
+    def _described(self, attributes: str) -> list[Column]:
+        return [PostgresColumn(*row) for row in self.run(_DESCRIBE.format(attributes), fetch=True).rows]
+
+    def lock(self, relation: Relation) -> Relation | None:
+        own_name = dependents.locking_sql(self.warehouse, [relation])
+        if not relation.identifier:
+            self.run(own_name)
+            return None
+        # Dropping a table locks those that its foreign keys point at, which another such build may be reading.
+        keys = f"""
+            select pg_advisory_xact_lock(hashtextextended('foreign keys', 0))
+            from {self._named_class(relation)} join pg_constraint k on k.conrelid = c.oid and k.contype = 'f' limit 1
+        """
+        found = next(iter(self._relations_after([own_name, keys], relation)), None)
+        self.remember(relation, found)
+        return found
+
+    def replace(self, swap: Swap, selected: Collection[str] = ()) -> bool:
+        return dependents.replace(self, swap, selected)
+
+    def alter(self, relation: Relation, sql: str, selected: Collection[str] = ()) -> None:
+        dependents.alter(self, relation, sql, selected)
+
+    @contextmanager
+    def owning(self, relation: Relation) -> Iterator[None]:
+        self._listeners.append([])
+        try:
+            with carrying.owning(self, relation, self._listeners[-1]):
+                yield
+        finally:
+            self._listeners.pop()
+
+    def others_indexes(self, relation: Relation) -> list[str]:
+        return carrying.others_indexes(self, relation)
+
+    def is_inherited(self, table: Relation) -> bool:
+        parent = f"select from pg_class where oid = to_regclass({literal(table.render())}) and relkind = 'r'"
+        return bool(self.run(f"{parent} and relhassubclass").rows_affected)
+
+    def load_csv(self, relation: Relation, columns: str, file: Path) -> None:
+        sql = rf"copy {relation.render()} ({columns}) from stdin (format csv, null E'\\N')"
+        with (
+            self.atomic(),  # which is what brings our role to a pooler's session
+            _translated_errors(sql),
+            self._driver.cursor() as cursor,
+            cursor.copy(sql) as copy,
+            file.open("rb") as rows,
+        ):
+            while chunk := rows.read(_COPY_CHUNK_BYTES):
+                copy.write(chunk)
+
+    def analyze(self, relation: Relation) -> None:
+        self.run(f"analyze {relation.render()}")

@@ -1,0 +1,96 @@
+"""Statements for a transaction pooler such as PgBouncer.
+
+It may give each transaction to another of the server's sessions, which its other clients share. So every transaction
+makes our settings anew, and takes them and its temporary tables along when it ends.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from transform_assets.warehouses.sql_tokens import tokens
+
+_ENDS_TRANSACTION = re.compile(r"(commit|end|abort|rollback)\b(?!.* to\b)")
+_SETS_FOR_SESSION = re.compile(r"set (?!local\b|transaction\b|constraints\b|session characteristics\b)")
+_MAKES_TEMPORARY = re.compile(r"\b(create (or replace |local |global )?|into )temp(orary)?\b|^create .*\bpg_temp \.")
+_UPKEEP = re.compile(r"(vacuum|reindex|cluster|(create (unique )?|drop )index concurrently)\b")
+
+# Only those of this transaction: any others belong to the pooler's other clients.
+_DROP_TEMPORARY = """do $$ declare statement text; begin
+    for statement in
+        select 'drop ' || case relkind when 'v' then 'view' when 'S' then 'sequence' else 'table' end
+            || ' if exists pg_temp.' || quote_ident(relname) || ' cascade'
+        from pg_class where relnamespace = pg_my_temp_schema() and relkind in ('r', 'p', 'v', 'S') and age(xmin) <= 0
+    loop execute statement; end loop;
+end $$;""".replace("\n", " ")
+
+
+class _Statement(NamedTuple):
+    text: str  # with the comments before it, and its semicolon
+    words: str  # in lower case and one space apart, without strings and comments
+
+
+def _statements(sql: str) -> Iterator[_Statement]:
+    """Good enough to tell how each begins: the pieces are only ever sent together."""
+    start, words = 0, []
+    for token, end in tokens(sql):
+        if token != ";":
+            words.append("?" if token[-1] in "'\"$" else token.lower())
+        elif words:
+            yield _Statement(sql[start:end], " ".join(words))
+            start, words = end, []
+    if words:
+        yield _Statement(sql[start:], " ".join(words))
+
+
+class PooledSession:
+    """What a session would remember for us, if we had one of our own."""
+
+    def __init__(self, settings: Sequence[str]):
+        self._settings = ["set transaction isolation level read committed;", *(f"set local {s};" for s in settings)]
+        self._has_temporary = False
+
+    def prepare(self, sql: str, in_transaction: bool) -> str:
+        """The SQL to send in place of this."""
+        statements = list(_statements(sql))
+        if len(statements) == 1 and self._goes_alone(statements[0].words):
+            return sql
+        parts = []
+        is_set_up = in_transaction
+        for text, words in statements:
+            if not is_set_up:
+                parts += self._settings
+                is_set_up, self._has_temporary = True, False
+            if _ENDS_TRANSACTION.match(words) and not _ends_function_body(words, statements):
+                if self._has_temporary and words.startswith(("commit", "end")):
+                    parts.append(_DROP_TEMPORARY)
+                is_set_up = in_transaction = words.endswith(" and chain")
+                if in_transaction:
+                    text = "".join([text, "\n;", *self._settings])
+            elif _SETS_FOR_SESSION.match(words) or words.startswith("reset "):
+                text = _made_local(text, words)
+                self._settings.append(f"{text}\n;")
+            elif _MAKES_TEMPORARY.search(words):
+                if not in_transaction:
+                    parts.append("begin;")  # the statement that reads the table must reach the same session
+                in_transaction = self._has_temporary = True
+            parts.append(text)
+        return "".join(parts)
+
+    def _goes_alone(self, words: str) -> bool:
+        """The server takes upkeep, and a procedure that commits, only with no other statement beside it."""
+        if words.startswith("call "):
+            return not any(re.search(r"\b(role|search_path)\b", each, re.IGNORECASE) for each in self._settings)
+        return _UPKEEP.match(words) is not None
+
+
+def _ends_function_body(words: str, statements: Sequence[_Statement]) -> bool:
+    return words == "end" and any("begin atomic" in statement.words for statement in statements)
+
+
+def _made_local(text: str, words: str) -> str:
+    if words.startswith("reset "):
+        return text
+    ends = [end for _, end in tokens(text)]
+    has_scope = words.startswith("set session ") and not words.startswith("set session authorization")
+    return "set local" + text[ends[has_scope] :]

@@ -1,0 +1,1 @@
+"""Replacing a relation on PostgreSQL without losing what others have built on it."""

@@ -1,0 +1,225 @@
+"""What is attached to a relation and would go with it: policies, triggers, keys, publication entries and the like.
+
+Some of it the model's own hooks and contract make on each build, and the rest is other people's. To tell the two
+apart, a build lists its own in a comment on the relation's row type, which lives exactly as long as the relation.
+"""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from transform_assets.warehouses.connection import Connection
+from transform_assets.warehouses.postgres.replacing.grants import GRANTEE
+from transform_assets.warehouses.relation import Relation, literal
+
+_RECORD = "Made by its model: "
+_CONFIG_INDEX = "^[0-9a-f]{32}$"  # how we, and dbt, name those of the `indexes` config
+
+# Much quicker to plan than the queries that say what there is.
+_HAS_ANY = """
+    select (
+        t.relrowsecurity or t.relforcerowsecurity or t.relreplident = 'f' or t.reloptions is not null
+        or exists (select from pg_inherits where inhrelid = t.oid)
+        or exists (select from pg_attribute where attrelid = t.oid and attnum > 0
+            and (attnotnull or attacl is not null))
+        or exists (select from pg_depend d where refclassid = 'pg_class'::regclass and refobjid = t.oid
+            and (deptype <> 'i' or refobjsubid > 0)
+            and not exists (select from pg_rewrite where oid = d.objid and ev_class = t.oid and rulename = '_RETURN')
+            and not exists (select from pg_class where oid = d.objid and relname ~ '{config_index}'))
+        or exists (select from pg_depend where refclassid = 'pg_type'::regclass and deptype = 'n'
+            and refobjid in (t.reltype, (select typarray from pg_type where oid = t.reltype))))
+    from pg_class t where t.oid = to_regclass({relation})
+"""
+_FIRING = """case {0} when 'O' then '' else format('; alter table %s %s {1} %I', t.name,
+    case {0} when 'D' then 'disable' when 'R' then 'enable replica' else 'enable always' end, {2}) end"""
+_COMMENT = "coalesce('; comment on ' || {0} || ' is ' || quote_literal(obj_description({1}, '{2}')), '')"
+_ON_IT = "d.refclassid = 'pg_class'::regclass and d.refobjid = t.oid"
+
+# Each gives the oid, name, shape, and the SQL that makes and that drops it. They are made in this order.
+_KINDS = {
+    "sequence": f"""
+        select s.oid, s.relname, null, format('alter sequence %s owned by %s.%I', s.oid::regclass, t.name, a.attname),
+               format('alter sequence %s owned by none', s.oid::regclass)
+        from pg_depend d join pg_class s on s.oid = d.objid and s.relkind = 'S'
+        join pg_attribute a on (a.attrelid, a.attnum) = (d.refobjid, d.refobjsubid)
+        where {_ON_IT} and d.deptype = 'a'""",
+    "default of": """
+        select d.oid, a.attname, null,
+               format('alter table %s alter %I set default %s', t.name, a.attname, pg_get_expr(d.adbin, d.adrelid)),
+               format('alter table %s alter %I drop default', t.name, a.attname)
+        from pg_attrdef d join pg_attribute a on (a.attrelid, a.attnum) = (d.adrelid, d.adnum)
+        where d.adrelid = t.oid and a.attgenerated = ''""",
+    "not null on": """
+        select 0, attname, null, format('alter table %s alter %I set not null', t.name, attname),
+               format('alter table %s alter %I drop not null', t.name, attname)
+        from pg_attribute where attrelid = t.oid and attnum > 0 and attnotnull""",
+    "identity": f"""
+        select s.seqrelid, a.attname, null,
+               format('alter table %s alter %I add generated %s as identity'
+                      ' (sequence name %s start %s increment %s minvalue %s maxvalue %s cache %s %s)',
+                      t.name, a.attname, case a.attidentity when 'a' then 'always' else 'by default' end,
+                      s.seqrelid::regclass, seqstart, seqincrement, seqmin, seqmax, seqcache,
+                      case when seqcycle then 'cycle' end)
+               || coalesce('; select setval(' || quote_literal(s.seqrelid::regclass) || ', '
+                           || case when has_sequence_privilege(s.seqrelid, 'usage')
+                                   then pg_sequence_last_value(s.seqrelid) end || ')', ''),
+               format('alter table %s alter %I drop identity', t.name, a.attname)
+        from pg_depend d join pg_sequence s on s.seqrelid = d.objid
+        join pg_attribute a on (a.attrelid, a.attnum) = (d.refobjid, d.refobjsubid)
+        where {_ON_IT} and d.deptype = 'i'""",
+    "index": """
+        select c.oid, c.relname, i.indisunique || substring(pg_get_indexdef(c.oid) from ' USING .*'),
+               pg_get_indexdef(c.oid), format('drop index %s', c.oid::regclass)
+        from pg_index i join pg_class c on c.oid = i.indexrelid
+        where i.indrelid = t.oid and i.indisvalid and not c.relispartition
+            and not exists (
+                select from pg_constraint where (conrelid, conindid) = (t.oid, c.oid) and contype <> 'f')""",
+    "constraint": f"""
+        select oid, conname, case contype when 'p' then 'primary key' else pg_get_constraintdef(oid) end,
+               format('alter table %s add constraint %I %s', t.name, conname, pg_get_constraintdef(oid))
+               || {_COMMENT.format("format('constraint %I on %s', conname, t.name)", "oid", "pg_constraint")},
+               format('alter table %s drop constraint %I', t.name, conname)
+        from pg_constraint where conrelid = t.oid and contype in ('c', 'p', 'u', 'x', 'f') and conparentid = 0""",
+    "statistics": """
+        select oid, stxname, null, pg_get_statisticsobjdef(oid),
+               format('drop statistics %s.%I', stxnamespace::regnamespace, stxname)
+        from pg_statistic_ext where stxrelid = t.oid""",
+    "replica identity": """
+        select 0, '', null, format('alter table %s replica identity %s', t.name, coalesce(
+                   (select 'using index ' || quote_ident(relname) from pg_index join pg_class c on c.oid = indexrelid
+                    where indrelid = t.oid and indisreplident), 'full')),
+               format('alter table %s replica identity default', t.name)
+        where t.relreplident in ('f', 'i')""",
+    "option": """
+        select 0, option_name, null, format('alter table %s set (%s = %L)', t.name, option_name, option_value),
+               format('alter table %s reset (%s)', t.name, option_name)
+        from pg_options_to_table(t.reloptions)""",
+    "parent": """
+        select 0, p.relname, null,
+               case when t.relispartition then format('alter table %s attach partition %s %s', p.oid::regclass, t.name,
+                                                      pg_get_expr(t.relpartbound, t.oid))
+                    else format('alter table %s inherit %s', t.name, p.oid::regclass) end,
+               case when t.relispartition then format('alter table %s detach partition %s', p.oid::regclass, t.name)
+                    else format('alter table %s no inherit %s', t.name, p.oid::regclass) end
+        from pg_inherits join pg_class p on p.oid = inhparent where inhrelid = t.oid""",
+    "row security": """
+        select 0, mode, null, format('alter table %s %s row level security', t.name, verb),
+               format('alter table %s %s row level security', t.name, opposite)
+        from (values (t.relrowsecurity, 'enabled', 'enable', 'disable'),
+                     (t.relforcerowsecurity, 'forced', 'force', 'no force')) v(is_on, mode, verb, opposite)
+        where is_on""",
+    "policy": f"""
+        select p.oid, polname, null,
+               format('create policy %I on %s as %s for %s to %s', polname, t.name,
+                      case when polpermissive then 'permissive' else 'restrictive' end,
+                      case polcmd when 'r' then 'select' when 'a' then 'insert' when 'w' then 'update'
+                                  when 'd' then 'delete' else 'all' end,
+                      (select string_agg({GRANTEE}, ', ') from unnest(polroles) g(grantee)))
+               || coalesce(' using (' || pg_get_expr(polqual, t.oid) || ')', '')
+               || coalesce(' with check (' || pg_get_expr(polwithcheck, t.oid) || ')', '')
+               || {_COMMENT.format("format('policy %I on %s', polname, t.name)", "p.oid", "pg_policy")},
+               format('drop policy %I on %s', polname, t.name)
+        from pg_policy p where polrelid = t.oid""",
+    "trigger": f"""
+        select g.oid, tgname, null, pg_get_triggerdef(g.oid) || {_FIRING.format("tgenabled", "trigger", "tgname")}
+               || {_COMMENT.format("format('trigger %I on %s', tgname, t.name)", "g.oid", "pg_trigger")},
+               format('drop trigger %I on %s', tgname, t.name)
+        from pg_trigger g where tgrelid = t.oid and not tgisinternal
+            and not exists (select from pg_depend where (classid, objid) = (g.tableoid, g.oid) and deptype = 'P')""",
+    "rule": f"""
+        select oid, rulename, null, pg_get_ruledef(oid) || {_FIRING.format("ev_enabled", "rule", "rulename")},
+               format('drop rule %I on %s', rulename, t.name)
+        from pg_rewrite where ev_class = t.oid and rulename <> '_RETURN'""",
+    # Read through JSON, since column lists and row filters came with PostgreSQL 15.
+    "publication": """
+        select r.oid, pubname, null, format('alter publication %I add table only %s', pubname, t.name) || coalesce(
+                   (select case when to_jsonb(r) ->> 'prattrs' is not null then (
+                               select ' (' || string_agg(quote_ident(n), ', ') || ')'
+                               from jsonb_array_elements_text(j -> 'attnames') n) else '' end
+                           || coalesce(' where (' || (j ->> 'rowfilter') || ')', '')
+                    from pg_publication_tables v, to_jsonb(v) j
+                    where v.pubname = p.pubname and format('%I.%I', schemaname, tablename) = t.name), ''),
+               format('alter publication %I drop table only %s', pubname, t.name)
+        from pg_publication_rel r join pg_publication p on p.oid = prpubid where prrelid = t.oid""",
+    # Other grants on the whole relation follow the `grants` config, as in dbt. A kept view needs those of its owner.
+    "grant of": f"""
+        select 0, format('%s to %s', what, role), null, format('grant %s on %s to %s%s', what, t.name, role, passing),
+               format('revoke %s on %s from %s', what, t.name, role)
+        from (select format(' (%I)', attname), attacl from pg_attribute where attrelid = t.oid and not attisdropped
+              union all select '', t.relacl) a(columns, acl), aclexplode(acl) g,
+        lateral (select g.privilege_type || columns, {GRANTEE},
+                        case when g.is_grantable then ' with grant option' end) v(what, role, passing)
+        where g.grantee <> t.relowner and (columns <> '' or exists (
+            select from pg_depend d join pg_rewrite r on r.oid = d.objid join pg_class c on c.oid = r.ev_class
+            where {_ON_IT} and c.relowner <> t.relowner
+                and (g.grantee = 0 or pg_has_role(c.relowner, g.grantee, 'usage'))))""",
+    # It stands on the relation rather than being part of it, so it is never made again from here.
+    "dependent": f"""
+        select distinct coalesce(c.oid, p.oid), coalesce(c.relname, p.proname), null, '',
+               case when c.oid is null then format('drop routine %s', p.oid::regprocedure)
+                    else format('drop %s view %s', case c.relkind when 'm' then 'materialized' end, c.oid::regclass) end
+        from pg_depend d
+        left join pg_rewrite r on d.classid = 'pg_rewrite'::regclass and r.oid = d.objid and r.rulename = '_RETURN'
+        left join pg_class c on c.oid = r.ev_class and c.oid <> t.oid and c.relpersistence <> 't'
+        left join pg_proc p on d.classid = 'pg_proc'::regclass and p.oid = d.objid
+        where ({_ON_IT} or d.refclassid = 'pg_type'::regclass and d.refobjid = t.reltype)
+            and coalesce(c.oid, p.oid) is not null""",
+}
+_ALL = " union all ".join(
+    f"select {rank}, '{kind}', oid::oid, name::text, shape::text, make, remove"
+    f" from ({sql}) k(oid, name, shape, make, remove)"
+    for rank, (kind, sql) in enumerate(_KINDS.items())
+)
+
+
+class Attachment(NamedTuple):
+    kind: str
+    oid: int  # 0 for what is no object of its own
+    name: str
+    shape: str | None  # equal for two that do the same under different names
+    create: str
+    drop: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}".strip()
+
+    def is_among(self, others: Iterable[Attachment]) -> bool:
+        return any(
+            other.kind == self.kind and (other.name == self.name or (self.shape and other.shape == self.shape))
+            for other in others
+        )
+
+
+class Attached(NamedTuple):
+    all: list[Attachment]
+    recorded: list[str] | None  # None where no build has left a list, as on a table that dbt built
+
+    def is_own(self, attachment: Attachment) -> bool:
+        configured = attachment.kind == "index" and re.match(_CONFIG_INDEX, attachment.name)
+        return bool(configured) or str(attachment) in (self.recorded or ())
+
+
+def has_any(connection: Connection, relation: Relation) -> bool | None:
+    """Whether anything depends on it or, the config's indexes aside, is attached to it. None if it does not exist."""
+    sql = _HAS_ANY.format(relation=literal(relation.render()), config_index=_CONFIG_INDEX)
+    return next((found for (found,) in connection.run(sql, fetch=True).rows), None)
+
+
+def read(connection: Connection, relation: Relation) -> Attached:
+    sql = f"""
+        select obj_description(t.reltype, 'pg_type'), a.*
+        from (select c.*, format('%I.%I', nspname, relname) as name
+              from pg_class c join pg_namespace n on n.oid = relnamespace
+              where c.oid = to_regclass({literal(relation.render())})) t, lateral ({_ALL}) a
+        order by 2, a.make like '%FOREIGN KEY%', a.name
+    """
+    rows = connection.run(sql, fetch=True).rows
+    comment = (rows[0][0] if rows else None) or ""
+    recorded = json.loads(comment.removeprefix(_RECORD)) if comment.startswith(_RECORD) else None
+    return Attached([Attachment(*row[2:]) for row in rows], recorded)
+
+
+def record(connection: Connection, relation: Relation, own: Iterable[Attachment]) -> None:
+    listed = _RECORD + json.dumps(sorted(map(str, own)))
+    connection.run(f"comment on type {relation.include(database=False).render()} is {literal(listed)}")

@@ -1,0 +1,54 @@
+"""Giving the old relation the new one's rows or query, for the sake of dependents that cannot move to the new one."""
+
+from transform_assets.warehouses.connection import Connection
+from transform_assets.warehouses.postgres.replacing import attachments, views
+from transform_assets.warehouses.postgres.replacing.attachments import Attachment
+from transform_assets.warehouses.relation import Relation, literal, quote
+
+# A rebuild sets off no trigger or rule, and no policy holds back its rows, so these are off while the rows are copied.
+IN_THE_WAY = ("trigger", "rule", "row security")
+
+
+def reaches_subscribers(connection: Connection, table: Relation) -> bool:
+    """Whether the table's publications pass on all that a refill does. They pass on nothing of a new table's rows."""
+    sql = f"""
+        select bool_and(pubinsert and pubdelete and pubtruncate)
+        from pg_publication p join pg_publication_rel on prpubid = p.oid
+        where prrelid = {literal(table.render())}::regclass
+    """
+    return bool(connection.run(sql, fetch=True).rows[0][0])
+
+
+def fits(connection: Connection, old: Relation, new: Relation) -> bool:
+    before, after = ([(c.name, c.exact_type) for c in connection.columns(each)] for each in (old, new))
+    return before == after and new.type == old.type and not old.is_materialized_view
+
+
+def refill(connection: Connection, old: Relation, new: Relation, *, has_keys: bool) -> list[Attachment]:
+    """Ends with `old` under the name of `new`. Gives what was attached to `new`, such as a contract's constraints.
+
+    `has_keys` says that foreign keys point at the old table. None of them may act on a delete.
+    """
+    attached = attachments.read(connection, new).all
+    table, copy = old.render(), f"insert into {old.render()} overriding system value select * from {new.render()}"
+    if old.is_view:
+        [query], [kept] = views.save(connection, [new]), views.save(connection, [old])
+        kept._replace(query=query.query).repoint(connection)
+    else:
+        sql = f"""
+            select o.relkind = 'p', case when o.relpersistence <> n.relpersistence and o.relkind = 'r' then
+                   case n.relpersistence when 'u' then 'unlogged' else 'logged' end end
+            from pg_class o, pg_class n
+            where (o.oid, n.oid) = ({literal(table)}::regclass, {literal(new.render())}::regclass)
+        """
+        [(partitioned, persistence)] = connection.run(sql, fetch=True).rows
+        only = "" if partitioned else "only "  # tables that inherit from it keep their rows
+        if has_keys:  # the keys are checked when the statement ends, and the condition makes the delete come first
+            copy = f"with gone as (delete from {only}{table} returning 1) {copy} where (select count(*) from gone) >= 0"
+        else:
+            connection.run(f"truncate {only}{table}")
+        connection.run(copy)
+        if persistence:
+            connection.run(f"alter table {table} set {persistence}")
+    connection.run(f"drop {new.keyword} {new.render()}; alter table {table} rename to {quote(new.identifier or '')}")
+    return attached

@@ -1,0 +1,1 @@
+"""SQL types: reading their names, comparing them, and converting between them."""
