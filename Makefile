@@ -6,7 +6,9 @@ OLDEST := $(VENV)-oldest
 UV_HOME := $(abspath $(VENV))-uv
 UV := $(UV_HOME)/bin/uv --quiet
 INSTALL := $(UV) pip install --compile-bytecode
-CORE_TESTS := deployment automation batches conditions definitions dagster_partitions run_history warehouses
+OLDEST_TESTS := orchestration/test_deployment orchestration/test_automation orchestration/test_conditions \
+	orchestration/test_definitions orchestration/test_partitions orchestration/test_run_history \
+	stored_rows/test_batches warehouses/test_warehouses
 
 .PHONY: install demo dev test test-oldest lint
 
@@ -22,7 +24,7 @@ test: $(VENV)/installed-dev
 	$(BIN)/pytest -n auto
 
 test-oldest: $(OLDEST)/installed  ## The oldest Dagster that is allowed, and runs on several processes
-	$(OLDEST)/bin/pytest -n auto -m '' $(CORE_TESTS:%=tests/test_%.py)
+	$(OLDEST)/bin/pytest -n auto -m '' $(OLDEST_TESTS:%=tests/%.py)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -1,4 +1,5 @@
 import os
+from uuid import uuid4
 
 import pytest
 from harness import Project
@@ -43,6 +44,15 @@ def pg(tmp_path, postgres):
 def project(request):
     """A project on each warehouse in turn."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def roles(pg):
+    """Three roles, which the server forgets again."""
+    names = [f"{name}_{uuid4().hex[:6]}" for name in ("ana", "bo", "cy")]
+    pg.sql("".join(f"create role {name};" for name in names))
+    yield names
+    pg.sql(f"drop owned by {', '.join(names)} cascade; drop role {', '.join(names)}")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from datetime import date, datetime, timedelta
 
 import pytest
-from test_materializations import index_count, table
+from model_helpers import index_count, table
 
 from transform_assets.build.session import Session
 from transform_assets.core.errors import DatabaseError, ProjectError

@@ -6,7 +6,7 @@ import sys
 from datetime import UTC, date, datetime, timedelta
 
 import pytest
-from history import SOURCE, load, model, stored
+from model_helpers import SOURCE, load, model, stored
 
 TIMED = {"models/_sources.yml": "sources: [{name: raw, schema: raw, tables: [{name: t, config: {event_time: ts}}]}]"}
 DAYS = "--event-time-start 2024-01-{:02} --event-time-end 2024-01-{:02}".format

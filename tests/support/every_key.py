@@ -1,11 +1,11 @@
-"""The project of data/every_key.yml, and copies of it with one value changed."""
+"""The project of every_key.yml, and copies of it with one value changed."""
 
 import copy
 from pathlib import Path
 
 import yaml
 
-FILES = yaml.safe_load((Path(__file__).parent / "data" / "every_key.yml").read_text())
+FILES = yaml.safe_load((Path(__file__).parent / "every_key.yml").read_text())
 REMOVED = object()
 WRONG_VALUES = (REMOVED, None, True, -1, 1.5, "", "x y", "{{ nope }}", [], ["x"], [[1]], [{"x": 1}], {}, {1: [2]})
 

@@ -3,7 +3,7 @@
 from decimal import Decimal
 
 import pytest
-from history import load, model, snapshot, stored
+from model_helpers import load, model, snapshot, stored
 
 MODES = ("ignore", "append_new_columns", "sync_all_columns")
 

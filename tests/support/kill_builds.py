@@ -1,6 +1,6 @@
 """Kill builds at random moments, and check that nothing is lost.
 
-    python tests/kill_builds.py --kills 100 [--seed N] [duckdb] [postgres]
+    python tests/support/kill_builds.py --kills 100 [--seed N] [duckdb] [postgres]
 
 Each round gives every source row and the seed a new generation number, starts `ta build` and kills it while it works.
 """

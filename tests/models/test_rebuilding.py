@@ -1,9 +1,7 @@
 """Rebuilding a relation beside what other people, and the model's own hooks, have put on it."""
 
 import pytest
-from test_materializations import index_count, table
-from test_own_materializations import TABLE
-from test_postgres import readers, roles  # noqa: F401
+from model_helpers import OWN_TABLE, index_count, readers, table
 
 ROWS = "select id, 'eu' as region from generate_series(1, {{ var('n', 3) }}) id"
 WIDER = ROWS.replace(" from", ", 0 as added from")
@@ -73,7 +71,7 @@ def test_what_others_attached_outlives_rebuilds_and_is_not_set_off(pg, above):
     [
         ({"seeds/m.csv": "id,region\n1,eu\n"}, "seed --full-refresh"),
         ({"models/m.sql": table(ROWS, materialized="incremental")}, "run --full-refresh"),
-        ({"models/m.sql": table(ROWS), "macros/m.sql": TABLE}, "run"),
+        ({"models/m.sql": table(ROWS), "macros/m.sql": OWN_TABLE}, "run"),
     ],
     ids=["seed", "incremental", "own materialization"],
 )
@@ -189,7 +187,7 @@ def test_a_published_table_is_refilled_so_that_subscribers_get_its_rows(pg):
     assert pg.sql("select tablename from pg_publication_tables") == [("m",)]
 
 
-def test_a_kept_view_shows_its_owner_what_it_did(pg, roles):  # noqa: F811
+def test_a_kept_view_shows_its_owner_what_it_did(pg, roles):
     pg.write({"models/m.sql": table(ROWS), "models/v.sql": "select 1 as x"}).ta("run")
     pg.sql(f"""
         alter table analytics.m enable row level security; create policy one on analytics.m using (id = 1);
@@ -203,7 +201,7 @@ def test_a_kept_view_shows_its_owner_what_it_did(pg, roles):  # noqa: F811
 
 @pytest.mark.parametrize("action", ["no action", "restrict", "cascade", "set null", "set default"])
 @pytest.mark.parametrize("may_alter", [True, False])
-def test_a_foreign_key_and_its_rows_outlive_a_rebuild(pg, roles, action, may_alter):  # noqa: F811
+def test_a_foreign_key_and_its_rows_outlive_a_rebuild(pg, roles, action, may_alter):
     if not may_alter:
         pg.sql(f"grant create on database {pg.output['dbname']} to {roles[0]}")
         pg.set_profile(role=roles[0])
@@ -281,7 +279,7 @@ def test_constraints_follow_the_contract(pg, above):
     assert run("") == ["CHECK ((id < 9))"]
 
 
-def test_grants_stay_where_dbt_would_keep_the_relation_and_go_where_it_would_not(pg, roles):  # noqa: F811
+def test_grants_stay_where_dbt_would_keep_the_relation_and_go_where_it_would_not(pg, roles):
     def build(value):
         view = table(f"select x + {value} as x from {{{{ ref('t') }}}}", materialized="materialized_view")
         pg.write({"seeds/s.csv": f"x\n{value}\n", "models/t.sql": table("select 1 as x"), "models/m.sql": view})
@@ -293,7 +291,7 @@ def test_grants_stay_where_dbt_would_keep_the_relation_and_go_where_it_would_not
     assert [readers(pg, roles, f"analytics.{name}") for name in "smt"] == [roles[:1], roles[:1], []]
 
 
-def test_a_grantee_may_have_any_name(pg, roles):  # noqa: F811
+def test_a_grantee_may_have_any_name(pg, roles):
     name = f"{roles[0]}-Read; only"
     pg.sql(f'create role "{name}"')
     for wanted in ([name], [name], []):

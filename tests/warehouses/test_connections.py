@@ -5,9 +5,8 @@ import threading
 
 import psycopg
 import pytest
+from model_helpers import table
 from postgres_server import running_pooler
-from test_materializations import table
-from test_postgres import roles  # noqa: F401
 
 from transform_assets.build.session import Session
 from transform_assets.build.source_versions import watermark
@@ -109,7 +108,7 @@ def test_a_build_that_waited_sees_the_rows_of_the_one_before(pg, postgres, level
     assert json.loads((pg.root / "target/run_results.json").read_text())["results"][0]["status"] == "success"
 
 
-def test_through_a_pooler_our_settings_hold_for_us_and_for_no_other_client(pg, postgres, roles):  # noqa: F811
+def test_through_a_pooler_our_settings_hold_for_us_and_for_no_other_client(pg, postgres, roles):
     role, database = roles[0], pg.output["dbname"]
     pg.sql(f"""
         grant create on database {database} to {role}; grant all on schema raw to {role};

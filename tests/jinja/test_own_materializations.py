@@ -1,16 +1,7 @@
 """A project's own version of a built-in materialization, made of the macros that dbt's are made of."""
 
-TABLE = """
-    {% materialization table, default %}
-      {% set old, target = load_cached_relation(this), this.incorporate(type='table') %}
-      {% set draft, backup = make_intermediate_relation(target), make_backup_relation(target, 'table') %}
-      {% call statement('main') %}{{ create_table_as(false, draft, sql) }}{% endcall %}
-      {% if old %}{% do adapter.rename_relation(old, backup) %}{% endif %}
-      {% do adapter.rename_relation(draft, target) %}
-      {% do adapter.commit() %}
-      {% do drop_relation_if_exists(backup) %}
-    {% endmaterialization %}
-"""
+from model_helpers import OWN_TABLE
+
 INCREMENTAL = """
     {% materialization incremental, adapter='duckdb' %}
       {% set old, target = load_cached_relation(this), this.incorporate(type='table') %}
@@ -62,7 +53,9 @@ TWO_DAYS = "--event-time-start 2024-01-01 --event-time-end 2024-01-03"
 
 
 def test_views_outlive_the_backup_of_their_table(pg):
-    pg.write({"macros/m.sql": TABLE, "models/m.sql": "{{ config(materialized='table') }} select {{ var('x') }} as x"})
+    pg.write(
+        {"macros/m.sql": OWN_TABLE, "models/m.sql": "{{ config(materialized='table') }} select {{ var('x') }} as x"}
+    )
     pg.ta("run --vars 'x: 1'")
     pg.sql("create view raw.report as select x from analytics.m")
     pg.ta("run --vars 'x: 2'")
@@ -70,7 +63,9 @@ def test_views_outlive_the_backup_of_their_table(pg):
 
 
 def test_a_default_override_gives_way_to_duckdbs_own_materialization(project):
-    project.write({"macros/m.sql": TABLE.replace("table, default", "view, default"), "models/m.sql": "select 1 as x"})
+    project.write(
+        {"macros/m.sql": OWN_TABLE.replace("table, default", "view, default"), "models/m.sql": "select 1 as x"}
+    )
     project.ta("run")
     assert project.relations() == {"m": "VIEW" if project.type == "duckdb" else "BASE TABLE"}
 
@@ -108,7 +103,7 @@ def test_each_batch_is_one_call_and_only_the_first_refreshes(project):
 
 def test_batches_are_refused_where_no_strategy_would_write_them(duck):
     duck.sql(EVENTS)
-    duck.write({"macros/m.sql": TABLE.replace("table, default", "incremental, adapter='duckdb'"), **BATCHES})
+    duck.write({"macros/m.sql": OWN_TABLE.replace("table, default", "incremental, adapter='duckdb'"), **BATCHES})
     assert "cannot write batches" in duck.ta(f"run {TWO_DAYS}", exit=1).output
     assert "m" not in duck.relations()
 

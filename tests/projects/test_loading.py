@@ -10,7 +10,7 @@ from transform_assets.core.errors import ProjectError
 from transform_assets.graph.settings import Settings
 from transform_assets.project import load
 
-NAMING = yaml.safe_load((Path(__file__).parent / "data" / "naming.yml").read_text())
+NAMING = yaml.safe_load((Path(__file__).parent / "naming.yml").read_text())
 
 
 def profile(schema, name="shop"):

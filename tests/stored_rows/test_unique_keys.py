@@ -1,7 +1,7 @@
 """Rows that have no key, and merges in which rows share one."""
 
 import pytest
-from history import load, model, snapshot, stored
+from model_helpers import load, model, snapshot, stored
 
 STRATEGIES = ("delete+insert", "merge")
 MERGE = {"incremental_strategy": "merge", "unique_key": "id"}

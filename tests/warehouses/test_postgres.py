@@ -1,21 +1,7 @@
 import threading
-from uuid import uuid4
 
 import pytest
-from test_materializations import index_count, table
-
-
-@pytest.fixture
-def roles(pg):
-    """Three roles, which the server forgets again."""
-    names = [f"{name}_{uuid4().hex[:6]}" for name in ("ana", "bo", "cy")]
-    pg.sql("".join(f"create role {name};" for name in names))
-    yield names
-    pg.sql(f"drop owned by {', '.join(names)} cascade; drop role {', '.join(names)}")
-
-
-def readers(pg, roles, relation):
-    return [role for role in roles if pg.sql(f"select has_table_privilege('{role}', '{relation}', 'select')")[0][0]]
+from model_helpers import index_count, readers, table
 
 
 @pytest.mark.parametrize("new_value", ["2", "2.5"], ids=["same type", "another type"])

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from history import model, snapshot, stored
 from kill_builds import kill_builds, wait_for
+from model_helpers import model, snapshot, stored
 
 MEGABYTE = 1 << 20
 STALLS = {"post_hook": "select pg_sleep({{ var('stall', 0) }})"}

@@ -16,7 +16,7 @@ import yaml
 
 from transform_assets.graph.settings import Settings
 
-REPOSITORY = Path(__file__).parent.parent
+REPOSITORY = Path(__file__).parents[2]
 
 
 @dataclass

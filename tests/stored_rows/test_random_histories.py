@@ -7,7 +7,7 @@ from itertools import pairwise, product
 from typing import NamedTuple
 
 import pytest
-from history import model, snapshot
+from model_helpers import model, snapshot
 
 from transform_assets.build.session import Session
 from transform_assets.graph.results import Status

@@ -5,7 +5,7 @@ from decimal import Decimal
 from hashlib import md5
 
 import pytest
-from history import load, snapshot, stored
+from model_helpers import load, snapshot, stored
 
 CHECK = {"unique_key": "id", "strategy": "check", "check_cols": "all"}
 TIMESTAMP = {"unique_key": "id", "strategy": "timestamp", "updated_at": "ts"}

@@ -1,16 +1,7 @@
 from decimal import Decimal
 
 import pytest
-
-
-def table(sql, **config):
-    return f"{{{{ config({ ({'materialized': 'table'} | config) }) }}}}\n{sql}"
-
-
-def index_count(project, name):
-    if project.type == "duckdb":
-        return project.sql(f"select count(*) from duckdb_indexes() where table_name = '{name}'")[0][0]
-    return project.sql(f"select count(*) from pg_indexes where tablename = '{name}'")[0][0]
+from model_helpers import index_count, table
 
 
 def test_a_model_changes_its_type_and_a_failed_rebuild_leaves_the_old_one(project):

@@ -4,7 +4,7 @@ from datetime import datetime
 from decimal import Decimal
 
 import pytest
-from history import SOURCE, load, model, stored
+from model_helpers import SOURCE, load, model, stored
 
 
 def test_each_strategy_adds_or_replaces_rows_and_a_full_refresh_starts_over(project):

@@ -1,4 +1,4 @@
-"""Column lineage of single queries, against the expected edges in data/lineage.yml."""
+"""Column lineage of single queries, against the expected edges in lineage.yml."""
 
 import random
 import subprocess
@@ -16,7 +16,7 @@ from transform_assets.analysis.lineage.cache import cached_trace
 from transform_assets.analysis.lineage.model import Input, Origin, Query
 from transform_assets.analysis.lineage.tracer import trace
 
-DATA = yaml.safe_load((Path(__file__).parent / "data/lineage.yml").read_text())
+DATA = yaml.safe_load((Path(__file__).parent / "lineage.yml").read_text())
 CASES = [
     pytest.param(dialect, case, id=f"{name} [{dialect}]")
     for name, case in DATA["cases"].items()

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from history import load, model, stored
+from model_helpers import load, model, stored
 
 PARENT = {"type": "foreign_key", "to": "ref('parent')", "to_columns": ["id"]}
 CONSTRAINTS = {  # where it is declared, what it says, and a row that breaks it beside (1, 'a')

@@ -1,0 +1,49 @@
+"""Writing models and snapshots, filling their source, and reading what was stored."""
+
+SOURCE = "select * from {{ source('raw', 't') }}"
+OWN_TABLE = """
+    {% materialization table, default %}
+      {% set old, target = load_cached_relation(this), this.incorporate(type='table') %}
+      {% set draft, backup = make_intermediate_relation(target), make_backup_relation(target, 'table') %}
+      {% call statement('main') %}{{ create_table_as(false, draft, sql) }}{% endcall %}
+      {% if old %}{% do adapter.rename_relation(old, backup) %}{% endif %}
+      {% do adapter.rename_relation(draft, target) %}
+      {% do adapter.commit() %}
+      {% do drop_relation_if_exists(backup) %}
+    {% endmaterialization %}
+"""
+
+
+def config(**settings):
+    return "{{ config(" + ", ".join(f"{key}={value!r}" for key, value in settings.items()) + ") }}\n"
+
+
+def table(sql, **config):
+    return f"{{{{ config({ ({'materialized': 'table'} | config) }) }}}}\n{sql}"
+
+
+def index_count(project, name):
+    if project.type == "duckdb":
+        return project.sql(f"select count(*) from duckdb_indexes() where table_name = '{name}'")[0][0]
+    return project.sql(f"select count(*) from pg_indexes where tablename = '{name}'")[0][0]
+
+
+def model(sql=SOURCE, **settings):
+    return config(materialized="incremental", **settings) + sql
+
+
+def snapshot(name="s", sql=SOURCE, **settings):
+    return {f"snapshots/{name}.sql": f"{{% snapshot {name} %}}\n{config(**settings)}{sql}\n{{% endsnapshot %}}"}
+
+
+def load(project, columns, rows):
+    """Put these rows, given as SQL, in the place of the source."""
+    project.sql(f"drop table if exists raw.t; create table raw.t as select * from (values {rows}) x({columns})")
+
+
+def stored(project, name="m", columns="*"):
+    return sorted(project.sql(f"select {columns} from analytics.{name}"), key=repr)
+
+
+def readers(pg, roles, relation):
+    return [role for role in roles if pg.sql(f"select has_table_privilege('{role}', '{relation}', 'select')")[0][0]]
