@@ -1,4 +1,6 @@
 import os
+import sys
+import types
 from uuid import uuid4
 
 import pytest
@@ -53,6 +55,14 @@ def roles(pg):
     pg.sql("".join(f"create role {name};" for name in names))
     yield names
     pg.sql(f"drop owned by {', '.join(names)} cascade; drop role {', '.join(names)}")
+
+
+@pytest.fixture
+def meeting(monkeypatch):
+    """A module through which Python models tell the test that they are running."""
+    module = types.ModuleType("meeting")
+    monkeypatch.setitem(sys.modules, "meeting", module)
+    return module
 
 
 @pytest.hookimpl(wrapper=True)

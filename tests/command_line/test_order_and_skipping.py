@@ -1,45 +1,17 @@
 """What runs when, and what a failure holds back."""
 
 import random
-import sys
 import threading
-import types
 
 import dagster as dg
 import pytest
-from dagster_runs import definitions, history, launch, recorded, resume
-
-MEETING = """
-    def model(dbt, session):
-        import meeting
-        {refs}
-        meeting.attend("{name}")
-        return session.sql("select 1 as id")
-"""
-
-
-def python_model(name, *parents):
-    return MEETING.format(name=name, refs="; ".join(f"dbt.ref('{parent}')" for parent in parents))
-
-
-@pytest.fixture
-def meeting(monkeypatch):
-    """A module through which Python models tell the test that they are running."""
-    module = types.ModuleType("meeting")
-    monkeypatch.setitem(sys.modules, "meeting", module)
-    return module
-
-
-def step_spans(run):
-    times = {}
-    for entry in run.entries:
-        if entry.dagster_event_type in (dg.DagsterEventType.STEP_START, dg.DagsterEventType.STEP_SUCCESS):
-            times.setdefault(entry.step_key.removeprefix("model__shop__"), []).append(entry.timestamp)
-    return times
+from dagster_runs import definitions, history, launch, recorded, resume, step_spans
+from model_helpers import python_model, table
+from waiting import PATIENCE
 
 
 def test_independent_models_overlap_and_dependent_ones_never_do(duck, meeting):
-    everyone = threading.Barrier(3, timeout=60)  # opens only while all three run at once
+    everyone = threading.Barrier(3, timeout=PATIENCE)  # opens only while all three run at once
     meeting.attend = lambda name: name == "last" or everyone.wait()
     duck.write({f"models/{name}.py": python_model(name) for name in "abc"})
     duck.write({"models/last.py": python_model("last", "a", "b", "c")})
@@ -51,29 +23,40 @@ def test_independent_models_overlap_and_dependent_ones_never_do(duck, meeting):
     assert max(spans[name][1] for name in "abc") <= spans["last"][0]
 
 
-def test_order_passes_through_a_node_that_is_not_selected(duck):
+@pytest.fixture
+def lingering(duck, meeting):
+    """Python models last until two others have run in turn. By then, every step that could start has started."""
+    witnessed = threading.Event()
+    meeting.attend = lambda name: witnessed.set() if name == "witness" else witnessed.wait(PATIENCE)
+    duck.write({"models/early.sql": "select 1 as id", "models/witness.py": python_model("witness", "early")})
+    return witnessed
+
+
+def test_order_passes_through_a_node_that_is_not_selected(duck, lingering):
     duck.write(
         {
-            "models/a.sql": "{{ config(materialized='table') }} select sum(range) as n from range({{ var('n', 1) }})",
+            "models/a.py": python_model("a"),
             "models/b.sql": "select * from {{ ref('a') }}",
-            "models/c.sql": "{{ config(materialized='table') }} select * from {{ ref('b') }}",
+            "models/c.sql": table("select * from {{ ref('b') }}"),
         }
     )
     duck.ta("run")
-    duck.ta("run -s a c --vars 'n: 20000001'")
-    assert duck.sql("select n from analytics.c") == [(200000010000000,)]
+    duck.sql("update analytics.a set id = 0")
+    lingering.clear()
+    duck.ta("run --exclude b")
+    assert duck.sql("select id from analytics.c") == [(1,)]
+    with history(duck) as instance:
+        spans = step_spans(recorded(instance))
+    assert spans["a"][1] <= spans["c"][0]
 
 
-def test_a_pool_keeps_its_models_apart(duck, tmp_path_factory):
-    model = """
-        {{ config(materialized='table', meta={'dagster': {'pool': 'heavy'}}) }} select sum(range)
-          n from range(9e6::int)
-    """
-    duck.write({f"models/{name}.sql": model for name in "abc"})
+def test_a_pool_keeps_its_models_apart(duck, lingering):
+    pooled = ", ".join(f"{{name: {name}, config: {{meta: {{dagster: {{pool: heavy}}}}}}}}" for name in "abc")
+    duck.write({f"models/{name}.py": python_model(name) for name in "abc"} | {"models/m.yml": f"models: [{pooled}]"})
     with dg.instance_for_test() as instance:
         instance.event_log_storage.set_concurrency_slots("heavy", 1)
         run = launch(definitions(duck), instance)
-    first, second, third = sorted(step_spans(run).values())
+    first, second, third = sorted(step_spans(run)[name] for name in "abc")
     assert run.success and first[1] <= second[0] and second[1] <= third[0]
 
 

@@ -306,10 +306,18 @@ def test_tables_with_a_foreign_key_to_one_parent_build_together(duck):
     models = ["{name: m, columns: [{name: id, data_type: int, constraints: [{type: primary_key}]}]}"]
     models += [f"{{name: {name}, columns: [{key}]}}" for name in "abc"]
     enforced = {"contract": {"enforced": True}}
-    duck.write({f"models/{n}.sql": table("select id from {{ ref('m') }}, range(300000)", **enforced) for n in "abc"})
+    # Each keeps its transaction open until two other models have run in turn, so the three meet unless they queue.
+    linger = """
+        {% for _ in range(100000 if execute else 0) %}
+          {% if run_query("from glob('witnessed')") | length %}{% break %}{% endif %}
+        {% endfor %}"""
+    child = table("select id from {{ ref('m') }}", post_hook=linger, **enforced)
+    duck.write({f"models/{name}.sql": child for name in "abc"} | {"models/early.sql": "from {{ ref('m') }}"})
+    duck.write({"models/witness.sql": table("from {{ ref('early') }}", post_hook="copy (select 1) to 'witnessed'")})
     duck.write({"models/m.sql": table("select 1 as id", **enforced), "models/m.yml": f"models: [{', '.join(models)}]"})
     for _ in range(2):
         assert set(duck.ta("run").statuses.values()) == {"success"}
+        (duck.root / "witnessed").unlink()
 
 
 def test_duckdb_keeps_all_of_a_table_whose_foreign_key_points_at_a_rebuilt_one(duck):

@@ -8,8 +8,9 @@ import dagster as dg
 import duckdb
 import pytest
 from dagster_runs import key, recorded
-from dev_ui import browser_page, dev_server, wait_for
+from dev_ui import browser_page, dev_server
 from harness import REPOSITORY, run_ta
+from waiting import wait_for
 
 PLACE = {"repositoryName": "__repository__", "repositoryLocationName": "transform_assets"}
 SCHEDULE, SENSOR = PLACE | {"scheduleName": "every_morning"}, PLACE | {"sensorName": "new_clicks"}

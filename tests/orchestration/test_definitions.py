@@ -1,9 +1,13 @@
 """A project as Dagster definitions: what the UI shows, and running them."""
 
+import threading
+
 import dagster as dg
 import duckdb
 import pytest
-from dagster_runs import definitions, key, launch
+from dagster_runs import definitions, key, launch, step_spans
+from model_helpers import python_model
+from waiting import PATIENCE
 
 from transform_assets import load_definitions, with_hooks
 from transform_assets.core.errors import ProjectError
@@ -363,18 +367,27 @@ def test_an_imported_model_is_an_external_asset(two_projects):
     assert orders.is_external and orders.description.startswith("Sold.") and orders.child_keys == {key("bank/ledger")}
 
 
-def test_a_python_asset_and_the_models_take_turns_on_a_duckdb_file(duck, instance):
-    slow = "{{ config(materialized='table') }} select sum(range) as n from range(30000000)"
-    duck.write({"models/first.sql": "select 1 as x", **{f"models/slow_{n}.sql": slow for n in range(6)}})
+def test_a_python_asset_and_the_models_take_turns_on_a_duckdb_file(duck, instance, meeting):
+    # `busy` holds the file until `next` runs. That and the report both become ready when `first` ends.
+    both = threading.Barrier(2, timeout=PATIENCE)
+    meeting.attend = lambda name: both.wait()
+    duck.write(
+        {
+            "models/first.sql": "select 1 as x",
+            "models/busy.py": python_model("busy"),
+            "models/next.py": python_model("next", "first"),
+        }
+    )
 
-    @dg.asset(deps=["first"])
+    @dg.asset(deps=["first"], op_tags={"dagster/priority": -1})
     def report():
-        for _ in range(20):
-            with duckdb.connect(duck.output["path"], read_only=True) as connection:
-                assert connection.execute("select x from analytics.first").fetchall() == [(1,)]
+        with duckdb.connect(duck.output["path"], read_only=True) as connection:
+            assert connection.execute("select x from analytics.first").fetchall() == [(1,)]
 
     run = launch(dg.Definitions.merge(definitions(duck), dg.Definitions(assets=[report])), instance)
-    assert run.success and len(run.built) == 8
+    spans = step_spans(run)
+    assert run.success and len(run.built) == 4
+    assert max(spans["busy"][1], spans["next"][1]) <= spans["report"][0]
 
 
 def test_a_database_in_memory_outlasts_a_python_asset(duck, instance):

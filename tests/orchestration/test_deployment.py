@@ -12,9 +12,9 @@ import dagster as dg
 import doc_pages
 import pytest
 from dagster_runs import definitions, launch, recorded
-from dev_ui import PATIENCE, wait_for
 from harness import Project
 from postgres_server import free_port
+from waiting import PATIENCE, wait_for
 
 FILES = doc_pages.files("deployment.md")
 THREADS = "from transform_assets import load_definitions\n\ndefs = load_definitions('analytics', target='prod')\n"

@@ -9,7 +9,9 @@ import dagster as dg
 import pytest
 from dagster._core.storage.event_log import ConsolidatedSqliteEventLogStorage
 from dagster_runs import definitions, history, key, launch, recorded
-from dev_ui import ta_process, wait_for
+from dev_ui import ta_process
+from model_helpers import table
+from waiting import wait_for
 
 from transform_assets import GroupedEventLog
 
@@ -17,7 +19,9 @@ MODEL = {
     "models/m.sql": "{{ config(materialized='table') }} select 1 as id",
     "models/schema.yml": "models: [{name: m, columns: [{name: id, data_tests: [unique]}]}]",
 }
-ENDLESS = "{{ config(materialized='table') }} select count(*) as id from range(1e15::bigint) where hash(range) = 7"
+ENDLESS = table(
+    "select count(*) as id from range(1e15::bigint) where hash(range) = 7", pre_hook="copy (select 1) to 'begun.csv'"
+)
 
 
 def marks(run):
@@ -103,9 +107,7 @@ def stuck(duck):
     duck.write({"models/m.sql": ENDLESS, "models/below.sql": "select * from {{ ref('m') }}"})
     with history(duck) as instance, ta_process("run", folder=duck.root) as process:
         try:
-            wait_for(
-                lambda: instance.get_runs_count() == 2 and recorded(instance).events(dg.DagsterEventType.STEP_START)
-            )
+            wait_for((duck.root / "begun.csv").exists, "the model's transaction")
             yield process, instance
         finally:
             process.kill()

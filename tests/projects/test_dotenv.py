@@ -5,7 +5,8 @@ import threading
 
 import dagster as dg
 from dagster_runs import definitions, launch
-from dev_ui import dev_server, wait_for
+from dev_ui import dev_server
+from waiting import wait_for
 
 from transform_assets.project.files.dotenv import environment
 

@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 from model_helpers import SOURCE, load, model, stored
+from waiting import PATIENCE, blocked_sessions, wait_for
 
 TIMED = {"models/_sources.yml": "sources: [{name: raw, schema: raw, tables: [{name: t, config: {event_time: ts}}]}]"}
 DAYS = "--event-time-start 2024-01-{:02} --event-time-end 2024-01-{:02}".format
@@ -202,8 +203,16 @@ def test_four_processes_write_windows_of_one_new_model(project):
         "stderr": subprocess.STDOUT,
         "text": True,
     }
-    processes = [subprocess.Popen(command, **options) for command in commands]
-    outputs = [process.communicate(timeout=120)[0] for process in processes]
+    project.set_profile(threads=1)
+    with project.connect() as gate:  # it opens once all four wait at it
+        if project.type == "postgres":
+            gate.execute("select pg_advisory_lock(hashtextextended('analytics.m', 0))")
+        processes = [subprocess.Popen(command, **options) for command in commands]
+        if project.type == "postgres":
+            wait_for(lambda: blocked_sessions(project) == 4, "the four builds")
+        else:
+            assert all(any("is held by" in line for line in process.stdout) for process in processes)
+    outputs = [process.communicate(timeout=PATIENCE)[0] for process in processes]
     assert [process.returncode for process in processes] == [0] * 4, "\n".join(outputs)
     assert ids(project) == list(range(1, 21))
 

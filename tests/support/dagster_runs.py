@@ -94,3 +94,12 @@ def resume(defs, instance, run, assets):
     job = defs.resolve_implicit_global_asset_job_def().get_subset(asset_selection=set(map(key, assets)))
     list(execute_run_iterator(InMemoryJob(job), run, instance, resume_mode=ResumeMode.SUSPENSION))
     return recorded(instance, run.run_id)
+
+
+def step_spans(run):
+    """When each step started and, if it has, succeeded. Models go by their names."""
+    times = {}
+    for entry in run.entries:
+        if entry.dagster_event_type in (dg.DagsterEventType.STEP_START, dg.DagsterEventType.STEP_SUCCESS):
+            times.setdefault(entry.step_key.removeprefix("model__shop__"), []).append(entry.timestamp)
+    return times

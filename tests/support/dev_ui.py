@@ -3,24 +3,13 @@
 import shutil
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 
 import pytest
 import requests
 from playwright.sync_api import sync_playwright
 from postgres_server import free_port
-
-PATIENCE = 180  # seconds
-
-
-def wait_for(condition):
-    """What the condition gives, once that is true."""
-    deadline = time.monotonic() + PATIENCE
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.1)
-    return value
+from waiting import PATIENCE
 
 
 def ta_process(*arguments, folder, **options):

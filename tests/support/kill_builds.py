@@ -20,11 +20,11 @@ from pathlib import Path
 from dagster import DagsterInstance
 from harness import Project
 from postgres_server import running_server
+from waiting import PATIENCE, wait_for
 
 ROWS, KEPT, DAYS = 6000, 300, 4
 BUILD = f"build --event-time-start 2024-01-01 --event-time-end 2024-01-{1 + DAYS:02}"
 AT_WORK = "The work begins."
-PATIENCE = 120
 
 _ALL = "select * from {{ source('raw', 't') }}"
 _KEYED = "{{{{ config(materialized='incremental', unique_key='id', incremental_strategy='{}') }}}}".format
@@ -70,13 +70,6 @@ def _build_into(log, root):
         os.dup2(output.fileno(), 1)
         os.dup2(output.fileno(), 2)
         main([*BUILD.split(), "--profiles-dir", str(root)])
-
-
-def wait_for(condition, what):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline, f"Waited in vain for {what}."
-        time.sleep(0.005)
 
 
 class Trial:

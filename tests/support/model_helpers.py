@@ -32,6 +32,17 @@ def model(sql=SOURCE, **settings):
     return config(materialized="incremental", **settings) + sql
 
 
+def python_model(name, *parents):
+    """It calls `attend(name)` of the `meeting` fixture while it runs."""
+    return f"""
+        def model(dbt, session):
+            import meeting
+            {"; ".join(f"dbt.ref('{parent}')" for parent in parents)}
+            meeting.attend("{name}")
+            return session.sql("select 1 as id")
+    """
+
+
 def snapshot(name="s", sql=SOURCE, **settings):
     return {f"snapshots/{name}.sql": f"{{% snapshot {name} %}}\n{config(**settings)}{sql}\n{{% endsnapshot %}}"}
 

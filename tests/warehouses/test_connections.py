@@ -7,6 +7,7 @@ import psycopg
 import pytest
 from model_helpers import table
 from postgres_server import running_pooler
+from waiting import blocked_sessions, wait_for
 
 from transform_assets.build.session import Session
 from transform_assets.build.source_versions import watermark
@@ -100,8 +101,7 @@ def test_a_build_that_waited_sees_the_rows_of_the_one_before(pg, postgres, level
         other.execute("begin; select pg_advisory_xact_lock(hashtextextended('analytics.m', 0))")
         build = threading.Thread(target=pg.ta, args=["run"])
         build.start()
-        while build.is_alive() and not pg.sql("select 1 from pg_locks where not granted"):
-            build.join(0.02)
+        wait_for(lambda: blocked_sessions(pg), "the build to wait")
         other.execute("insert into analytics.m values (2); commit")
         build.join()
     assert pg.sql("select id from analytics.m order by 1") == [(1,), (2,)]

@@ -9,8 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from kill_builds import kill_builds, wait_for
+from kill_builds import kill_builds
 from model_helpers import model, snapshot, stored
+from waiting import wait_for
 
 MEGABYTE = 1 << 20
 STALLS = {"post_hook": "select pg_sleep({{ var('stall', 0) }})"}
@@ -61,7 +62,7 @@ def test_a_server_that_restarts_fails_the_nodes_in_flight_and_no_others(pg, post
 
     with ThreadPoolExecutor() as pool:
         restarted = pool.submit(restart)
-        outcome = pg.ta("build --vars 'stall: 120'", exit=1)
+        outcome = pg.ta("build --vars 'stall: 600'", exit=1)
         restarted.result()
     assert outcome.statuses == {"t": "error", "m": "error", "s": "error", "z": "success"}
     assert values(pg) == OLD

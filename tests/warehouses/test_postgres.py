@@ -1,7 +1,9 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from model_helpers import index_count, readers, table
+from waiting import blocked_sessions, wait_for
 
 
 @pytest.mark.parametrize("new_value", ["2", "2.5"], ids=["same type", "another type"])
@@ -69,7 +71,7 @@ def test_what_our_role_may_not_touch_is_kept_while_the_columns_stay(pg, roles):
 
 def test_tables_under_shared_views_are_rebuilt_in_parallel_while_others_read(pg):
     names = "abcdef"
-    model = "select {{ var('n') }}::{{ var('type') }} as x from pg_sleep(0.02)"
+    model = "select {{ var('n') }}::{{ var('type') }} as x from pg_advisory_xact_lock_shared(1)"
     pg.write({f"models/{name}.sql": table(model) for name in names}).ta("run --vars '{n: 0, type: int}'")
     pg.sql(f"""
         create view raw.every as {" union all ".join(f"select x from analytics.{name}" for name in names)};
@@ -89,7 +91,11 @@ def test_tables_under_shared_views_are_rebuilt_in_parallel_while_others_read(pg)
     reader.start()
     try:
         for n, dtype in enumerate(("int", "bigint", "bigint"), 1):
-            pg.ta(f"run --threads 6 --vars '{{n: {n}, type: {dtype}}}'")
+            with ThreadPoolExecutor() as pool, pg.connect() as gate:
+                gate.execute("select pg_advisory_lock(1)")  # until all six models are under way
+                run = pool.submit(pg.ta, f"run --threads 6 --vars '{{n: {n}, type: {dtype}}}'")
+                wait_for(lambda: blocked_sessions(pg) == 6, "the models")
+            run.result()
     finally:
         done.set()
         reader.join()

@@ -1,12 +1,13 @@
 import random
 import subprocess
 import sys
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import date, datetime, timedelta
 
 import pytest
 from model_helpers import index_count, table
+from waiting import wait_for
 
 from transform_assets.build.session import Session
 from transform_assets.core.errors import DatabaseError, ProjectError
@@ -67,12 +68,23 @@ def test_a_source_that_appears_during_the_run_is_found(project):
 
 
 def test_cancelling_stops_the_query_in_flight_and_rolls_back(project):
-    endless = {"duckdb": "select sum(hash(range)) from range(1000000000000)", "postgres": "select pg_sleep(600)"}
-    with opened(project) as warehouse:
+    endless = {
+        "duckdb": "select sum(hash(range)) from range(1e15::bigint) where range > (select nextval('raw.begun'))",
+        "postgres": "select pg_sleep(600 * nextval('raw.begun'))",
+    }
+    project.sql("create sequence raw.begun")  # others see it advance at once, whatever the transaction
+
+    def cancel_once_begun():
+        with warehouse.connection() as watcher:
+            wait_for(lambda: watcher.execute("select 1 from pg_sequences where last_value > 0", fetch=True).rows)
+        warehouse.cancel()
+
+    with opened(project) as warehouse, ThreadPoolExecutor() as pool:
         with pytest.raises(DatabaseError), warehouse.connection() as connection, connection.transaction():
             connection.execute("create table raw.half (x int)")
-            threading.Timer(0.2, warehouse.cancel).start()
+            cancelled = pool.submit(cancel_once_begun)
             connection.execute(endless[project.type], fetch=True)
+        cancelled.result()
         with pytest.raises(DatabaseError, match="cancelled"), warehouse.connection():
             pass
     assert project.relations("raw") == {}
