@@ -17,6 +17,11 @@ class Graph:
                 if unique_id not in self.nodes or self.nodes[unique_id].imported:
                     self.nodes[unique_id] = node
 
+    @property
+    def first_project(self) -> Project:
+        """Where several projects run together, this one names the run's target and keeps its history."""
+        return next(iter(self.projects.values()))
+
     def project_of(self, node: Node) -> Project:
         return self.projects[node.project]
 

@@ -27,11 +27,11 @@ from transform_assets.orchestration.automation import automation_definitions
 from transform_assets.orchestration.automation.conditions import with_conditions
 from transform_assets.orchestration.definitions.assets import step_definitions
 from transform_assets.orchestration.definitions.freshness import freshness_checks
-from transform_assets.orchestration.runs.deployment import Deployment, shape_of
 from transform_assets.orchestration.runs.executors import thread_executor
+from transform_assets.orchestration.runs.project_set import ProjectSet, digest_of_graph
 from transform_assets.orchestration.translation.code_versions import CodeVersions
 from transform_assets.orchestration.translation.layout import Layout
-from transform_assets.orchestration.translation.specs import described, plain_spec, source_metadata
+from transform_assets.orchestration.translation.specs import minimal_spec, source_metadata, with_documentation
 from transform_assets.project import load
 from transform_assets.project.files.entries import listed
 
@@ -59,19 +59,21 @@ def load_definitions(
     settings = Settings(
         target=target, profiles_dir=Path(profiles_dir).resolve() if profiles_dir else None, vars=vars or {}
     )
-    deployment = Deployment([Path(each).resolve() for each in project_dirs or ["."]], settings, claims_instance=True)
-    graph = load(deployment.project_dirs, settings)
-    return build_definitions(deployment, graph, listed(select), listed(exclude), executor, adjust_spec, declare_sources)
+    project_set = ProjectSet([Path(each).resolve() for each in project_dirs or ["."]], settings, is_deployed=True)
+    graph = load(project_set.project_dirs, settings)
+    return build_definitions(
+        project_set, graph, listed(select), listed(exclude), executor, adjust_spec, declare_sources
+    )
 
 
 def check_definitions(graph: Graph, warn: Callable[[str], object]) -> None:
     """Raises the ProjectError that would keep a code location with this graph from loading."""
-    projects = list(graph.projects.values())
-    build_definitions(Deployment([project.root for project in projects], projects[0].settings), graph, warn=warn)
+    roots = [project.root for project in graph.projects.values()]
+    build_definitions(ProjectSet(roots, graph.first_project.settings), graph, warn=warn)
 
 
 def build_definitions(
-    deployment: Deployment,
+    project_set: ProjectSet,
     graph: Graph,
     select: Sequence[str] = (),
     exclude: Sequence[str] = (),
@@ -81,7 +83,7 @@ def build_definitions(
     warn: Callable[[str], object] = _LOG.warning,
 ) -> Definitions:
     layout = Layout(graph)
-    deployment.shape = shape_of(layout)
+    project_set.graph_digest = digest_of_graph(layout)
     selected = (
         select_nodes(graph, select or ["fqn:*", "source:*", "exposure:*"], exclude)
         if select or exclude
@@ -93,11 +95,11 @@ def build_definitions(
         specs = with_conditions(layout, _specs(layout, adjust_spec))
         if not declare_sources:
             _document_sources_on_deps(graph, specs)
-        steps = step_definitions(deployment, layout, specs, {key for key in selected if key in layout.names})
-        steps += freshness_checks(deployment, layout, specs, selected)
+        steps = step_definitions(project_set, layout, specs, selected)
+        steps += freshness_checks(project_set, layout, specs, selected)
         external = [AssetsDefinition(specs=[spec]) for spec in _external(layout, specs, set(selected), declare_sources)]
         keys = {key: spec.key for key, spec in specs.items()}
-        automation = automation_definitions(deployment, graph, steps, keys, warn)
+        automation = automation_definitions(project_set, graph, steps, keys, warn)
         return Definitions.merge(Definitions(assets=[*steps, *external], executor=executor), automation)
 
 
@@ -107,7 +109,9 @@ def _specs(layout: Layout, adjust_spec: AdjustSpec | None) -> dict[str, AssetSpe
     specs = {}
     for key in layout.keys:
         node = graph.nodes[key]
-        spec = described(plain_spec(layout, node, versions.of(node) if layout.builds(key) else None), graph, node)
+        spec = with_documentation(
+            minimal_spec(layout, node, versions.of(node) if layout.builds(key) else None), graph, node
+        )
         specs[key] = adjust_spec(spec, node) if adjust_spec else spec
     moved = {AssetKey(layout.keys[key]): spec.key for key, spec in specs.items() if spec.key.parts != layout.keys[key]}
     if not moved:
@@ -119,7 +123,7 @@ def _specs(layout: Layout, adjust_spec: AdjustSpec | None) -> dict[str, AssetSpe
 
 
 def _document_sources_on_deps(graph: Graph, specs: dict[str, AssetSpec]) -> None:
-    """Dagster refuses two assets with one key, but makes one up from a dependency's metadata where there is none."""
+    """A declared source would clash with a user's asset of that key. Dagster shows a dependency's metadata instead."""
     sources = {specs[key].key: graph.nodes[key] for key in specs if graph.nodes[key].kind is Kind.SOURCE}
     metadata = {key: source_metadata(graph, source) for key, source in sources.items()}
     for key, spec in specs.items():

@@ -12,14 +12,14 @@ from transform_assets.graph.results import Listener, NodeResult
 from transform_assets.graph.settings import Settings
 from transform_assets.orchestration.definitions.assets import step_definitions
 from transform_assets.orchestration.internals.launcher import Launch
-from transform_assets.orchestration.internals.steps import MARK_NOTHING
+from transform_assets.orchestration.internals.steps import NO_MATERIALIZATIONS
 from transform_assets.orchestration.runs import history
-from transform_assets.orchestration.runs.deployment import Deployment, launchpad_config
 from transform_assets.orchestration.runs.executors import thread_executor
-from transform_assets.orchestration.runs.resource import HookError
-from transform_assets.orchestration.runs.run import Run, Work
+from transform_assets.orchestration.runs.opening import open_run
+from transform_assets.orchestration.runs.project_set import ProjectSet, launchpad_config
+from transform_assets.orchestration.runs.state import HookError, RunState
 from transform_assets.orchestration.translation.layout import Layout
-from transform_assets.orchestration.translation.specs import plain_spec
+from transform_assets.orchestration.translation.specs import minimal_spec
 
 
 class Interrupted(KeyboardInterrupt):
@@ -32,62 +32,55 @@ class Interrupted(KeyboardInterrupt):
 def run_nodes(graph: Graph, selected: set[str], settings: Settings, listener: Listener) -> list[NodeResult]:
     """Run the nodes. Gives a result for each of them and for each run hook."""
     layout = Layout(graph, strict=False)
-    steps: dict[str, Work] = {}
-    for key in sorted(selected, key=lambda key: (key in layout.checks, key)):
-        if key in layout.checks or layout.builds(key):
-            host = layout.checks[key].host if key in layout.checks else key
-            steps.setdefault(layout.names[host], Work(host, [])).nodes.append(key)
-    run = Run(layout, steps, listener)
-    run.idle = selected - run.selected
-    if steps:
+    steps = layout.plan_steps(selected)
+    project_set = ProjectSet([project.root for project in graph.projects.values()], settings)
+    with open_run(project_set, settings.invocation_id, layout, steps, listener) as run:
+        run.no_ops = selected - run.selected
         try:
-            with suppress(HookError), _quiet_dagster():
-                _execute(run, settings)
+            if steps:
+                with suppress(HookError), _quiet_dagster():
+                    _execute(project_set, run)
         except DagsterExecutionInterruptedError, KeyboardInterrupt:
             raise Interrupted(_results(run)) from None
-        finally:
-            run.disconnect()
     return _results(run)
 
 
-def _execute(run: Run, settings: Settings) -> None:
-    graph, layout = run.graph, run.layout
-    deployment = Deployment([project.root for project in graph.projects.values()], settings)
-    deployment.runs[settings.invocation_id] = run
-    hosts = {work.host for work in run.steps.values()}
-    owners = [layout.checks[key].owner or key for key in hosts & layout.checks.keys()]
-    needed = hosts.union(owners, *map(layout.parents, hosts))
+def _execute(project_set: ProjectSet, run: RunState) -> None:
+    graph, layout, settings = run.graph, run.layout, project_set.settings
+    step_nodes = {step.step_node for step in run.steps.values()}
+    owners = [layout.checks[key].owner or key for key in step_nodes & layout.checks.keys()]
+    needed = step_nodes.union(owners, *map(layout.parents, step_nodes))
     specs = {
-        key: plain_spec(layout, graph.nodes[key], run.versions.of(graph.nodes[key]) if key in run.selected else None)
+        key: minimal_spec(layout, graph.nodes[key], run.versions.of(graph.nodes[key]) if key in run.selected else None)
         for key in needed & layout.keys.keys()
     }
-    assets = step_definitions(deployment, layout, specs, run.selected)
+    assets = step_definitions(project_set, layout, specs, run.selected)
     built = {key for definition in assets for key in definition.keys}
     outside = {spec.key: spec for spec in specs.values() if spec.key not in built}
     launch = Launch(assets, outside.values(), thread_executor, _silent, launchpad_config(settings, graph.mask))
 
     shared = history.shared_home()
-    with DagsterInstance.from_config(str(shared or history.own_home(graph))) as instance:
-        history.bury_dead_runs(instance)
-        elsewhere = shared and history.why_not_deployed(instance, graph)
-        if elsewhere:
-            run.listener.message("info", f"{elsewhere} This run is recorded there, but marks no assets.")
-        run.marks = not elsewhere and not settings.is_partial
+    with DagsterInstance.from_config(str(shared or history.project_home(graph))) as instance:
+        history.fail_abandoned_runs(instance)
+        not_deployed = shared and history.why_not_deployed(instance, graph)
+        if not_deployed:
+            run.listener.message("info", f"{not_deployed} This run is recorded there, but marks no assets.")
+        run.reports_assets = not not_deployed and not settings.is_partial
         tags = {
             history.COMMAND_TAG: settings.command,
-            "transform_assets/target": next(iter(graph.projects.values())).target.name,
+            "transform_assets/target": graph.first_project.target.name,
             "dagster/max_retries": "0",  # whoever typed the command decides whether it runs again
         }
         # Without a location, no sensor of the deployment hears of the run, and its UI cannot repeat it for real.
-        location = history.deployed_location(instance, graph) if run.marks or not shared else None
-        with history.alive(instance, settings.invocation_id):
-            record = launch.record(
-                instance, settings.invocation_id, tags | ({} if run.marks else MARK_NOTHING), location
+        location = history.deployed_location(instance, graph) if run.reports_assets or not shared else None
+        with history.liveness_lock(instance, settings.invocation_id):
+            dagster_run = launch.record(
+                instance, settings.invocation_id, tags | ({} if run.reports_assets else NO_MATERIALIZATIONS), location
             )
-            launch.execute(instance, record)
+            launch.execute(instance, dagster_run)
 
 
-def _results(run: Run) -> list[NodeResult]:
+def _results(run: RunState) -> list[NodeResult]:
     run.complete_results()
     return [*run.hook_results, *run.results.values()]
 

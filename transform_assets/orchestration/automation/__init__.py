@@ -10,13 +10,13 @@ from transform_assets.orchestration.automation.schedules import job_definition, 
 from transform_assets.orchestration.automation.sensors import sensor_definition
 from transform_assets.orchestration.definitions.selection import Runnables
 from transform_assets.orchestration.internals.jobs import RESERVED_NAMES
-from transform_assets.orchestration.runs.deployment import Deployment
+from transform_assets.orchestration.runs.project_set import ProjectSet
 from transform_assets.project.config.automation import read_automation
 from transform_assets.project.files.problems import Problems
 
 
 def automation_definitions(
-    deployment: Deployment,
+    project_set: ProjectSet,
     graph: Graph,
     steps: Sequence[AssetsDefinition],
     keys: Mapping[str, AssetKey],
@@ -40,6 +40,6 @@ def automation_definitions(
         target = jobs.get(sensor.job.entry.name) if sensor.job else None
         below = graph.descendants(source.unique_id for source in sensor.sources)
         if target or (not sensor.job and any(runnables.keys(below))):
-            sensors.append(sensor_definition(sensor, target, deployment, graph, runnables, keys))
+            sensors.append(sensor_definition(sensor, target, project_set, graph, runnables, keys))
     problems.stop_if_any()
     return Definitions(jobs=list(jobs.values()), schedules=schedules, sensors=sensors)

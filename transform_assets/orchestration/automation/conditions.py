@@ -42,24 +42,30 @@ _CRON_BY_INTERVAL = {
 def with_conditions(layout: Layout, specs: Mapping[str, AssetSpec]) -> dict[str, AssetSpec]:
     """The specs, each with its node's condition unless it has one already."""
     graph = layout.graph
-    asked = {key: [node] for key in specs if layout.builds(key) and _setting(node := graph.nodes[key]) is not None}
-    inlined = {key: [each for each in above if graph.nodes[each].is_ephemeral] for key, above in graph.parents.items()}
-    for key in list(asked):
-        for ephemeral in reach(inlined, [key]):  # Its step must pass an update on, or the model would never hear of it.
-            asked.setdefault(ephemeral, []).append(graph.nodes[key])
+    declared_by = {
+        key: [node] for key in specs if layout.builds(key) and _declared_condition(node := graph.nodes[key]) is not None
+    }
+    ephemeral_parents = {
+        key: [each for each in above if graph.nodes[each].is_ephemeral] for key, above in graph.parents.items()
+    }
+    for key in list(declared_by):
+        for ephemeral in reach(
+            ephemeral_parents, [key]
+        ):  # Its step must pass an update on, or the model would never hear of it.
+            declared_by.setdefault(ephemeral, []).append(graph.nodes[key])
     changed = dict(specs)
-    for key, nodes in asked.items():
+    for key, nodes in declared_by.items():
         if key in specs and layout.builds(key) and specs[key].automation_condition is None:
-            parents = _Parents(layout, specs, key, asked)
-            distinct = {repr(_setting(node)): node for node in nodes}.values()
+            parents = _IgnoredParents(layout, specs, key, declared_by)
+            distinct = {repr(_declared_condition(node)): node for node in nodes}.values()
             condition = reduce(operator.or_, (_condition(node, parents) for node in distinct))
             changed[key] = specs[key].replace_attributes(automation_condition=condition)
     return changed
 
 
-def keeps_its_own_pace(node: Node) -> bool:
-    """Whether the clock has a say in when the node is built."""
-    return isinstance(_setting(node), dict)
+def has_timed_condition(node: Node) -> bool:
+    """Whether its condition is `on_cron` or `build_after`."""
+    return isinstance(_declared_condition(node), dict)
 
 
 def condition_sensors(graph: Graph, runnables: Runnables, projects: Iterable[str]) -> list[SensorDefinition]:
@@ -75,7 +81,7 @@ def condition_sensors(graph: Graph, runnables: Runnables, projects: Iterable[str
     return sensors
 
 
-def _setting(node: Node) -> Any:
+def _declared_condition(node: Node) -> Any:
     meta = node.dagster_meta
     if "automation_condition" in meta:
         return None if meta["automation_condition"] in (None, False, "none") else meta["automation_condition"]
@@ -85,32 +91,34 @@ def _setting(node: Node) -> Any:
     return None if after.get("count") is None or not after.get("period") else {"build_after": after}
 
 
-class _Parents:
-    """The parents that Dagster's conditions would wait for in vain."""
+class _IgnoredParents:
+    """The parents that a condition must ignore, since it would wait for them for ever."""
 
     def __init__(self, layout: Layout, specs: Mapping[str, AssetSpec], key: str, automated: Mapping[str, object]):
         parents = [layout.graph.nodes[parent] for parent in layout.parents(key)]
 
-        def chosen(nodes: Iterable[Node]) -> AssetSelection:
+        def selection_of(nodes: Iterable[Node]) -> AssetSelection:
             return AssetSelection.assets(*(specs[node.unique_id].key for node in nodes))
 
         sources = [node for node in parents if node.kind is Kind.SOURCE]
-        unfed = chosen(sources) - AssetSelection.all() if sources else chosen([])
-        self.never_built = unfed | chosen(node for node in parents if node.is_ephemeral)
-        self.child = specs[key].key
-        self.static = AssetSelection.assets(self.child) | chosen(
+        # The sources that no asset of the code location materializes.
+        external = selection_of(sources) - AssetSelection.all() if sources else selection_of([])
+        self.never_built = external | selection_of(node for node in parents if node.is_ephemeral)
+        self.own_key = specs[key].key
+        # The node itself, and the parents that stay current without being built again.
+        self.static = AssetSelection.assets(self.own_key) | selection_of(
             node
             for node in parents
             if node.unique_id not in automated
             and (node.kind in (Kind.SEED, Kind.FUNCTION) or node.config.materialized == "view")
         )
-        self.never_updated = unfed | self.static
+        self.never_updated = external | self.static
 
 
-def _condition(node: Node, parents: _Parents) -> Condition:
-    ready = AutomationCondition.any_deps_missing().ignore(parents.never_built)
-    eager = AutomationCondition.eager().replace("any_deps_missing", ready)
-    match _setting(node):
+def _condition(node: Node, parents: _IgnoredParents) -> Condition:
+    missing = AutomationCondition.any_deps_missing().ignore(parents.never_built)
+    eager = AutomationCondition.eager().replace("any_deps_missing", missing)
+    match _declared_condition(node):
         case "eager":
             return eager
         case "lazy":
@@ -136,14 +144,14 @@ def _condition(node: Node, parents: _Parents) -> Condition:
 
 
 def _built_in_this_interval(minutes: int) -> Condition:
-    """Dagster's conditions know no stopwatch, only cron."""
+    """Dagster's conditions cannot measure a duration, so this takes the next longer cron interval."""
     cron = next((cron for length, cron in _CRON_BY_INTERVAL.items() if length >= minutes), "0 0 1 1 *")
     built = AutomationCondition.newly_requested() | AutomationCondition.newly_updated()
     return built.since(AutomationCondition.cron_tick_passed(cron))
 
 
-def _all_parents_updated(parents: _Parents) -> Condition:
+def _all_parents_updated(parents: _IgnoredParents) -> Condition:
     """Since the asset itself was last built."""
-    built = AutomationCondition.asset_matches(parents.child, AutomationCondition.newly_updated())
+    built = AutomationCondition.asset_matches(parents.own_key, AutomationCondition.newly_updated())
     updated = AutomationCondition.newly_updated().since(built) | AutomationCondition.will_be_requested()
     return AutomationCondition.all_deps_match(updated).ignore(parents.static)

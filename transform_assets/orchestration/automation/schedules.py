@@ -18,7 +18,7 @@ from dagster import (
 from transform_assets.graph.settings import Settings
 from transform_assets.orchestration.definitions.selection import Runnables
 from transform_assets.orchestration.internals.jobs import AssetJob, is_cron, previous_tick, range_tags
-from transform_assets.orchestration.runs.deployment import launchpad_config
+from transform_assets.orchestration.runs.project_set import launchpad_config
 from transform_assets.project.config.automation import Job, Schedule
 
 CRON_HINT = 'Write five fields in quotes, minute first: "0 6 * * *" is every day at 06:00.'
@@ -36,11 +36,16 @@ def job_definition(job: Job, runnables: Runnables, mask: Callable[[str], str]) -
 
 
 def schedule_definition(schedule: Schedule, job: AssetJob, assets: Iterable[AssetsDefinition]) -> ScheduleDefinition:
-    """A run names partitions only if the job's are of one kind. Otherwise each model catches up, as in `ta build`."""
+    """A run names partitions only if the job's are all alike. Otherwise each model catches up, as in `ta build`."""
     entry = schedule.entry
-    kinds = {asset.partitions_def for asset in assets} - {None}
+    partitionings = {asset.partitions_def for asset in assets} - {None}
     windows = next(
-        (kind for kind in kinds if len(kinds) == 1 and isinstance(kind, TimeWindowPartitionsDefinition)), None
+        (
+            each
+            for each in partitionings
+            if len(partitionings) == 1 and isinstance(each, TimeWindowPartitionsDefinition)
+        ),
+        None,
     )
     cron = schedule.cron or (windows.cron_schedule if windows else None)
     if not cron:
@@ -50,10 +55,10 @@ def schedule_definition(schedule: Schedule, job: AssetJob, assets: Iterable[Asse
     timezone = schedule.timezone or (windows.timezone if windows else "UTC")
 
     def request(context: ScheduleEvaluationContext) -> RunRequest | SkipReason:
-        if windows is None or schedule.job.full_refresh:  # which, for one partition, would erase all the others
+        if windows is None or schedule.job.full_refresh:  # a full refresh of one partition would erase the others
             return RunRequest()
         tick = context.scheduled_execution_time
-        return _ended(windows, previous_tick(cron, timezone, tick), tick)
+        return _request_ended_partitions(windows, previous_tick(cron, timezone, tick), tick)
 
     return ScheduleDefinition(
         name=entry.name,
@@ -66,7 +71,9 @@ def schedule_definition(schedule: Schedule, job: AssetJob, assets: Iterable[Asse
     )
 
 
-def _ended(windows: TimeWindowPartitionsDefinition, since: datetime, until: datetime) -> RunRequest | SkipReason:
+def _request_ended_partitions(
+    windows: TimeWindowPartitionsDefinition, since: datetime, until: datetime
+) -> RunRequest | SkipReason:
     """The partitions that have ended between two ticks or, if none has, the last one before."""
     with partition_loading_context(effective_dt=since):
         before = windows.get_last_partition_key()

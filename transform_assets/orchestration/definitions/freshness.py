@@ -23,8 +23,8 @@ from dagster import (
 from transform_assets.build.session import Session
 from transform_assets.graph.nodes import SourceTable
 from transform_assets.graph.results import Status
-from transform_assets.orchestration.runs.deployment import Deployment
-from transform_assets.orchestration.runs.resource import RESOURCES
+from transform_assets.orchestration.runs.opening import RESOURCES
+from transform_assets.orchestration.runs.project_set import ProjectSet
 from transform_assets.orchestration.runs.step import run_of
 from transform_assets.orchestration.translation.layout import Layout
 
@@ -33,11 +33,11 @@ _NAME = "freshness"
 
 @dataclass(frozen=True)
 class FreshnessStep:
-    deployment: Deployment
+    project_set: ProjectSet
     source: str
 
     def compute(self, context: OpExecutionContext, _inputs: Mapping[str, Any]) -> Iterator[AssetCheckResult]:
-        run = run_of(self.deployment, context)
+        run = run_of(self.project_set, context)
         node = run.graph.nodes[self.source]
         with Session(run.graph.project_of(node), run.listener) as session:
             result = session.freshness(node)
@@ -54,7 +54,7 @@ class FreshnessStep:
 
 
 def freshness_checks(
-    deployment: Deployment, layout: Layout, specs: Mapping[str, AssetSpec], selected: Collection[str]
+    project_set: ProjectSet, layout: Layout, specs: Mapping[str, AssetSpec], selected: Collection[str]
 ) -> list[AssetsDefinition]:
     """As in `dbt build`, a stale source holds nothing back."""
     checks: list[AssetsDefinition] = []
@@ -65,9 +65,11 @@ def freshness_checks(
             asset = specs[key].key
             name = f"{_NAME}_{layout.names[key]}" if asset in taken else _NAME
             taken.add(asset)
-            spec = AssetCheckSpec(name, asset=asset, description=_limits(node.source), metadata={"unique_id": key})
+            spec = AssetCheckSpec(
+                name, asset=asset, description=_describe_thresholds(node.source), metadata={"unique_id": key}
+            )
             op = OpDefinition(
-                FreshnessStep(deployment, key).compute,
+                FreshnessStep(project_set, key).compute,
                 name=f"{_NAME}__{layout.names[key]}",
                 ins={"after": In(Nothing)},
                 outs={_NAME: Out(Nothing)},
@@ -86,8 +88,8 @@ def freshness_checks(
     return checks
 
 
-def _limits(source: SourceTable) -> str:
-    limits = {word: (source.freshness or {}).get(key) or {} for word, key in _LIMITS.items()}
+def _describe_thresholds(source: SourceTable) -> str:
+    limits = {word: (source.freshness or {}).get(key) or {} for word, key in _THRESHOLDS.items()}
     return " ".join(
         f"{word} after {limit['count']} {limit['period']}{'s' * (limit['count'] != 1)} without new rows."
         for word, limit in limits.items()
@@ -95,4 +97,4 @@ def _limits(source: SourceTable) -> str:
     )
 
 
-_LIMITS = {"Warns": "warn_after", "Fails": "error_after"}
+_THRESHOLDS = {"Warns": "warn_after", "Fails": "error_after"}

@@ -8,7 +8,7 @@ from dagster import AssetCheckKey, AssetKey, AssetsDefinition, AssetSelection, D
 from transform_assets.core.errors import ProjectError
 from transform_assets.graph.selection import select as select_nodes
 from transform_assets.orchestration.definitions.freshness import FreshnessStep
-from transform_assets.orchestration.runs.deployment import Deployment
+from transform_assets.orchestration.runs.project_set import ProjectSet
 from transform_assets.orchestration.runs.step import Step
 from transform_assets.project import load
 from transform_assets.project.files.entries import listed
@@ -22,7 +22,7 @@ class Runnables:
         self.checks: dict[str, AssetCheckKey] = {}
         for definition in steps:
             if definition.keys and isinstance(step := _step_of(definition), Step):
-                self.assets[step.host] = definition
+                self.assets[step.step_node] = definition
             self.checks.update((spec.metadata["unique_id"], spec.key) for spec in definition.check_specs)
 
     def keys(self, nodes: Iterable[str]) -> tuple[list[AssetKey], list[AssetCheckKey]]:
@@ -43,15 +43,15 @@ def asset_selection(
     selector: str | None = None,
 ) -> AssetSelection:
     """The assets and checks among the definitions that `ta build` would run with these flags."""
-    steps: dict[Deployment, list[AssetsDefinition]] = defaultdict(list)
+    steps: dict[ProjectSet, list[AssetsDefinition]] = defaultdict(list)
     for definition in definitions.assets or ():
         if isinstance(definition, AssetsDefinition) and (step := _step_of(definition)):
-            steps[step.deployment].append(definition)
+            steps[step.project_set].append(definition)
     if not steps:
         raise ProjectError("These definitions hold no dbt project.", hint="Pass what load_definitions returned.")
     selection: AssetSelection = AssetSelection.assets()
-    for deployment, its_steps in steps.items():
-        graph = load(deployment.project_dirs, deployment.settings)
+    for project_set, its_steps in steps.items():
+        graph = load(project_set.project_dirs, project_set.settings)
         nodes = select_nodes(graph, listed(select), listed(exclude), selector=selector)
         selection |= Runnables(its_steps).selection(nodes)
     return selection

@@ -9,7 +9,7 @@ from dagster import Definitions, definitions
 from transform_assets.graph.settings import Settings
 from transform_assets.orchestration.code_location import build_definitions
 from transform_assets.orchestration.dev.server import REQUEST
-from transform_assets.orchestration.runs.deployment import Deployment
+from transform_assets.orchestration.runs.project_set import ProjectSet
 from transform_assets.project import load
 
 
@@ -19,5 +19,7 @@ def defs() -> Definitions:
     os.chdir(request["started_in"])
     paths = {name: Path(path) for name, path in request["paths"].items()}
     settings = Settings(**request["settings"], **paths)  # type: ignore[arg-type]
-    deployment = Deployment([Path(folder) for folder in request["projects"]], settings)
-    return build_definitions(deployment, load(deployment.project_dirs, settings), request["select"], request["exclude"])
+    project_set = ProjectSet([Path(folder) for folder in request["projects"]], settings)
+    return build_definitions(
+        project_set, load(project_set.project_dirs, settings), request["select"], request["exclude"]
+    )

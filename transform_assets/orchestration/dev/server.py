@@ -26,7 +26,7 @@ from transform_assets.orchestration.runs import history
 
 REQUEST = "TA_DEV_REQUEST"  # the variable through which the code location learns what to load
 _WATCHED = (".sql", ".py", ".yml", ".yaml", ".md", ".csv", ".j2", ".jinja", ".jinja2")
-_PASSED_ON = ("profile", "target", "vars", "threads", "use_cache", "version_check")
+_FORWARDED_SETTINGS = ("profile", "target", "vars", "threads", "use_cache", "version_check")
 _POLL_SECONDS = 0.5
 _STOP_SECONDS = 30
 _RELOAD = """mutation($name: String!) { reloadRepositoryLocation(repositoryLocationName: $name) {
@@ -54,17 +54,17 @@ def serve(
         web.trust_env = False  # no proxy stands between us and our own server
         log = home / "dev.log"
         environment = {**os.environ, "DAGSTER_HOME": str(home), REQUEST: _request(graph, select, exclude)}
-        files = _files(graph)
+        files = _saved_times(graph)
         server = stack.enter_context(_dagster_dev(host, port, environment, log))
         ready = False
         while server.poll() is None:
-            history.bury_dead_runs(instance)
+            history.fail_abandoned_runs(instance)
             with suppress(requests.ConnectionError):
                 if not ready:
                     ready = web.get(f"{url}/server_info").ok
                     if ready:
                         on_ready(url)
-                elif (saved := _files(graph)) != files:
+                elif (saved := _saved_times(graph)) != files:
                     files = saved
                     _reload(web, url, graph, listener)
             time.sleep(_POLL_SECONDS)
@@ -81,22 +81,22 @@ def _require_free(host: str, port: int) -> None:
 
 
 def _home(graph: Graph, listener: Listener) -> Path:
-    """A shared instance would be marked by the UI's runs and the daemon's, so only its own target may use it."""
+    """The UI's and the daemon's runs report assets, so only the deployed target may use a shared instance."""
     if shared := history.shared_home():
         with DagsterInstance.from_config(str(shared)) as instance:
-            elsewhere = history.why_not_deployed(instance, graph)
-        if not elsewhere:
+            not_deployed = history.why_not_deployed(instance, graph)
+        if not not_deployed:
             return shared
-        listener.message("info", f"{elsewhere} This UI shows the project's own history instead.")
-    return history.own_home(graph)
+        listener.message("info", f"{not_deployed} This UI shows the project's own history instead.")
+    return history.project_home(graph)
 
 
 def _request(graph: Graph, select: Sequence[str], exclude: Sequence[str]) -> str:
-    settings = next(iter(graph.projects.values())).settings
+    settings = graph.first_project.settings
     paths = {name: getattr(settings, name) for name in ("working_dir", "profiles_dir", "target_path")}
     request = {
         "projects": [project.root.resolve() for project in graph.projects.values()],
-        "settings": {name: getattr(settings, name) for name in _PASSED_ON},
+        "settings": {name: getattr(settings, name) for name in _FORWARDED_SETTINGS},
         "paths": {name: path.resolve() for name, path in paths.items() if path},
         "started_in": Path.cwd(),
         "select": list(select),
@@ -116,9 +116,9 @@ def _dagster_dev(host: str, port: int, environment: dict[str, str], log: Path) -
         workspace = Path(folder) / "workspace.yaml"
         workspace.write_text(yaml.safe_dump({"load_from": [{"python_module": module}]}))
         command = [sys.executable, "-P", "-m", "dagster", "dev", "-w", str(workspace), "-h", host, "-p", str(port)]
-        # A shell's background job starts deaf to SIGINT. Dagster's processes would inherit that, and never stop.
+        # A shell's background job starts with SIGINT ignored. Dagster's processes would inherit that, and never stop.
         before = {each: signal.signal(each, signal.default_int_handler) for each in (signal.SIGINT, signal.SIGTERM)}
-        # Dagster lays the .env of the folder that it starts in over the shell's variables, once and for all projects.
+        # It starts in an empty folder, or Dagster would load the .env there once, for all projects and over the shell.
         server = subprocess.Popen(
             command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT
         )
@@ -134,7 +134,7 @@ def _dagster_dev(host: str, port: int, environment: dict[str, str], log: Path) -
                 server.kill()
 
 
-def _files(graph: Graph) -> dict[Path, int]:
+def _saved_times(graph: Graph) -> dict[Path, int]:
     """When each file that may belong to the projects was last saved."""
     files: list[Path] = []
     for project in graph.projects.values():

@@ -60,20 +60,22 @@ class GroupedEventLog(ConsolidatedSqliteEventLogStorage):
         super().__init__(base_dir, inst_data)
 
     def store_event(self, event: EventLogEntry) -> None:
-        happened = event.dagster_event
+        dagster_event = event.dagster_event
         grouped = bool(event.run_id) and (
-            happened is None or happened.asset_key is None or happened.event_type in (_MATERIALIZED, _PLANNED)
+            dagster_event is None
+            or dagster_event.asset_key is None
+            or dagster_event.event_type in (_MATERIALIZED, _PLANNED)
         )
         if not grouped:
             super().store_event(event)
             return
         with self._lock:
             self._pending.append(event)
-            if happened and happened.asset_key:
-                self._pending_assets.add(happened.asset_key)
-            if happened and happened.is_job_event:
+            if dagster_event and dagster_event.asset_key:
+                self._pending_assets.add(dagster_event.asset_key)
+            if dagster_event and dagster_event.is_job_event:
                 self.flush()
-            self._clock  # noqa: B018
+            self._flush_thread  # noqa: B018 - the first use starts it
 
     def flush(self) -> None:
         with self._lock:
@@ -94,10 +96,10 @@ class GroupedEventLog(ConsolidatedSqliteEventLogStorage):
     def _index(self, event: EventLogEntry, text: str, event_id: int) -> tuple[Any, ...]:
         """Enter the event in the tables of assets and checks. Returns its row of the log itself."""
         moment = datetime.fromtimestamp(event.timestamp, UTC).strftime("%Y-%m-%d %H:%M:%S.%f")
-        happened = event.dagster_event
-        if happened is None:
+        dagster_event = event.dagster_event
+        if dagster_event is None:
             return event_id, event.run_id, text, None, moment, event.step_key, None, None
-        kind, key = happened.event_type, happened.asset_key
+        kind, key = dagster_event.event_type, dagster_event.asset_key
         asset = key.to_string() if key else None
         if key and kind is _MATERIALIZED:
             record = f'{{"__class__": "EventLogRecord", "event_log_entry": {text}, "storage_id": {event_id}}}'
@@ -108,18 +110,18 @@ class GroupedEventLog(ConsolidatedSqliteEventLogStorage):
         elif kind is _PLANNED:
             self._database.execute(_ASSET, (asset, None, event.run_id, moment))
         elif kind is _CHECK_PLANNED:
-            planned = happened.asset_check_planned_data
+            planned = dagster_event.asset_check_planned_data
             check = (planned.asset_key.to_string(), planned.check_name, event.run_id)
             for partition in planned.partitions_subset.get_partition_keys() if planned.partitions_subset else [None]:
                 self._database.execute(_NEW_CHECK, ("PLANNED", text, moment, event_id, None, *check, partition))
         elif kind is _CHECKED:
-            result = happened.asset_check_evaluation_data
+            result = dagster_event.asset_check_evaluation_data
             target = result.target_materialization_data
             outcome = ("SUCCEEDED" if result.passed else "FAILED", text, moment, event_id, target and target.storage_id)
             row = (*outcome, result.asset_key.to_string(), result.check_name, event.run_id, result.partition)
             if not self._database.execute(_PLANNED_CHECK, row).rowcount:
                 self._database.execute(_NEW_CHECK, row)
-        return event_id, event.run_id, text, kind.value, moment, happened.step_key, asset, happened.partition
+        return event_id, event.run_id, text, kind.value, moment, dagster_event.step_key, asset, dagster_event.partition
 
     def get_asset_records(self, asset_keys: Sequence[AssetKey] | None = None) -> Sequence[AssetRecord]:
         """Each step asks for its parents, which mostly this very process has just written."""
@@ -179,16 +181,16 @@ class GroupedEventLog(ConsolidatedSqliteEventLogStorage):
     def watch(self, run_id: str, cursor: str | None, callback: Any) -> None:
         """Polls, because a kept connection writes to the write-ahead log, which Dagster's file watcher ignores."""
         self._watchers[run_id][callback] = cursor
-        self._clock  # noqa: B018
+        self._flush_thread  # noqa: B018 - the first use starts it
 
     @cached_property
-    def _clock(self) -> threading.Thread:
-        thread = threading.Thread(target=self._tick, name="event-log", daemon=True)
+    def _flush_thread(self) -> threading.Thread:
+        thread = threading.Thread(target=self._flush_regularly, name="event-log", daemon=True)
         thread.start()
         atexit.register(self.flush)
         return thread
 
-    def _tick(self) -> None:
+    def _flush_regularly(self) -> None:
         while not self._disposed.wait(_FLUSH_SECONDS):
             try:
                 self.flush()

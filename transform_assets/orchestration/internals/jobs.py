@@ -55,7 +55,7 @@ def previous_tick(cron: str, timezone: str, tick: datetime) -> datetime:
     return next(reverse_cron_string_iterator(tick.timestamp() - 1, cron, timezone))
 
 
-def names_partitions(run: DagsterRun) -> bool:
+def has_partition_tags(run: DagsterRun) -> bool:
     return PARTITION_TAG in run.tags or RANGE_START_TAG in run.tags
 
 

@@ -27,7 +27,7 @@ from transform_assets.orchestration.internals.private import (
 )
 
 CODE_VERSION_TAG = "dagster/code_version"
-MARK_NOTHING = {EXTERNALLY_MANAGED_ASSETS_TAG: "true"}  # as a run's tags: its outputs are no materializations
+NO_MATERIALIZATIONS = {EXTERNALLY_MANAGED_ASSETS_TAG: "true"}  # a run with these tags reports no materializations
 _DEFAULT_RANGE = "transform_assets/default_range"
 
 
@@ -83,26 +83,26 @@ def give_default_range(step: StepExecutionContext) -> None:
         _retag(step, range_tags(PartitionKeyRange(last, last)) | {_DEFAULT_RANGE: ""})
 
 
-def mark_partitions(context: OpExecutionContext, built: PartitionKeyRange | None) -> None:
+def set_output_partitions(context: OpExecutionContext, built: PartitionKeyRange | None) -> None:
     """Choose the partitions that the step's output stands for, since it may know them only once it has run."""
     step = context.get_step_execution_context()
     if built is None:
-        _retag(step, MARK_NOTHING)
+        _retag(step, NO_MATERIALIZATIONS)
     elif built != requested_range(context):
         _retag(step, range_tags(built))
         step.fetch_external_input_asset_version_info()
 
 
-def keep_resource_objects(context: PlanExecutionContext) -> None:
+def cache_resource_objects(context: PlanExecutionContext) -> None:
     """Dagster makes a new class for `context.resources` twice for each output, which costs as much as a query."""
     data = context._execution_data  # noqa: SLF001
-    builder = _KeepingBuilder(*data.scoped_resources_builder)
+    builder = _CachingBuilder(*data.scoped_resources_builder)
     context._execution_data = data._replace(scoped_resources_builder=builder)  # noqa: SLF001
 
 
-class _KeepingBuilder(ScopedResourcesBuilder):
+class _CachingBuilder(ScopedResourcesBuilder):
     @cached_property
-    def _kept(self) -> dict[frozenset[str], Any]:
+    def _cache(self) -> dict[frozenset[str], Any]:
         return {}
 
     def build(self, required_resource_keys: Set[str] | None) -> Any:
@@ -110,9 +110,9 @@ class _KeepingBuilder(ScopedResourcesBuilder):
         # A configurable resource may give each step an object of its own.
         if any(isinstance(self.resource_instance_dict.get(key), IAttachDifferentObjectToOpContext) for key in keys):
             return super().build(keys)
-        if keys not in self._kept:
-            self._kept[keys] = super().build(keys)
-        return self._kept[keys]
+        if keys not in self._cache:
+            self._cache[keys] = super().build(keys)
+        return self._cache[keys]
 
 
 def _retag(step: StepExecutionContext, tags: dict[str, str]) -> None:

@@ -18,8 +18,8 @@ from dagster import (
 from transform_assets.analysis.lineage import column_lineage
 from transform_assets.graph.nodes import Kind
 from transform_assets.graph.results import NodeResult, Status
-from transform_assets.orchestration.runs.run import Run
-from transform_assets.orchestration.translation.specs import column_schema, fenced
+from transform_assets.orchestration.runs.state import RunState
+from transform_assets.orchestration.translation.specs import code_block, column_schema
 
 _DURATION = "Execution Duration"  # dagster-dbt's name, so that the UI's plot of it goes on
 
@@ -33,11 +33,11 @@ def _metadata(result: NodeResult) -> dict[str, Any]:
     if result.failures is not None:
         metadata["failures"] = result.failures
     if result.compiled_code:
-        metadata["compiled_code"] = MetadataValue.md(fenced(result.compiled_code, result.node.language))
+        metadata["compiled_code"] = MetadataValue.md(code_block(result.compiled_code, result.node.language))
     return metadata
 
 
-def build_metadata(run: Run, result: NodeResult) -> dict[str, Any]:
+def build_metadata(run: RunState, result: NodeResult) -> dict[str, Any]:
     node = result.node
     metadata = _metadata(result)
     if result.rows is not None:
@@ -52,7 +52,7 @@ def build_metadata(run: Run, result: NodeResult) -> dict[str, Any]:
     return metadata
 
 
-def _lineage(run: Run, result: NodeResult) -> dict[str, Any]:
+def _lineage(run: RunState, result: NodeResult) -> dict[str, Any]:
     lineage = column_lineage(run.graph, result.node, result.compiled_code, lambda node: list(run.columns(node, result)))
     keys = run.layout.keys
     deps = {
@@ -84,21 +84,25 @@ def evaluation(result: NodeResult, spec: AssetCheckSpec, target: Any, partition:
 def failure(result: NodeResult, *, retry: bool) -> Failure:
     metadata = _metadata(result)
     if result.failed_sql:
-        metadata["failed_sql"] = MetadataValue.md(fenced(result.failed_sql, "sql"))
+        metadata["failed_sql"] = MetadataValue.md(code_block(result.failed_sql, "sql"))
     return Failure(result.message, metadata, allow_retries=retry)
 
 
-def result_in(event: DagsterEvent, run: Run) -> NodeResult | None:
-    """The result that an event of one of our steps tells of."""
+def result_of_event(event: DagsterEvent, run: RunState) -> NodeResult | None:
+    """The result that an event of one of our steps reports."""
     message = None
     if event.is_step_materialization:
         metadata = event.step_materialization_data.materialization.metadata
     elif event.event_type is DagsterEventType.ASSET_CHECK_EVALUATION:
         metadata, message = event.asset_check_evaluation_data.metadata, event.asset_check_evaluation_data.description
-    elif event.is_step_failure and (told := event.step_failure_data.user_failure_data) and "status" in told.metadata:
-        metadata, message = told.metadata, told.description
+    elif (
+        event.is_step_failure
+        and (details := event.step_failure_data.user_failure_data)
+        and "status" in details.metadata
+    ):
+        metadata, message = details.metadata, details.description
     elif event.is_step_failure:
-        return _crash(event, run)
+        return _result_of_crash(event, run)
     else:
         return None
     values: dict[str, Any] = {name: value.value for name, value in metadata.items()}
@@ -111,12 +115,12 @@ def result_in(event: DagsterEvent, run: Run) -> NodeResult | None:
     )
 
 
-def _crash(event: DagsterEvent, run: Run) -> NodeResult | None:
-    """A step failed. Unless one of its results explains that, the first node without one takes the blame."""
+def _result_of_crash(event: DagsterEvent, run: RunState) -> NodeResult | None:
+    """A step failed. Unless one of its results explains that, the error goes to its first node without one."""
     nodes = run.steps[event.step_key or ""].nodes
     if any(run.results[key].status.failed for key in nodes if key in run.results):
         return None
-    blamed = next((key for key in nodes if key not in run.results), nodes[0])
+    failed_node = next((key for key in nodes if key not in run.results), nodes[0])
     error = event.step_failure_data.error
     message = (error.cause or error).to_string() if error else event.message
-    return NodeResult(node=run.graph.nodes[blamed], status=Status.ERROR, message=run.graph.mask(message or ""))
+    return NodeResult(node=run.graph.nodes[failed_node], status=Status.ERROR, message=run.graph.mask(message or ""))

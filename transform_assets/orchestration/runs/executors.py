@@ -15,61 +15,63 @@ from dagster import (
 )
 
 from transform_assets.core.errors import ProjectError
-from transform_assets.orchestration.internals.jobs import names_partitions
+from transform_assets.orchestration.internals.executor_wrapper import RunContext, interruptibly, wrap_executor
+from transform_assets.orchestration.internals.jobs import has_partition_tags
 from transform_assets.orchestration.internals.steps import planned_ops
-from transform_assets.orchestration.internals.threads import ThreadExecutor
-from transform_assets.orchestration.internals.wrapper import RunContext, interruptibly, wrap_executor
+from transform_assets.orchestration.internals.thread_executor import ThreadExecutor
 from transform_assets.orchestration.runs import history
-from transform_assets.orchestration.runs.events import result_in
-from transform_assets.orchestration.runs.resource import HOOKS_TAG, hook_failure, opened, planned_work
-from transform_assets.orchestration.runs.run import Run
+from transform_assets.orchestration.runs.events import result_of_event
+from transform_assets.orchestration.runs.opening import HOOKS_TAG, load_and_open_run, planned_steps
+from transform_assets.orchestration.runs.state import RunState
 
 
 def with_hooks(executor: ExecutorDefinition) -> ExecutorDefinition:
     """The executor, with `on-run-start` and `on-run-end` run exactly once around its steps."""
-    return executor if executor is thread_executor else wrap_executor(executor, _supervise)
+    return executor if executor is thread_executor else wrap_executor(executor, _execute_with_hooks)
 
 
-def _supervise(
+def _execute_with_hooks(
     context: RunContext, steps: Sequence[str], inner: Executor, execute: Callable[[], Iterator[DagsterEvent]]
 ) -> Iterator[DagsterEvent]:
-    record, instance, job = context.dagster_run, context.instance, context.job.get_definition()
-    if not isinstance(inner, ThreadExecutor) and not names_partitions(record):
-        _refuse_partitioned_chains(job, steps)
+    dagster_run, instance, job = context.dagster_run, context.instance, context.job.get_definition()
+    if not isinstance(inner, ThreadExecutor) and not has_partition_tags(dagster_run):
+        _require_a_partition(job, steps)
     with ExitStack() as stack:
         runs = [
-            deployment.runs.get(record.run_id)
-            or stack.enter_context(opened(deployment, work, job, instance, record, context.log, first=True))
-            for deployment, work in planned_work(job, steps).items()
+            project_set.runs.get(dagster_run.run_id)
+            or stack.enter_context(
+                load_and_open_run(project_set, planned, job, instance, dagster_run, context.log, is_first_process=True)
+            )
+            for project_set, planned in planned_steps(job, steps).items()
         ]
-        owners = {step: run for run in runs for step in run.steps}
+        run_of_step = {step: run for run in runs for step in run.steps}
         if runs:
-            stack.enter_context(history.alive(instance, record.run_id))
-        if history.COMMAND_TAG in record.tags:
-            stack.enter_context(history.cancelled_by_interrupt(instance, record))
+            stack.enter_context(history.liveness_lock(instance, dagster_run.run_id))
+        if history.COMMAND_TAG in dagster_run.tags:
+            stack.enter_context(history.cancelled_by_interrupt(instance, dagster_run))
             for run in runs:
                 interruptibly(run.connect, run.cancel)
         may_run = all(interruptibly(run.start, run.cancel) for run in runs)
         if isinstance(inner, ThreadExecutor):
-            inner.rules = owners
+            inner.rules = run_of_step
             for run in runs:
-                run.gated = True
+                run.executor_applies_rules = True
         elif runs:
-            instance.add_run_tags(record.run_id, {HOOKS_TAG: record.run_id})
+            instance.add_run_tags(dagster_run.run_id, {HOOKS_TAG: dagster_run.run_id})
             for run in runs:
                 run.disconnect()
         for event in execute() if may_run else ():
-            if event.step_key in owners:
-                _take_note(owners[event.step_key], event)
+            if event.step_key in run_of_step:
+                _record_from_event(run_of_step[event.step_key], event)
             yield event
         for run in runs:
             interruptibly(run.finish, run.cancel)
-        if failure := next(filter(None, map(hook_failure, runs)), None):
-            raise failure
+        for run in runs:
+            run.raise_if_a_hook_failed()
 
 
-def _refuse_partitioned_chains(job: JobDefinition, steps: Sequence[str]) -> None:
-    """Dagster would crash such a step before it starts, and only our own executor can get in before that."""
+def _require_a_partition(job: JobDefinition, steps: Sequence[str]) -> None:
+    """Without one, Dagster crashes a partitioned step with a partitioned parent. Only our executor prevents that."""
     graph = job.asset_layer.asset_graph
     for _, _, assets in planned_ops(job, steps):
         for key in assets.keys if assets.partitions_def else ():
@@ -80,11 +82,11 @@ def _refuse_partitioned_chains(job: JobDefinition, steps: Sequence[str]) -> None
                 )
 
 
-def _take_note(run: Run, event: DagsterEvent) -> None:
+def _record_from_event(run: RunState, event: DagsterEvent) -> None:
     """Learn from its events what a step could not record: it ran in another process, or it crashed."""
-    if run.gated and not event.is_step_failure:
+    if run.executor_applies_rules and not event.is_step_failure:
         return
-    result = result_in(event, run)
+    result = result_of_event(event, run)
     if result is None:
         return
     known = run.results.get(result.node.unique_id)
@@ -102,5 +104,5 @@ def _threads(context: InitExecutorContext) -> ThreadExecutor:
     return ThreadExecutor(max(threads, 1) if isinstance(threads, int) else None)
 
 
-# One object for all deployments, because definitions merge only where they agree on the executor.
-thread_executor = wrap_executor(_threads, _supervise)
+# One object for all project sets, because definitions merge only where they agree on the executor.
+thread_executor = wrap_executor(_threads, _execute_with_hooks)

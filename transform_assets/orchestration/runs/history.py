@@ -1,4 +1,4 @@
-"""Where runs are recorded, which of them may mark assets, and what becomes of those that were killed."""
+"""Where runs are recorded, which of them may report assets, and what becomes of those that were killed."""
 
 import json
 import os
@@ -39,6 +39,7 @@ nux:
 
 
 def shared_home() -> Path | None:
+    """The folder in DAGSTER_HOME, if that is set."""
     if not (home := os.environ.get("DAGSTER_HOME")):
         return None
     folder = Path(home).expanduser()
@@ -50,11 +51,10 @@ def shared_home() -> Path | None:
     return folder
 
 
-def own_home(graph: Graph) -> Path:
+def project_home(graph: Graph) -> Path:
     """The first project's history for the chosen targets, made if need be."""
-    projects = list(graph.projects.values())
-    targets = "+".join(dict.fromkeys(project.target.name for project in projects))
-    home = projects[0].root.resolve() / FOLDER / quote(targets, safe="+").replace(".", "%2E")
+    targets = "+".join(dict.fromkeys(project.target.name for project in graph.projects.values()))
+    home = graph.first_project.root.resolve() / FOLDER / quote(targets, safe="+").replace(".", "%2E")
     try:
         if not home.is_dir():
             _create(home)
@@ -86,14 +86,14 @@ def _configure(home: Path) -> None:
         write_atomically(file, content)
 
 
-def claim(instance: DagsterInstance, graph: Graph, run: DagsterRun | None = None) -> None:
+def record_deployed(instance: DagsterInstance, graph: Graph, run: DagsterRun | None = None) -> None:
     """Note the graph's targets as the deployed ones, and the code location that launched the run."""
     location = run and location_of(run)
     for project in graph.projects.values():
         target, known = _deployed(instance, project)
         if target != project.target.name or location not in (None, known):
             value = json.dumps([project.target.name, location or known])
-            instance.daemon_cursor_storage.set_cursor_values({_claim_key(project): value})
+            instance.daemon_cursor_storage.set_cursor_values({_cursor_key(project): value})
 
 
 def deployed_target(instance: DagsterInstance, project: Project) -> str:
@@ -103,32 +103,33 @@ def deployed_target(instance: DagsterInstance, project: Project) -> str:
 
 
 def deployed_location(instance: DagsterInstance, graph: Graph) -> Location:
-    return _deployed(instance, next(iter(graph.projects.values())))[1] or DEV_LOCATION
+    return _deployed(instance, graph.first_project)[1] or DEV_LOCATION
 
 
 def why_not_deployed(instance: DagsterInstance, graph: Graph) -> str | None:
+    """None if the graph's targets are the deployed ones. A production target is then recorded as such."""
     for project in graph.projects.values():
         if (deployed := deployed_target(instance, project)) != project.target.name:
             return f"The instance in DAGSTER_HOME shows the target '{deployed}' of {project.name}."
     if any(project.target.name.lower() in _PRODUCTION for project in graph.projects.values()):
-        claim(instance, graph)
+        record_deployed(instance, graph)
     return None
 
 
 def _deployed(instance: DagsterInstance, project: Project) -> tuple[str | None, Location | None]:
-    key = _claim_key(project)
+    key = _cursor_key(project)
     target, location = json.loads(instance.daemon_cursor_storage.get_cursor_values({key}).get(key, "[null, null]"))
     return target, location and Location(*location)
 
 
-def _claim_key(project: Project) -> str:
+def _cursor_key(project: Project) -> str:
     return f"transform_assets/deployed/{project.name}"
 
 
 @contextmanager
-def alive(instance: DagsterInstance, run_id: str) -> Iterator[None]:
+def liveness_lock(instance: DagsterInstance, run_id: str) -> Iterator[None]:
     """Hold a lock for as long as the run's process lives. The system lets go of it, however that ends."""
-    file = _running(instance) / run_id
+    file = _locks_folder(instance) / run_id
     with ExitStack() as stack:
         with suppress(OSError):  # a deployment whose disk is read-only has Dagster's run monitoring for this
             lock = FileLock(file, is_singleton=True)
@@ -141,7 +142,7 @@ def alive(instance: DagsterInstance, run_id: str) -> Iterator[None]:
 
 @contextmanager
 def cancelled_by_interrupt(instance: DagsterInstance, run: DagsterRun) -> Iterator[None]:
-    """Dagster takes an interrupt for a crash unless it was told of it. At a terminal, Ctrl-C is the telling."""
+    """Record Ctrl-C as a cancellation. Dagster would take an interrupt that nobody announced for a crash."""
     try:
         yield
     except DagsterExecutionInterruptedError:
@@ -150,8 +151,9 @@ def cancelled_by_interrupt(instance: DagsterInstance, run: DagsterRun) -> Iterat
         raise
 
 
-def bury_dead_runs(instance: DagsterInstance) -> None:
-    for file in _running(instance).glob("*"):
+def fail_abandoned_runs(instance: DagsterInstance) -> None:
+    """Fail the unfinished runs whose liveness lock is free: their process was killed."""
+    for file in _locks_folder(instance).glob("*"):
         with suppress(Timeout, OSError), FileLock(file, timeout=0):
             run = instance.get_run_by_id(file.name)
             if run and not run.is_finished:
@@ -160,5 +162,5 @@ def bury_dead_runs(instance: DagsterInstance) -> None:
             file.unlink(missing_ok=True)
 
 
-def _running(instance: DagsterInstance) -> Path:
+def _locks_folder(instance: DagsterInstance) -> Path:
     return Path(instance.storage_directory()) / "transform_assets_running"

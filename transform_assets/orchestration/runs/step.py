@@ -23,12 +23,13 @@ from transform_assets.orchestration.internals.steps import (
     CODE_VERSION_TAG,
     describe_materialization,
     latest_materialization,
-    mark_partitions,
     requested_range,
+    set_output_partitions,
 )
 from transform_assets.orchestration.runs import events
-from transform_assets.orchestration.runs.deployment import RESOURCE_KEY, Deployment
-from transform_assets.orchestration.runs.run import Run, Work
+from transform_assets.orchestration.runs.project_set import RESOURCE_KEY, ProjectSet
+from transform_assets.orchestration.runs.state import RunState
+from transform_assets.orchestration.translation.layout import PlannedStep
 from transform_assets.orchestration.translation.partitions import keys_of, slice_of
 
 RESULT = "result"  # the name of the output that stands for the asset
@@ -38,16 +39,16 @@ RESULT = "result"  # the name of the output that stands for the asset
 class Step:
     """Holds only ids, since each run reads the nodes from the current files."""
 
-    deployment: Deployment
-    host: str
+    project_set: ProjectSet
+    step_node: str
     tests: Mapping[str, str]  # unique ids by the name of the output
 
-    def work(self, selected: AssetsDefinition) -> Work:
+    def planned(self, selected: AssetsDefinition) -> PlannedStep:
         tests = [self.tests[output] for output in selected.check_specs_by_output_name]
-        return Work(self.host, [self.host, *tests] if selected.keys else tests)
+        return PlannedStep(self.step_node, [self.step_node, *tests] if selected.keys else tests)
 
     def compute(self, context: OpExecutionContext, _inputs: Mapping[str, Any]) -> Iterator[Any]:
-        run = run_of(self.deployment, context)
+        run = run_of(self.project_set, context)
         try:
             yield from _Attempt(self, run, context).events()
         except DagsterExecutionInterruptedError, KeyboardInterrupt:
@@ -55,19 +56,21 @@ class Step:
             raise
 
 
-def run_of(deployment: Deployment, context: OpExecutionContext) -> Run:
+def run_of(project_set: ProjectSet, context: OpExecutionContext) -> RunState:
     try:
-        run: Run = getattr(context.resources, RESOURCE_KEY).get(deployment, context)
+        run: RunState = getattr(context.resources, RESOURCE_KEY).get(project_set, context)
     except TaError as error:
         raise Failure(str(error), allow_retries=False) from None
     return run
 
 
 class _Attempt:
-    def __init__(self, step: Step, run: Run, context: OpExecutionContext):
+    """One execution of a step. Each retry is a new one."""
+
+    def __init__(self, step: Step, run: RunState, context: OpExecutionContext):
         self._run = run
         self._context = context
-        self._node = run.graph.nodes[step.host]
+        self._node = run.graph.nodes[step.step_node]
         assets = context.assets_def
         self._spec = next(iter(assets.specs), None) if assets.keys else None
         self._checks: dict[Node, tuple[str, AssetCheckSpec]] = {
@@ -77,12 +80,12 @@ class _Attempt:
         partitioned = (self._spec and self._spec.partitions_def) or any(
             spec.partitions_def for spec in assets.check_specs
         )
-        self._asked = requested_range(context) if partitioned else None
-        self._built: list[str] = []  # partitions
+        self._requested_range = requested_range(context) if partitioned else None
+        self._built_partitions: list[str] = []
 
     def events(self) -> Iterator[Any]:
-        if self._spec and not self._run.gated:
-            self._pass_guards()
+        if self._spec and not self._run.executor_applies_rules:
+            self._run_blocking_tests()
         unit_tests = [test for test in self._checks if test.kind is Kind.UNIT_TEST]
         tested = self._test(unit_tests)
         built = None
@@ -99,12 +102,12 @@ class _Attempt:
         yield from self._report_tests(tested)
         if built and built.status.failed:
             raise events.failure(built, retry=not self._run.is_cancelled)
-        if not self._run.marks and (failed := [result for result in tested if result.status.failed]):
+        if not self._run.reports_assets and (failed := [result for result in tested if result.status.failed]):
             raise events.failure(failed[0], retry=False)
 
-    def _pass_guards(self) -> None:
-        """Only our executor can make a node wait for a test with several parents. Elsewhere it asks for itself."""
-        for key in self._run.guards.get(self._node.unique_id, ()):
+    def _run_blocking_tests(self) -> None:
+        """Only our executor can make a node wait for a test with several parents. Under others, it runs the test."""
+        for key in self._run.blocking_tests.get(self._node.unique_id, ()):
             test = self._run.graph.nodes[key]
             result = self._run.results.get(key) or self._run.session(test).run_tests([test])[0]
             if result.status.failed:
@@ -116,30 +119,40 @@ class _Attempt:
         return policy is not None and self._context.retry_number < policy.max_retries and not self._run.is_cancelled
 
     def _build(self, spec: AssetSpec) -> NodeResult:
-        part = slice_of(spec.partitions_def, self._asked) if spec.partitions_def and self._asked else None
+        part = (
+            slice_of(spec.partitions_def, self._requested_range)
+            if spec.partitions_def and self._requested_range
+            else None
+        )
         if not self._node.is_ephemeral and not self._context.retry_number:
             self._run.listener.started(self._node)
         return self._run.session(self._node).run(self._node, part)
 
     def _report_build(self, spec: AssetSpec, result: NodeResult) -> Iterator[Any]:
         succeeded = not result.status.failed
-        if not self._run.marks:
+        if not self._run.reports_assets:
             yield from [Output(None, RESULT)] if succeeded else ()
             return
         metadata = events.build_metadata(self._run, result)
         tags = {CODE_VERSION_TAG: self._run.versions.of(self._node)}  # the file may have been edited since the load
-        if spec.partitions_def and (result.batches or result.replaced or not self._asked):
-            self._built = keys_of(spec.partitions_def, [batch.slice for batch in result.batches if not batch.error])
+        if spec.partitions_def and (result.batches or result.replaced or not self._requested_range):
+            self._built_partitions = keys_of(
+                spec.partitions_def, [batch.slice for batch in result.batches if not batch.error]
+            )
             instance = self._context.instance
-            if result.replaced and instance.get_materialized_partitions(spec.key) - set(self._built):
+            if result.replaced and instance.get_materialized_partitions(spec.key) - set(self._built_partitions):
                 instance.wipe_assets([spec.key])  # SQLite storage cannot unmark single partitions
-            span = PartitionKeyRange(self._built[0], self._built[-1]) if succeeded and self._built else None
-            if span and len(spec.partitions_def.get_partition_keys_in_range(span)) == len(self._built):
-                mark_partitions(self._context, span)
+            span = (
+                PartitionKeyRange(self._built_partitions[0], self._built_partitions[-1])
+                if succeeded and self._built_partitions
+                else None
+            )
+            if span and len(spec.partitions_def.get_partition_keys_in_range(span)) == len(self._built_partitions):
+                set_output_partitions(self._context, span)
             else:
-                for key in self._built:
+                for key in self._built_partitions:
                     yield AssetMaterialization(spec.key, partition=key, metadata=metadata, tags=tags)
-                mark_partitions(self._context, None)
+                set_output_partitions(self._context, None)
         if succeeded:
             describe_materialization(self._context, metadata)
             yield Output(None, RESULT, tags=tags)
@@ -158,8 +171,8 @@ class _Attempt:
         if not results:
             return
         first = self._checks[results[0].node][1]
-        target = latest_materialization(self._context.instance, first.asset_key) if self._run.marks else None
-        partitions = self._check_partitions(first) if self._run.marks else []
+        target = latest_materialization(self._context.instance, first.asset_key) if self._run.reports_assets else None
+        partitions = self._check_partitions(first) if self._run.reports_assets else []
         for result in results:
             output, spec = self._checks[result.node]
             yield Output(None, output)
@@ -168,6 +181,6 @@ class _Attempt:
 
     def _check_partitions(self, spec: AssetCheckSpec) -> list[str | None]:
         """A test reads the whole table, so its one result holds for each partition of the run."""
-        if spec.partitions_def and self._asked:
-            return list(spec.partitions_def.get_partition_keys_in_range(self._asked))
-        return [*self._built, None]
+        if spec.partitions_def and self._requested_range:
+            return list(spec.partitions_def.get_partition_keys_in_range(self._requested_range))
+        return [*self._built_partitions, None]

@@ -17,14 +17,21 @@ class Check(NamedTuple):
     asset: Key
     name: str
     owner: str | None  # the node with that key; without one, the asset stands for the project
-    host: str  # the node in whose step it runs: its only parent, or else the test itself
+    step_node: str  # the node in whose step it runs: its only parent, or else the test itself
+
+
+class PlannedStep(NamedTuple):
+    """What one step of a run has to do."""
+
+    step_node: str  # the node that the step is named after
+    nodes: list[str]  # that node, if it is selected, and then the selected tests that run in its step
 
 
 class Layout:
     """Keys and names follow dagster-dbt, so that a team that moves keeps its history."""
 
     def __init__(self, graph: Graph, *, strict: bool = True):
-        """Unless `strict`, an imported node gives way where it has the key of a node that reads it."""
+        """Unless `strict`, an imported node is prefixed where it has the key of a node that reads it."""
         self.graph = graph
         own = [node for node in graph.nodes.values() if not node.imported]
         upstream = graph.ancestors(node.unique_id for node in own) if len(own) < len(graph.nodes) else set()
@@ -32,61 +39,69 @@ class Layout:
             node for key, node in graph.nodes.items() if node.imported and key in upstream
         ]
         self.keys: dict[str, Key] = {node.unique_id: _default_key(node) for node in assets}
-        self._settle_clashes(strict)
-        self._part_sources_from_their_results()
+        self._resolve_key_clashes(strict)
+        self._prefix_sources_that_would_form_a_cycle()
 
         self.checks: dict[str, Check] = {}
-        self.hosted: dict[str, list[str]] = defaultdict(list)  # the tests in each node's step
         self._place_tests(sorted((node for node in own if node.kind in TESTS), key=lambda test: test.unique_id))
-        self.names = _identifiers([*self.keys, *self.checks])  # of steps, and of the outputs of checks
+        self.names = _dagster_names([*self.keys, *self.checks])  # of steps, and of the outputs of checks
 
     def builds(self, unique_id: str) -> bool:
         node = self.graph.nodes[unique_id]
         return node.kind in BUILDABLE and not node.imported
 
     def parents(self, unique_id: str) -> list[str]:
-        """The nearest assets above a node. Metrics and semantic models are none, and are passed over."""
+        """The nearest assets above a node. Metrics and semantic models are not assets, and are passed over."""
         found: dict[str, None] = {}
         for parent in self.graph.parents[unique_id]:
             found.update(dict.fromkeys([parent] if parent in self.keys else self.parents(parent)))
         return list(found)
 
-    def _settle_clashes(self, strict: bool) -> None:
+    def plan_steps(self, selected: Iterable[str]) -> dict[str, PlannedStep]:
+        """The steps that run these nodes, by name. A node with nothing to run, such as an exposure, is in none."""
+        steps: dict[str, PlannedStep] = {}
+        for key in sorted(selected, key=lambda key: (key in self.checks, key)):
+            if key in self.checks or self.builds(key):
+                step_node = self.checks[key].step_node if key in self.checks else key
+                steps.setdefault(self.names[step_node], PlannedStep(step_node, [])).nodes.append(key)
+        return steps
+
+    def _resolve_key_clashes(self, strict: bool) -> None:
         by_key: dict[Key, list[Node]] = defaultdict(list)
         for unique_id, key in self.keys.items():
             if (node := self.graph.nodes[unique_id]).kind is not Kind.SOURCE:
                 by_key[key].append(node)
         errors = []
         for key, nodes in by_key.items():
-            # The key of a version is its alias, which an ephemeral one is free to share.
+            # A model version's key is its alias. An ephemeral version has no relation, so its alias may repeat.
             for node in [node for node in nodes if len(nodes) > 1 and _is_ephemeral_version(node)]:
-                if sum(rival.package == node.package for rival in nodes) > 1:
+                if sum(other.package == node.package for other in nodes) > 1:
                     nodes.remove(node)
                     self.keys[node.unique_id] = (*node.key_prefix, node.package, f"{node.name}_v{node.version}")
             if len(nodes) > 1:
-                staying = [node for node in nodes if not self._gives_way(node, nodes, strict)]
-                self.keys.update((node.unique_id, (node.package, *key)) for node in nodes if node not in staying)
-                if len(staying) > 1:
-                    errors.append(_clash(key, staying))
+                unresolved = [node for node in nodes if not self._gets_package_prefix(node, nodes, strict)]
+                self.keys.update((node.unique_id, (node.package, *key)) for node in nodes if node not in unresolved)
+                if len(unresolved) > 1:
+                    errors.append(_clash(key, unresolved))
         if errors:
             raise ProjectErrors(errors)
 
-    def _gives_way(self, node: Node, rivals: list[Node], strict: bool) -> bool:
-        """Whether the node takes its package's name before its key, so that a project that dbt runs still runs."""
+    def _gets_package_prefix(self, node: Node, clashing: list[Node], strict: bool) -> bool:
+        """Whether to settle the clash by putting the package's name before this node's key, since dbt allows it."""
         if node.imported:
             children = (self.graph.nodes[child] for child in self.graph.children[node.unique_id])
             return not strict or all(child.imported for child in children)
-        alone = all(
-            rival.project == node.project and rival.package != node.package for rival in rivals if rival != node
+        only_one_in_its_package = all(
+            other.project == node.project and other.package != node.package for other in clashing if other != node
         )
-        return alone and node.package != node.project and "asset_key" not in node.dagster_meta
+        return only_one_in_its_package and node.package != node.project and "asset_key" not in node.dagster_meta
 
-    def _part_sources_from_their_results(self) -> None:
+    def _prefix_sources_that_would_form_a_cycle(self) -> None:
         """A source with a model's key is that model's asset, unless the model is built from it."""
         built = {key: unique_id for unique_id, key in self.keys.items() if self.builds(unique_id)}
-        twins = [(source, built[key]) for source, key in self.keys.items() if built.get(key, source) != source]
-        edges = dict(self.graph.children) if twins else {}
-        for source, model in twins:
+        same_key = [(source, built[key]) for source, key in self.keys.items() if built.get(key, source) != source]
+        edges = dict(self.graph.children) if same_key else {}
+        for source, model in same_key:
             if model in reach(edges, [source]):
                 self.keys[source] = ("source", *self.keys[source])
             else:
@@ -98,17 +113,16 @@ class Layout:
             parents = [parent for parent in self.graph.parents[test.unique_id] if parent in self.keys]
             if test.kind is Kind.UNIT_TEST:
                 parents = parents[:1]
-            owner = self._owner(test, parents)
+            owner = self._checked_node(test, parents)
             asset = (
                 self.keys[owner] if owner else (*self.graph.project_of(test).asset_key_prefix, "project", test.project)
             )
-            name = test.name if (asset, test.name) not in taken else f"{test.name}_{_digest(test.unique_id)}"
+            name = test.name if (asset, test.name) not in taken else f"{test.name}_{_short_hash(test.unique_id)}"
             taken.add((asset, name))
-            host = owner if owner and parents == [owner] else test.unique_id
-            self.checks[test.unique_id] = Check(asset, name, owner, host)
-            self.hosted[host].append(test.unique_id)
+            step_node = owner if owner and parents == [owner] else test.unique_id
+            self.checks[test.unique_id] = Check(asset, name, owner, step_node)
 
-    def _owner(self, test: Node, parents: list[str]) -> str | None:
+    def _checked_node(self, test: Node, parents: list[str]) -> str | None:
         if ref := test.dagster_meta.get("ref"):
             wanted = ref if isinstance(ref, dict) else {}
             name = f"{wanted.get('package') or test.project}.{wanted.get('name')}"
@@ -159,17 +173,17 @@ def _clash(key: Key, nodes: list[Node]) -> ProjectError:
     )
 
 
-def _identifiers(unique_ids: Iterable[str]) -> dict[str, str]:
+def _dagster_names(unique_ids: Iterable[str]) -> dict[str, str]:
     """Dagster's names hold only ASCII letters, digits and underscores."""
     owners: dict[str, str] = {}
     for unique_id in sorted(unique_ids):
         name = _NOT_A_NAME.sub("_", unique_id.replace(".", "__"))
-        owners[f"{name}_{_digest(unique_id)}" if name in owners else name] = unique_id
+        owners[f"{name}_{_short_hash(unique_id)}" if name in owners else name] = unique_id
     return {unique_id: name for name, unique_id in owners.items()}
 
 
 _NOT_A_NAME = re.compile(r"\W", re.ASCII)
 
 
-def _digest(text: str) -> str:
+def _short_hash(text: str) -> str:
     return sha1(text.encode(), usedforsecurity=False).hexdigest()[:8]

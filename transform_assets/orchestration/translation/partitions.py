@@ -39,7 +39,7 @@ def _definition(partitioning: Partitioning) -> PartitionsDefinition:
     )
 
 
-def reads_its_past(node: Node) -> bool:
+def has_self_dependency(node: Node) -> bool:
     return bool(node.dagster_meta.get("has_self_dependency", names_this(node)))
 
 
@@ -53,7 +53,7 @@ def slice_of(partitions: PartitionsDefinition, keys: PartitionKeyRange) -> Slice
 
 
 def keys_of(partitions: PartitionsDefinition, slices: Iterable[Slice]) -> list[str]:
-    """The partitions that the slices hold in full, in order. One that has not ended yet is none."""
+    """The partitions that the slices hold in full, in order. One that has not ended yet is left out."""
     if not isinstance(partitions, TimeWindowPartitionsDefinition):
         built = {key for part in slices for key in part.keys}
         return [key for key in partitions.get_partition_keys() if key in built]

@@ -21,14 +21,14 @@ from transform_assets.core.errors import ProjectError
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import REFABLE, Kind, Node
 from transform_assets.orchestration.translation.layout import Layout
-from transform_assets.orchestration.translation.partitions import partitions_of, reads_its_past
+from transform_assets.orchestration.translation.partitions import has_self_dependency, partitions_of
 from transform_assets.project.config.automation import VALID_TAG
 
 _VALID_OWNER = re.compile(r"team:.+|[^@\s]+@[^@\s]+\.[^@\s]+")
 _WINDOW_BEFORE = TimeWindowPartitionMapping(start_offset=-1, end_offset=-1)
 
 
-def plain_spec(layout: Layout, node: Node, code_version: str | None) -> AssetSpec:
+def minimal_spec(layout: Layout, node: Node, code_version: str | None) -> AssetSpec:
     """All that a run needs."""
     key = layout.keys[node.unique_id]
     partitions = partitions_of(node)
@@ -39,16 +39,16 @@ def plain_spec(layout: Layout, node: Node, code_version: str | None) -> AssetSpe
         # Models begin on different days, and a window before its parent's first is simply empty there.
         mapping = TimeWindowPartitionMapping(allow_nonexistent_upstream_partitions=True) if both else None
         mappings[layout.keys[parent]] = mapping
-    if timed and reads_its_past(node):
+    if timed and has_self_dependency(node):
         mappings[key] = _WINDOW_BEFORE
     deps = [AssetDep(AssetKey(parent), partition_mapping=mapping) for parent, mapping in mappings.items()]
     return AssetSpec(AssetKey(key), deps=deps, partitions_def=partitions, code_version=code_version)
 
 
-def described(spec: AssetSpec, graph: Graph, node: Node) -> AssetSpec:
+def with_documentation(spec: AssetSpec, graph: Graph, node: Node) -> AssetSpec:
     """The spec with its documentation."""
     project = graph.project_of(node)
-    group = node.dagster_meta.get("group") or node.group or _outer_group(node)
+    group = node.dagster_meta.get("group") or node.group or _source_or_exposure_group(node)
     kinds = {node.kind.value} if node.kind is Kind.EXPOSURE else {"dbt", project.target.type}
     return spec.replace_attributes(
         description=graph.mask(_description(node)),
@@ -84,21 +84,21 @@ def column_schema(graph: Graph, node: Node, types: Mapping[str, str] | None = No
     return TableSchema(columns)
 
 
-def fenced(code: str, language: str) -> str:
+def code_block(code: str, language: str) -> str:
     """Code as a Markdown block that nothing in it can close."""
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", code)), default=0))
     return f"{fence}{language}\n{code}\n{fence}"
 
 
-def _outer_group(node: Node) -> str | None:
-    """In the default group, what lies before the models and what lies after them would be drawn as one box."""
+def _source_or_exposure_group(node: Node) -> str | None:
+    """In the default group, the UI would draw sources and exposures as one box, on both sides of the models."""
     return node.source.source_name if node.source else "exposures" if node.kind is Kind.EXPOSURE else None
 
 
 def _description(node: Node) -> str:
     parts = [node.description or (node.source.source_description if node.source else "")]
     if node.raw_code.strip():
-        parts.append(f"#### Code\n\n{fenced(node.raw_code, node.language)}")
+        parts.append(f"#### Code\n\n{code_block(node.raw_code, node.language)}")
     return "\n\n".join(filter(None, parts))
 
 

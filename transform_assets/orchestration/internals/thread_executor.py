@@ -35,10 +35,10 @@ from transform_assets.orchestration.internals.private import (
     dagster_event_sequence_for_step,
     trigger_hooks,
 )
-from transform_assets.orchestration.internals.steps import give_default_range, keep_resource_objects
+from transform_assets.orchestration.internals.steps import cache_resource_objects, give_default_range
 
 _POLL_SECONDS = 0.1
-_STATUS_SECONDS = 2.0  # between two looks at whether the UI has cancelled the run
+_STATUS_SECONDS = 2.0  # between two checks of whether the UI has cancelled the run
 _GRACE_SECONDS = 5.0  # a thread cannot be stopped, so a cancelled run waits only this long for Python code
 
 
@@ -64,7 +64,7 @@ class Rules(Protocol):
     def step_ended(self, step: str) -> None: ...
 
     def disconnect(self) -> None:
-        """Let go of that file."""
+        """Close the connections that hold that file."""
 
     def cancel(self) -> None: ...
 
@@ -100,7 +100,7 @@ class ThreadExecutor(Executor):
         threads = self._threads or max((each.threads for each in set(rules.values())), default=os.cpu_count() or 1)
         message = f"Executing steps on {threads} threads (pid: {os.getpid()})"
         job_context.instance.report_engine_event(message, job_context.dagster_run)
-        keep_resource_objects(job_context)
+        cache_resource_objects(job_context)
         skip_last_collection()
         with ExitStack() as stack:
             stack.enter_context(seldom_collected())
@@ -181,7 +181,7 @@ class _Dispatcher:
         self._ready: deque[str] = deque()  # released by Dagster, and waiting for a thread
         self._running: set[str] = set()
         self._any_failed = False
-        self._next_look = time.monotonic() + _STATUS_SECONDS
+        self._next_status_check = time.monotonic() + _STATUS_SECONDS
 
     def run(self) -> Iterator[DagsterEvent]:
         while not self._is_complete():
@@ -192,7 +192,7 @@ class _Dispatcher:
             if len(self._ready) + len(self._running) < self._workers.size:
                 yield from self._ask_dagster()
             all_started = True
-            while self._ready and self._has_turn(self._ready[0]):
+            while self._ready and self._has_room_for(self._ready[0]):
                 all_started &= self._start(self._ready.popleft())
             if all_started and not self._is_complete():
                 yield from self._collect()
@@ -204,9 +204,9 @@ class _Dispatcher:
     def _is_cancelled(self) -> bool:
         if self._active.check_for_interrupts():
             return True
-        if time.monotonic() < self._next_look:
+        if time.monotonic() < self._next_status_check:
             return False
-        self._next_look = time.monotonic() + _STATUS_SECONDS
+        self._next_status_check = time.monotonic() + _STATUS_SECONDS
         # Counted, since reading the run would parse its whole selection.
         stopped = RunsFilter([self._context.run_id], statuses=[DagsterRunStatus.CANCELING, DagsterRunStatus.CANCELED])
         return self._context.instance.get_runs_count(stopped) > 0
@@ -224,7 +224,8 @@ class _Dispatcher:
             self._known = self._active.get_known_state()
         self._ready.extend(keys)
 
-    def _has_turn(self, key: str) -> bool:
+    def _has_room_for(self, key: str) -> bool:
+        """A thread is free, and no step that holds a file exclusively would run beside a step of the user's own."""
         if len(self._running) >= self._workers.size:
             return False
         together = [self._rules.get(each) for each in (key, *self._running)]

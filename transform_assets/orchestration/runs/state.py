@@ -1,42 +1,39 @@
-"""The state of one Dagster run of a deployment: its sessions, its results and dbt's rules between its steps."""
+"""What the steps of one Dagster run share: sessions, results, and dbt's rules for order and skipping."""
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import NamedTuple
 
 from transform_assets.build.session import Session
+from transform_assets.core.errors import ProjectError
 from transform_assets.graph.gates import awaited_nodes, guarding_tests
 from transform_assets.graph.nodes import Node
 from transform_assets.graph.results import Listener, NodeResult, Status
 from transform_assets.orchestration.translation.code_versions import CodeVersions
-from transform_assets.orchestration.translation.layout import Layout
+from transform_assets.orchestration.translation.layout import Layout, PlannedStep
 
 
-class Work(NamedTuple):
-    """What one step has to do."""
-
-    host: str
-    nodes: list[str]  # the host itself, if it is to be built, and the selected tests
+class HookError(ProjectError):
+    """A run hook failed, which fails the run."""
 
 
-class Run:
-    """Steps call `session` and `record` from their threads. The rest is the thread executor's `Rules`."""
+class RunState:
+    """Steps call `session` and `record` from their threads. From `threads` on, it implements the executor's `Rules`."""
 
-    def __init__(self, layout: Layout, steps: Mapping[str, Work], listener: Listener):
+    def __init__(self, layout: Layout, steps: Mapping[str, PlannedStep], listener: Listener):
         self.layout = layout
         self.graph = layout.graph
         self.steps = steps
         self.listener = listener
-        self.marks = True  # whether it may report materializations and check results
-        self.gated = False  # whether the executor applies the rules
-        self.selected = {key for work in steps.values() for key in work.nodes}
-        self.idle: set[str] = set()  # selected too, but with nothing to run: exposures and saved queries
+        self.reports_assets = True  # whether it may report materializations and check results
+        self.executor_applies_rules = False  # only the thread executor does
+        self.selected = {key for planned in steps.values() for key in planned.nodes}
+        self.no_ops: set[str] = set()  # selected too, but with nothing to run: exposures and saved queries
         self.results: dict[str, NodeResult] = {}
         self.hook_results: list[NodeResult] = []
         self.versions = CodeVersions(self.graph)
-        self._settings = next(iter(self.graph.projects.values())).settings
-        self._halted = False
-        self._step_of = {key: step for step, work in steps.items() for key in work.nodes}
+        self._settings = self.graph.first_project.settings
+        self.is_cancelled = False
+        self._step_of = {key: step for step, planned in steps.items() for key in planned.nodes}
         self._columns: dict[str, dict[str, str]] = {}
         self._sessions = self._new_sessions()
 
@@ -69,12 +66,17 @@ class Run:
     def finish(self) -> None:
         """Run the `on-run-end` hooks."""
         self.complete_results()
-        if self._halted:  # by --fail-fast, and a cancelled session takes no more queries
+        if self.is_cancelled:  # by --fail-fast, and a cancelled session takes no more queries
             self.disconnect()
             self._sessions = self._new_sessions()
         results = [result for result in self.results.values() if not result.node.is_ephemeral]
         for name, session in self._sessions.items():
             self.hook_results += session.finish([result for result in results if result.node.project == name])
+
+    def raise_if_a_hook_failed(self) -> None:
+        failed = [result for result in self.hook_results if result.status.failed]
+        if failed:
+            raise HookError("\n".join(f"{result.node.name} failed: {result.message}" for result in failed))
 
     def columns(self, node: Node, result: NodeResult) -> dict[str, str]:
         """The real columns of the node that gave the result, or of one that it read."""
@@ -98,19 +100,17 @@ class Run:
     def complete_results(self) -> None:
         """Give a result to each selected node that has none."""
         self.skip(sorted(self.selected))
-        if idle := self.idle - self.results.keys():
-            nodes = self.graph.nodes
-            stopped = [key for key, each in self.results.items() if each.status.failed or each.status is Status.SKIPPED]
-            below = self.graph.descendants(key for key in stopped if not nodes[key].config.continues_on_error)
-            self.skip(sorted(idle.intersection(below)))
-            for key in sorted(idle.difference(below)):
-                self.record(NodeResult(node=nodes[key], status=Status.NO_OP, message="NO-OP"))
+        if no_ops := self.no_ops - self.results.keys():
+            below = self.graph.descendants(filter(self._holds_back, self.results))
+            self.skip(sorted(no_ops.intersection(below)))
+            for key in sorted(no_ops.difference(below)):
+                self.record(NodeResult(node=self.graph.nodes[key], status=Status.NO_OP, message="NO-OP"))
 
     @cached_property
-    def guards(self) -> dict[str, list[str]]:
-        """The tests with steps of their own that a node must see pass, where no executor sees to that."""
-        apart = [work.host for work in self.steps.values() if work.host in self.layout.checks]
-        return guarding_tests(self.graph, apart, self.selected)
+    def blocking_tests(self) -> dict[str, list[str]]:
+        """By node, the tests with steps of their own that must pass first. For executors that apply no rules."""
+        tests = [planned.step_node for planned in self.steps.values() if planned.step_node in self.layout.checks]
+        return guarding_tests(self.graph, tests, self.selected)
 
     @cached_property
     def _awaited(self) -> dict[str, set[str]]:
@@ -126,20 +126,21 @@ class Run:
         return any(session.warehouse.locks_others_out for session in self._sessions.values())
 
     def _awaited_by(self, step: str) -> set[str]:
-        return self._awaited.get(self.steps[step].host, set())
+        return self._awaited.get(self.steps[step].step_node, set())
 
     def awaited_steps(self, step: str) -> set[str]:
         return {self._step_of[key] for key in self._awaited_by(step)}
 
     def runs_despite(self, step: str, failed: str) -> bool:
-        if failed not in self.steps:  # a step of another deployment, under rules of its own
+        if failed not in self.steps:  # a step of another project set, under rules of its own
             return False
         return not any(map(self._holds_back, self._awaited_by(step).intersection(self.steps[failed].nodes)))
 
     def may_start(self, step: str) -> bool:
-        return not self._halted and not any(map(self._holds_back, self._awaited_by(step)))
+        return not self.is_cancelled and not any(map(self._holds_back, self._awaited_by(step)))
 
     def _holds_back(self, key: str) -> bool:
+        """Whether the nodes that wait for this one must be skipped."""
         result = self.results.get(key)
         if result is None:  # Dagster skipped its step
             return True
@@ -154,10 +155,6 @@ class Run:
             session.close()
 
     def cancel(self) -> None:
-        self._halted = True
+        self.is_cancelled = True
         for session in self._sessions.values():
             session.cancel()
-
-    @property
-    def is_cancelled(self) -> bool:
-        return self._halted

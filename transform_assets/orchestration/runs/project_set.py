@@ -1,10 +1,10 @@
-"""The projects behind some definitions: how each run reads them afresh."""
+"""The projects behind some definitions. Each run reads their files again, under the launchpad's settings."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dagster import Field
 
@@ -12,17 +12,15 @@ from transform_assets.core.errors import ProjectError
 from transform_assets.graph.nodes import Node
 from transform_assets.graph.partitions import Partitioning, partitioning_of, wall_clock
 from transform_assets.graph.settings import Settings
+from transform_assets.orchestration.runs.state import RunState
 from transform_assets.orchestration.translation.code_versions import digest
 from transform_assets.orchestration.translation.layout import Layout
 from transform_assets.project import load
 
-if TYPE_CHECKING:
-    from transform_assets.orchestration.runs.run import Run
-
-SHAPE_TAG = "transform_assets/shape"
+GRAPH_DIGEST_TAG = "transform_assets/shape"
 RESOURCE_KEY = "transform_assets"
 _UNREPEATABLE = "only_on_the_command_line"
-LAUNCHPAD = {
+LAUNCHPAD_SCHEMA = {
     "full_refresh": Field(bool, is_required=False, description="Build incremental models and seeds anew."),
     "vars": Field(dict, is_required=False, description="Override the project's vars."),
     "event_time_start": Field(str, is_required=False, description="Where microbatch models start: 2024-01-31."),
@@ -33,18 +31,18 @@ _MOMENTS = ("event_time_start", "event_time_end")
 
 
 @dataclass(eq=False)
-class Deployment:
+class ProjectSet:
     project_dirs: Sequence[Path]
     settings: Settings
-    shape: str | None = None  # of the graph that the definitions were built from
-    claims_instance: bool = False  # its targets are the deployed ones of whichever instance runs it
-    runs: dict[str, Run] = field(default_factory=dict)  # those under way in this process, by id
+    graph_digest: str | None = None  # of the graph that the definitions were built from
+    is_deployed: bool = False  # whether an instance that runs it records its targets as the deployed ones
+    runs: dict[str, RunState] = field(default_factory=dict)  # those under way in this process, by id
 
-    def load(self, run_id: str, run_config: Mapping[str, Any], launched_shapes: set[str]) -> Layout:
+    def load(self, run_id: str, run_config: Mapping[str, Any], launched_digests: set[str]) -> Layout:
         """The current files under the launchpad's settings. Refuses a graph that the definitions do not show."""
         config = ((run_config.get("resources") or {}).get(RESOURCE_KEY) or {}).get("config") or {}
-        if how := config.get(_UNREPEATABLE):
-            raise ProjectError(f"A run with {how} cannot be repeated from Dagster.", hint="Type the command again.")
+        if reason := config.get(_UNREPEATABLE):
+            raise ProjectError(f"A run with {reason} cannot be repeated from Dagster.", hint="Type the command again.")
         settings = replace(
             self.settings,
             invocation_id=run_id,
@@ -55,12 +53,10 @@ class Deployment:
         )
         overrides = config.get("vars") or {}
         layout = Layout(load(self.project_dirs, replace(settings, vars={**settings.vars, **overrides})))
-        if {shape_of(layout)} == {self.shape, *launched_shapes}:
+        expected = {self.graph_digest, *launched_digests}
+        if {digest_of_graph(layout)} == expected:
             return layout
-        if overrides and {shape_of(Layout(load(self.project_dirs, settings)))} == {
-            self.shape,
-            *launched_shapes,
-        }:
+        if overrides and {digest_of_graph(Layout(load(self.project_dirs, settings)))} == expected:
             raise ProjectError(
                 f"The run's vars ({', '.join(overrides)}) would change the graph.",
                 hint="Pass them to load_definitions or to `ta dev --vars` instead.",
@@ -71,11 +67,11 @@ class Deployment:
         )
 
 
-def shape_of(layout: Layout) -> str:
+def digest_of_graph(layout: Layout) -> str:
     """Changes with the assets, checks, edges and partitions, and not with the SQL behind them."""
     nodes = layout.graph.nodes
     assets = {
-        key: (asset, sorted(layout.parents(key)), layout.builds(key) and _cut(nodes[key]))
+        key: (asset, sorted(layout.parents(key)), layout.builds(key) and _partitioning(nodes[key]))
         for key, asset in layout.keys.items()
     }
     checks = {
@@ -84,8 +80,8 @@ def shape_of(layout: Layout) -> str:
     return digest(assets, checks)[:12]
 
 
-def _cut(node: Node) -> Partitioning | None:
-    """Without `begin`, which many projects compute from today's date."""
+def _partitioning(node: Node) -> Partitioning | None:
+    """Its `begin` is left out, which many projects compute from today's date."""
     partitioning = partitioning_of(node)
     return partitioning and replace(partitioning, begin=None)
 
