@@ -1,6 +1,8 @@
 """How a project differs from an earlier manifest: the checks of `state:`.
 
-Both sides are compared in the manifest's shape, so it makes no difference who wrote the earlier one.
+Both sides are compared in the manifest's shape, so it makes no difference who wrote the earlier one. Which macros
+and vars count for a node comes from its logic. The parts of the logic that follow the target are left out, since the
+earlier manifest is mostly that of production.
 """
 
 from collections.abc import Callable, Iterable
@@ -11,13 +13,13 @@ import orjson
 
 from transform_assets.artifacts.contracts import report_breaking_changes, terms_of
 from transform_assets.artifacts.documents import encode_masked
-from transform_assets.artifacts.manifest import INPUTS_KEY, SECTIONS, inputs_digest
+from transform_assets.artifacts.logic import ProjectLogic, plain_text
+from transform_assets.artifacts.manifest import MACRO_VARS_KEY, NODE_VARS_KEY, SECTIONS
 from transform_assets.artifacts.shapes import Shape, node_dict
 from transform_assets.core.errors import Warn
 from transform_assets.graph.graph import reach
 from transform_assets.graph.nodes import Kind, Node
 from transform_assets.graph.project import Project
-from transform_assets.templating.macro_lookup import MacroTable
 
 _RELATION_KEYS = ("database", "schema", "alias")
 _UNCOMPARED_CONFIGS = frozenset({*_RELATION_KEYS, "tags", "group"})
@@ -42,15 +44,17 @@ class Changes:
     def __init__(self, project: Project, earlier: dict[str, Any], warn: Warn):
         self._project = project
         self._warn = warn
-        self._table = MacroTable(project)
+        self._logic = ProjectLogic(project)
         self._new_macros = {m.unique_id: m for macros in project.macros.values() for m in macros.values()}
         self._nodes = {key: node for key, node in project.nodes.items() if node.project == project.name}
         self._old: dict[str, Shape] = {}
         for section in set(SECTIONS.values()):
             self._old |= self._as_written(earlier.get(section) or {})
-        self._old_macros: dict[str, Shape] = earlier.get("macros") or {}
-        inputs = (earlier["metadata"].get("env") or {}).get(INPUTS_KEY)
-        self._old_inputs: dict[str, str] | None = None if inputs is None else orjson.loads(inputs)
+        macros: dict[str, Shape] = earlier.get("macros") or {}
+        self._old_macros = {key: macro for key, macro in macros.items() if not key.startswith(_BUILT_IN_MACROS)}
+        env = earlier["metadata"].get("env") or {}
+        self._old_node_vars: dict[str, str] | None = orjson.loads(env.get(NODE_VARS_KEY, "null"))  # None from dbt
+        self._old_macro_vars: dict[str, dict[str, str]] = orjson.loads(env.get(MACRO_VARS_KEY, "{}"))
 
     def select(self, check: str) -> set[str]:
         if check in ("new", "old"):
@@ -63,7 +67,7 @@ class Changes:
             "modified.persisted_descriptions": _persisted_descriptions,
             "modified.relation": self._relation,
             "modified.macros": self._macros,
-            "modified.vars": self._inputs,
+            "modified.vars": self._vars,
             "modified.contract": _contract,
         }
         tests = [aspects[check]] if check in aspects else [*aspects.values(), _fields]
@@ -90,7 +94,7 @@ class Changes:
     def _body(self, node: Node, new: Shape, old: Shape) -> bool:
         if node.kind is not Kind.SEED:
             # A generic test's arguments are part of its unique id, and its code is generated.
-            return node.test is None and _text(new.get("raw_code", "")) != _text(old.get("raw_code", ""))
+            return node.test is None and plain_text(new.get("raw_code", "")) != plain_text(old.get("raw_code", ""))
         if old["checksum"]["name"] == "path":  # all that dbt records of a seed over 1 MiB
             message = f"The earlier manifest has no checksum of {node.original_file_path}, so it counts as modified."
             self._warn("SeedExceedsLimitSamePath", message)
@@ -112,13 +116,19 @@ class Changes:
 
         dbt's releases spell what was written in several ways, so against its manifest the value must differ too.
         """
-        views = ("unrendered_config",) if self._old_inputs is not None else ("unrendered_config", "config")
+        views = ("unrendered_config",) if self._old_node_vars is not None else ("unrendered_config", "config")
         return any(all(_differ(new.get(v, {}).get(key), old.get(v, {}).get(key)) for v in views) for key in keys)
 
     def _macros(self, node: Node, new: Shape, old: Shape) -> bool:
-        if any(macro.unique_id in self._edited_macros for macro in self._table.used_by(node)):
-            return True
-        return not self._lost_macros.isdisjoint(old.get("depends_on", {}).get("macros", ()))
+        if not self._edited_macros and not self._removed_macros:
+            return False
+        used_macros = self._logic.used_macros
+        used = used_macros.of(node)
+        return (
+            any(macro.unique_id in self._edited_macros for macro in used.macros)
+            or not self._callers_of_removed.isdisjoint(old.get("depends_on", {}).get("macros", ()))
+            or any(used_macros.would_use(node, used, *key.split(".", 2)[1:]) for key in self._removed_macros)
+        )
 
     @cached_property
     def _edited_macros(self) -> set[str]:
@@ -126,24 +136,32 @@ class Changes:
         return {
             key
             for key, macro in self._new_macros.items()
-            if _text(mask(macro.sql)) != _text(mask(self._old_macros.get(key, {}).get("macro_sql", "")))
+            if plain_text(mask(macro.sql)) != plain_text(mask(self._old_macros.get(key, {}).get("macro_sql", "")))
         }
 
     @cached_property
-    def _lost_macros(self) -> set[str]:
-        """Those that are gone, such as an override of a dispatched macro, and those that called them."""
-        own = {key: macro for key, macro in self._old_macros.items() if not key.startswith(_BUILT_IN_MACROS)}
+    def _removed_macros(self) -> set[str]:
+        return self._old_macros.keys() - self._new_macros.keys()
+
+    @cached_property
+    def _callers_of_removed(self) -> set[str]:
+        """The removed macros, and all that called one. Such a call may now be dispatched to another macro."""
         callers: dict[str, list[str]] = {}
-        for key, macro in own.items():
+        for key, macro in self._old_macros.items():
             for called in macro["depends_on"]["macros"]:
                 callers.setdefault(called, []).append(key)
-        gone = own.keys() - self._new_macros.keys()
-        return gone | reach(callers, gone)
+        return self._removed_macros | reach(callers, self._removed_macros)
 
-    def _inputs(self, node: Node, new: Shape, old: Shape) -> bool:
+    def _vars(self, node: Node, new: Shape, old: Shape) -> bool:
         """dbt records no values, so against its manifest a changed var goes unseen."""
-        recorded = self._old_inputs
-        return recorded is not None and recorded.get(node.unique_id) != inputs_digest(node)
+        if self._old_node_vars is None:
+            return False
+        if self._old_node_vars.get(node.unique_id) != self._logic.parsed_vars(node):
+            return True
+        if not (recorded := self._old_macro_vars.get(node.package)):
+            return False
+        named = self._logic.named_vars(self._logic.used_macros.of(node).templates, node.package)
+        return any(recorded.get(name, digest) != digest for name, digest in named.items())
 
 
 def _persisted_descriptions(node: Node, new: Shape, old: Shape) -> bool:
@@ -162,10 +180,6 @@ def _contract(node: Node, new: Shape, old: Shape) -> bool:
 
 def _fields(node: Node, new: Shape, old: Shape) -> bool:
     return any(_differ(new.get(field), old.get(field)) for field in ("fqn", *_FIELDS.get(node.kind, ())))
-
-
-def _text(code: str) -> str:
-    return code.replace("\r\n", "\n").strip()
 
 
 def _differ(new: Any, old: Any) -> bool:

@@ -1,11 +1,11 @@
 """manifest.json (v12), and the part of it that Jinja knows as `graph`."""
 
 from collections.abc import Iterable
-from hashlib import sha256
 from typing import Any
 
 from transform_assets.artifacts.compiled import shown_compiled_path
 from transform_assets.artifacts.documents import encode, metadata, write_document
+from transform_assets.artifacts.logic import ProjectLogic
 from transform_assets.artifacts.shapes import Shape, doc_dict, group_dict, macro_dict, node_dict
 from transform_assets.core.digests import md5_of
 from transform_assets.graph.nodes import Kind, Node
@@ -16,7 +16,8 @@ from transform_assets.templating.macro_lookup import MacroTable
 FILE = "manifest.json"
 
 # dbt's schema has room for facts of our own only among the texts of metadata.env.
-INPUTS_KEY = "TRANSFORM_ASSETS_INPUTS"
+NODE_VARS_KEY = "TRANSFORM_ASSETS_INPUTS"  # by node, a digest of the vars that it reads
+MACRO_VARS_KEY = "TRANSFORM_ASSETS_MACRO_VARS"  # by package, a digest of each var that an override or strategy reads
 KEY_PREFIX_KEY = "TRANSFORM_ASSETS_ASSET_KEY_PREFIXES"  # by package
 
 SECTIONS = dict.fromkeys(Kind, "nodes") | {
@@ -56,10 +57,11 @@ def write_manifest(project: Project, results: Iterable[NodeResult] = ()) -> None
     for node in project.disabled:
         if not node.orphaned:
             disabled.setdefault(node.unique_id, []).append(node_dict(node, project))
+    logic = ProjectLogic(project)
     manifest = {
-        "metadata": _metadata(project),
+        "metadata": _metadata(project, logic),
         **sections,
-        "macros": _macros(project),
+        "macros": _macros(project, logic.used_macros.table),
         "docs": {key: doc_dict(doc) for key, doc in project.docs.items()},
         "selectors": project.selectors,
         "disabled": disabled,
@@ -68,15 +70,7 @@ def write_manifest(project: Project, results: Iterable[NodeResult] = ()) -> None
     write_document(project, project.target_path / FILE, manifest)
 
 
-def inputs_digest(node: Node) -> str | None:
-    """Stands for the values of the vars and environment variables that a node reads, without showing them."""
-    if not node.vars_read and not node.env_read:
-        return None
-    return sha256(encode([sorted(node.vars_read.items()), sorted(node.env_read.items())])).hexdigest()[:16]
-
-
-def _macros(project: Project) -> dict[str, Shape]:
-    table = MacroTable(project)
+def _macros(project: Project, table: MacroTable) -> dict[str, Shape]:
     return {
         macro.unique_id: macro_dict(macro, table.mentions(macro.sql, macro.package).macros)
         for macros in project.macros.values()
@@ -94,10 +88,12 @@ def _members(project: Project) -> list[Node]:
     return [node for node in nodes if node.package not in project.unpublished - used]
 
 
-def _metadata(project: Project) -> dict[str, Any]:
+def _metadata(project: Project, logic: ProjectLogic) -> dict[str, Any]:
     common = metadata(project, "manifest/v12")
-    digests = {key: digest for key, node in project.nodes.items() if (digest := inputs_digest(node))}
-    common["env"][INPUTS_KEY] = encode(digests).decode()
+    digests = {key: digest for key, node in project.nodes.items() if (digest := logic.parsed_vars(node))}
+    common["env"][NODE_VARS_KEY] = encode(digests).decode()
+    if macro_vars := {package: found for package in project.packages if (found := logic.macro_vars(package))}:
+        common["env"][MACRO_VARS_KEY] = encode(macro_vars).decode()
     if prefixes := {node.package: node.key_prefix for node in project.nodes.values() if node.key_prefix}:
         common["env"][KEY_PREFIX_KEY] = encode(prefixes).decode()
     return common | {

@@ -1,13 +1,18 @@
 """Short stand-ins for long texts."""
 
-from hashlib import blake2b, md5
+import hashlib
 
 
 def digest(*parts: object) -> bytes:
     """A cache's key for these values, by their printed form."""
-    return blake2b("\0".join(map(str, parts)).encode(errors="surrogatepass"), digest_size=16).digest()
+    return hashlib.blake2b("\0".join(map(str, parts)).encode(errors="surrogatepass"), digest_size=16).digest()
+
+
+def hash_of(algorithm: str, text: str) -> str:
+    """For a value that is stored or must equal dbt's, so that its algorithm is fixed."""
+    return hashlib.new(algorithm, text.encode(errors="surrogateescape"), usedforsecurity=False).hexdigest()
 
 
 def md5_of(text: str) -> str:
     """For the names and ids that must equal dbt's."""
-    return md5(text.encode(), usedforsecurity=False).hexdigest()
+    return hash_of("md5", text)
