@@ -13,8 +13,8 @@ from transform_assets.build.session import Session
 from transform_assets.core.errors import DatabaseError, ProjectError
 from transform_assets.graph.results import Listener
 from transform_assets.warehouses import warehouse_class
-from transform_assets.warehouses.base import WarehouseBusy
 from transform_assets.warehouses.relation import Relation
+from transform_assets.warehouses.state import WarehouseBusy
 
 
 @contextmanager

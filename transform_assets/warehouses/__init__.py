@@ -1,4 +1,4 @@
-"""One small adapter interface, with each warehouse behind it found by entry point."""
+"""All that one warehouse does differently from another. Each is found by its profile's `type`, as an entry point."""
 
 from functools import cache
 from pkgutil import resolve_name
@@ -7,7 +7,7 @@ from transform_assets.core.errors import ProjectError
 from transform_assets.warehouses.base import Warehouse
 
 ENTRY_POINTS = "transform_assets.warehouses"
-# Reading the entry points takes longer than a cached `ta ls` does, so our own adapters are known without.
+# Reading the entry points takes longer than a cached `ta ls` does, so our own two are listed here too.
 _BUILT_IN = {
     "duckdb": "transform_assets.warehouses.duckdb:DuckDB",
     "postgres": "transform_assets.warehouses.postgres:Postgres",

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 from transform_assets.core.errors import TemplateError
 from transform_assets.warehouses.relation import quote
+from transform_assets.warehouses.types.names import POSTGRES_INTEGERS, Kind, names_of
 
 _UNSIZED_STRING = 256  # the size that dbt reports for text without a limit
 _SIZED_TYPE = re.compile(r"([^(]+)(?:\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\).*)?", re.DOTALL)
@@ -20,12 +21,11 @@ class Column:
     numeric_scale: int | None = None
     exact_type: str = field(default="", compare=False, repr=False)  # as the warehouse spells it in DDL
 
-    STRINGS: ClassVar[frozenset[str]] = frozenset({"text", "character varying", "character", "varchar"})
-    FLOATS: ClassVar[frozenset[str]] = frozenset({"real", "float", "float4", "float8", "double", "double precision"})
-    INTEGERS: ClassVar[frozenset[str]] = frozenset(
-        {"smallint", "integer", "bigint", "int2", "int4", "int8"}
-        | {"smallserial", "serial", "bigserial", "serial2", "serial4", "serial8"}
-    )
+    # dbt's own lists, which know fewer spellings than the warehouses do.
+    STRINGS: ClassVar[frozenset[str]] = names_of(Kind.TEXT) - {"char", "bpchar"}
+    FLOATS: ClassVar[frozenset[str]] = names_of(Kind.FLOAT)
+    NUMERICS: ClassVar[frozenset[str]] = names_of(Kind.DECIMAL)
+    INTEGERS: ClassVar[frozenset[str]] = POSTGRES_INTEGERS
 
     def __post_init__(self) -> None:
         if not self.exact_type:
@@ -93,7 +93,7 @@ class Column:
         return self.dtype.lower() in self.INTEGERS
 
     def is_numeric(self) -> bool:
-        return self.dtype.lower() in ("numeric", "decimal")
+        return self.dtype.lower() in self.NUMERICS
 
     def is_number(self) -> bool:
         return self.is_integer() or self.is_numeric() or self.is_float()

@@ -1,4 +1,4 @@
-"""What an adapter's connection must do, and the transactions and relation cache that all share."""
+"""What a warehouse's connection must do, and the transactions and relation cache that all share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -6,15 +6,13 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from transform_assets.core.errors import DatabaseError
 from transform_assets.warehouses.column import Column
 from transform_assets.warehouses.relation import Relation
 from transform_assets.warehouses.relation_cache import Key, may_change_relations
-
-if TYPE_CHECKING:
-    from transform_assets.warehouses.base import Warehouse
+from transform_assets.warehouses.state import WarehouseState
 
 LARGE_TABLE = 200_000  # rows, below which `proves_unique` saves nothing
 
@@ -55,6 +53,10 @@ class Swap:
     install: Callable[[], object]  # puts the new one under the name
     keeps_grants: bool = False  # the new one gets the old one's
 
+    def run(self) -> None:
+        self.drop(self.old)
+        self.install()
+
 
 class Connection(ABC):
     """One worker's connection. It commits each statement, unless a transaction was begun."""
@@ -63,14 +65,14 @@ class Connection(ABC):
     annotate: Callable[[str], str] | None = None  # adds the project's query comment to each statement
     begins_next = False  # the next `execute` begins a transaction, unless a commit or a rollback comes first
 
-    def __init__(self, warehouse: Warehouse):
+    def __init__(self, warehouse: WarehouseState):
         self.warehouse = warehouse
         self._changes: dict[Key, Relation | None] = {}  # what the open transaction is known to have done
         self._unknown_changes = False
-        self._declaring = False
+        self._changes_promised = False
         self.before_commit: list[Callable[[], None]] = []  # what the open transaction has left to do
 
-    # What an adapter writes.
+    # What each warehouse writes.
 
     @property
     @abstractmethod
@@ -79,7 +81,7 @@ class Connection(ABC):
 
     @abstractmethod
     def run(self, sql: str, bindings: Sequence[Any] | None = None, *, fetch: bool = False) -> QueryResult:
-        """`execute` for the adapter's own SQL: no query comment, and no word to the cache."""
+        """`execute` for our own SQL: it gets no query comment, and the relation cache is not told of it."""
 
     @abstractmethod
     def has_written(self) -> bool:
@@ -164,13 +166,17 @@ class Connection(ABC):
         if self.begins_next:
             self.begins_next = False
             self.begin()
-        if not self._declaring and may_change_relations(sql):
+        if not self._changes_promised and may_change_relations(sql):
             self._unknown_changes = True
         try:
             return self.run(self.annotate(sql) if self.annotate else sql, bindings, fetch=fetch)
         finally:
             if not self.in_transaction:
-                self._settle(committed=False)  # if the SQL ended a transaction itself, we cannot tell how
+                self._transaction_ended(committed=False)  # if the SQL ended a transaction itself, we cannot tell how
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        """The result of a query of our own, such as one on the catalog."""
+        return self.run(sql, fetch=True).rows
 
     def begin(self) -> None:
         """Does nothing inside a transaction, or where the profile leaves each statement to commit itself."""
@@ -178,6 +184,7 @@ class Connection(ABC):
             self.run("begin")
 
     def prepare_commit(self) -> None:
+        """Do what the transaction has left to do."""
         while self.before_commit:
             self.before_commit.pop(0)()
 
@@ -194,9 +201,9 @@ class Connection(ABC):
             try:
                 self.run("commit")
             except DatabaseError:
-                self._settle(committed=False)
+                self._transaction_ended(committed=False)
                 raise
-        self._settle(committed=True)
+        self._transaction_ended(committed=True)
 
     def rollback(self) -> None:
         """Does nothing outside a transaction."""
@@ -205,7 +212,7 @@ class Connection(ABC):
             if self.in_transaction:
                 self.run("rollback")
         finally:
-            self._settle(committed=False)
+            self._transaction_ended(committed=False)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -230,7 +237,7 @@ class Connection(ABC):
             self.execute(f"create schema if not exists {self.warehouse.schema_sql(schema)}")
 
     def time_zone(self) -> str:
-        return str(self.run("select current_setting('TimeZone')", fetch=True).rows[0][0])
+        return str(self.rows("select current_setting('TimeZone')")[0][0])
 
     # The relation cache.
 
@@ -253,22 +260,22 @@ class Connection(ABC):
         """Tell the cache what a name stands for, once the open transaction commits."""
         self._changes[self.warehouse.key(name)] = now
         if not self.in_transaction:
-            self._settle(committed=True)
+            self._transaction_ended(committed=True)
 
     def forget_relations(self) -> None:
         """For changes that were not made through `execute`."""
         self._unknown_changes = True
         if not self.in_transaction:
-            self._settle(committed=True)
+            self._transaction_ended(committed=True)
 
     @contextmanager
     def changing(self, name: Relation, outcome: Relation | None) -> Iterator[None]:
         """Promise that the DDL inside leaves nothing but this changed, which spares reading every schema again."""
-        outer, self._declaring = self._declaring, True
+        outer, self._changes_promised = self._changes_promised, True
         try:
             yield
         finally:
-            self._declaring = outer
+            self._changes_promised = outer
         self.remember(name, outcome)
 
     def _cached_schema(self, relation: Relation, key: Key) -> Mapping[Key, Relation] | None:
@@ -278,8 +285,8 @@ class Connection(ABC):
         place = relation.without_identifier
         return cache.load(key, lambda: {self.warehouse.key(found): found for found in self.read_relations(place())})
 
-    def _settle(self, *, committed: bool) -> None:
-        """Called when no transaction is open any more."""
+    def _transaction_ended(self, *, committed: bool) -> None:
+        """Pass on to the shared cache what the transaction did."""
         if self._unknown_changes or (self._changes and not committed):
             self.warehouse.cache.clear()
         elif self._changes:

@@ -59,7 +59,7 @@ class Constraints(ABC):
 
     def difference(self, declared: Sequence[Constraint], types: Mapping[str, str]) -> Difference:
         """`types` has the table's columns, by name."""
-        stored, meanings = self._reworded([each for each in declared if _needs_rewording(each)], types)
+        stored, meanings = self._in_warehouse_words([each for each in declared if _can_be_probed(each)], types)
         missing: list[Constraint] = []
         for wanted in declared:
             lacking = [each for each in meanings.get(wanted, [wanted]) if not any(_same(each, old) for old in stored)]
@@ -71,10 +71,10 @@ class Constraints(ABC):
         ]
         return Difference(list(dict.fromkeys(missing)), superseded)
 
-    def _reworded(
+    def _in_warehouse_words(
         self, declared: list[Constraint], types: Mapping[str, str]
     ) -> tuple[list[Constraint], dict[Constraint, list[Constraint]]]:
-        """The stored ones, and each declared one in the warehouse's words, which an empty table with it shows."""
+        """The stored ones, and how the warehouse spells each declared one. An empty table is made to find that out."""
         probes, statements = [], []
         for each in declared:
             probes.append(Relation(None, None, self.connection.warehouse.scratch_name("constraint")))
@@ -118,8 +118,8 @@ def _references(sql: str) -> re.Match[str] | None:
     )
 
 
-def _needs_rewording(constraint: Constraint) -> bool:
-    """A temporary table cannot have a foreign key."""
+def _can_be_probed(constraint: Constraint) -> bool:
+    """`not null` has only one spelling, and a temporary table cannot have a foreign key."""
     return constraint.sql != "not null" and not _references(constraint.sql)
 
 

@@ -4,9 +4,9 @@ import datetime
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
+from transform_assets.warehouses.casts import Casts
 from transform_assets.warehouses.column import Column
 from transform_assets.warehouses.constraints import Constraints
-from transform_assets.warehouses.types.casts import Casts
 
 
 class Dialect:

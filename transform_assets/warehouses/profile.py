@@ -1,4 +1,4 @@
-"""Checks that every adapter makes on the keys of a profile's output."""
+"""Checks that every warehouse makes on the keys of a profile's output."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any

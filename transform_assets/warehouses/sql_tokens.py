@@ -1,7 +1,8 @@
-"""Where the words, strings and comments of SQL are."""
+"""Where the statements, words, strings and comments of SQL are."""
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 _TOKEN = re.compile(
     r"""(?P<blank>\s+|--[^\r\n]*)|(?P<comment>/\*)|[eE]'(?:[^'\\]|\\.|'')*+'?|'[^']*+'?|"[^"]*+"?"""
@@ -31,3 +32,21 @@ def _comment_end(sql: str, position: int) -> int:
         if depth == 0:
             return edge.end()
     return len(sql)
+
+
+class Statement(NamedTuple):
+    text: str  # with the comments before it, and its semicolon
+    words: str  # in lower case and one space apart, without strings and comments
+
+
+def statements(sql: str) -> Iterator[Statement]:
+    """Split at each semicolon, also in a function's `begin atomic` body. So the pieces may only be sent together."""
+    start, words = 0, []
+    for token, end in tokens(sql):
+        if token != ";":
+            words.append("?" if token[-1] in "'\"$" else token.lower())
+        elif words:
+            yield Statement(sql[start:end], " ".join(words))
+            start, words = end, []
+    if words:
+        yield Statement(sql[start:], " ".join(words))

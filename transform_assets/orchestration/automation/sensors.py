@@ -30,7 +30,7 @@ from transform_assets.orchestration.runs.project_set import ProjectSet
 from transform_assets.project import load
 from transform_assets.project.config.automation import Sensor
 from transform_assets.project.files.problems import masked
-from transform_assets.warehouses.base import WarehouseBusy
+from transform_assets.warehouses.state import WarehouseBusy
 
 _LOCK_TIMEOUT_SECONDS = 1  # short, since the next tick comes soon enough
 _IN_PROGRESS = [DagsterRunStatus.QUEUED, DagsterRunStatus.STARTING, DagsterRunStatus.STARTED]

@@ -9,9 +9,9 @@ from functools import cached_property
 
 from transform_assets.core.errors import DatabaseError, DataError
 from transform_assets.templating.context import Context
+from transform_assets.warehouses.casts import Casts
 from transform_assets.warehouses.column import Column
 from transform_assets.warehouses.relation import Relation, quote
-from transform_assets.warehouses.types.casts import Casts
 from transform_assets.warehouses.types.names import Kind, SqlType, is_text, parse_type
 from transform_assets.warehouses.types.widening import alike, holds
 

@@ -1,4 +1,4 @@
-"""The DuckDB adapter."""
+"""DuckDB."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -20,8 +20,12 @@ if TYPE_CHECKING:
 class DuckDB(Warehouse):
     type = "duckdb"
     dialect = DuckDBDialect()
+
+    transactional_ddl = True
+    supports_python_models = True
+    supports_external_files = True
+    supports_table_functions = True
     bare_decimal = (18, 3)
-    renames_indexed_tables = False
     specialized = ("table", "view", "incremental", "external", "table_function")
 
     _database: Database | None = None

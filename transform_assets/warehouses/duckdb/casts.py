@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from transform_assets.core.errors import DatabaseError
+from transform_assets.warehouses.casts import Casts
 from transform_assets.warehouses.relation import Relation
-from transform_assets.warehouses.types.casts import Casts
 from transform_assets.warehouses.types.names import Kind, SqlType
 
 
@@ -14,7 +14,7 @@ def _wraps(old: SqlType, new: SqlType) -> bool:
 
 
 class DuckDBCasts(Casts):
-    def attempt(self, value: str, data_type: str) -> str:
+    def try_cast(self, value: str, data_type: str) -> str:
         return f"try(cast({value} as {data_type}))"  # try_cast still fails on some values, which ends the transaction
 
     def exact_text(self, value: str) -> str:
@@ -37,5 +37,5 @@ class DuckDBCasts(Casts):
 
     def differs(self, value: str, converted: str, old: SqlType, new: SqlType) -> str:
         if _wraps(old, new):
-            return f"{self.exact_text(self.attempt(converted, old.sql))} is distinct from {self.exact_text(value)}"
+            return f"{self.exact_text(self.try_cast(converted, old.sql))} is distinct from {self.exact_text(value)}"
         return super().differs(value, converted, old, new)

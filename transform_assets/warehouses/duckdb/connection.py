@@ -10,16 +10,16 @@ from typing import Any
 import duckdb
 
 from transform_assets.core.errors import DatabaseError
-from transform_assets.warehouses.base import Warehouse
 from transform_assets.warehouses.column import Column
 from transform_assets.warehouses.connection import LARGE_TABLE, CatalogColumn, Connection, QueryResult, Swap
 from transform_assets.warehouses.duckdb import dependents
 from transform_assets.warehouses.duckdb.database import Database, translated_errors
 from transform_assets.warehouses.duckdb.dialect import DuckDBColumn
-from transform_assets.warehouses.duckdb.paths import anchored
+from transform_assets.warehouses.duckdb.paths import with_absolute_paths
 from transform_assets.warehouses.relation import Relation, literal
 from transform_assets.warehouses.relation_cache import Key
 from transform_assets.warehouses.seeds.file import MAX_ROW_BYTES
+from transform_assets.warehouses.state import WarehouseState
 
 _COMMENTS = r"(?:\s|--[^\n]*+|/\*.*?\*/)*+"
 _MAY_CONTROL_TRANSACTIONS = re.compile(rf"(?:\A|;){_COMMENTS}(begin|start|commit|end|rollback|abort)\b", re.I | re.S)
@@ -27,7 +27,7 @@ _MAX_BITS = 1_000_000_000  # DuckDB's limit
 
 
 class DuckDBConnection(Connection):
-    def __init__(self, warehouse: Warehouse, database: Database):
+    def __init__(self, warehouse: WarehouseState, database: Database):
         super().__init__(warehouse)
         self.cursor = database.cursor()
         self._database = database
@@ -44,8 +44,8 @@ class DuckDBConnection(Connection):
         return any(statement.type != duckdb.StatementType.SELECT for statement in parsed)
 
     def execute(self, sql: str, bindings: Sequence[Any] | None = None, *, fetch: bool = False) -> QueryResult:
-        if self._database.runs_elsewhere:
-            sql = anchored(sql, self.warehouse.project.working_dir)
+        if self._database.has_own_working_dir:
+            sql = with_absolute_paths(sql, self.warehouse.project.working_dir)
         return super().execute(sql, bindings, fetch=fetch)
 
     def run(self, sql: str, bindings: Sequence[Any] | None = None, *, fetch: bool = False) -> QueryResult:
@@ -126,12 +126,12 @@ class DuckDBConnection(Connection):
             f" where {within} and not internal {named}"
             for kind in ("table", "view")
         )
-        rows = self.run(" union all ".join(listings) + " order by temporary desc, name", fetch=True).rows
+        rows = self.rows(" union all ".join(listings) + " order by temporary desc, name")
         return [Relation(*row[:4]) for row in rows]
 
     def schemas(self, database: str | None) -> list[str]:
         within = "" if database is None else f" where lower(database_name) = lower({literal(database)})"
-        return [name for (name,) in self.run(f"select schema_name from duckdb_schemas(){within}", fetch=True).rows]
+        return [name for (name,) in self.rows(f"select schema_name from duckdb_schemas(){within}")]
 
     def catalog(self, database: str | None, schema: str) -> list[CatalogColumn]:
         in_database, in_schema, _ = map(literal, self.warehouse.key(Relation(database, schema)))
@@ -144,7 +144,7 @@ class DuckDBConnection(Connection):
             where lower(database_name) = {in_database} and lower(schema_name) = {in_schema}
             order by c.table_name, c.column_index
         """
-        return [CatalogColumn(*row) for row in self.run(sql, fetch=True).rows]
+        return [CatalogColumn(*row) for row in self.rows(sql)]
 
     def columns(self, relation: Relation) -> list[Column]:
         if not (relation.external or self.find(relation)):  # asking about a missing one would end the transaction
@@ -157,7 +157,7 @@ class DuckDBConnection(Connection):
         return [DuckDBColumn(name, str(dtype)) for name, dtype in zip(bound.columns, bound.types, strict=True)]
 
     def describe(self, sql: str) -> list[Column]:
-        return [DuckDBColumn(name, dtype) for name, dtype, *_ in self.run(f"describe (\n{sql}\n)", fetch=True).rows]
+        return [DuckDBColumn(name, dtype) for name, dtype, *_ in self.rows(f"describe (\n{sql}\n)")]
 
     def proves_unique(self, table: Relation, column: str) -> bool:
         """A large table's dense integer keys fit a bitmap, which fills ten times as fast as a hash table."""
@@ -175,7 +175,7 @@ class DuckDBConnection(Connection):
         key = self.warehouse.key(relation)
         # Replacing a table rewrites those whose foreign keys point at it, so all such tables of a schema share a lock.
         # Making such a key changes the table that it points at, so that goes for a contract's first build too.
-        node = self.warehouse.built_nodes.get(key)
+        node = self.warehouse.node_at(relation)
         keyed = key in self._foreign_key_tables() or (node is not None and dependents.declares_foreign_key(node))
         lock = self._database.shared.lock(key[:2] if keyed else key)
         if lock not in self._held:
@@ -184,8 +184,8 @@ class DuckDBConnection(Connection):
             self._held.append(lock)
         return self.find(relation)
 
-    def _settle(self, *, committed: bool) -> None:
-        super()._settle(committed=committed)
+    def _transaction_ended(self, *, committed: bool) -> None:
+        super()._transaction_ended(committed=committed)
         while self._held:
             self._held.pop().release()
 
@@ -200,8 +200,7 @@ class DuckDBConnection(Connection):
     def replace(self, swap: Swap, selected: Collection[str] = ()) -> bool:
         keyed = self.warehouse.key(swap.old) in self._foreign_key_tables()
         with dependents.foreign_keys_kept(self, swap.old, selected) if keyed else nullcontext():
-            swap.drop(swap.old)
-            swap.install()
+            swap.run()
         return True
 
     def alter(self, relation: Relation, sql: str, selected: Collection[str] = ()) -> None:

@@ -14,7 +14,7 @@ class DuckDBConstraints(Constraints):
             select lower(database_name), lower(schema_name), lower(table_name), constraint_text, constraint_column_names
             from duckdb_constraints() where lower(table_name) in ({", ".join(literal(key[2]) for key in keys)})"""
         found: dict[tuple[str, ...], list[Constraint]] = {}
-        for *key, text, columns in self.connection.run(sql, fetch=True).rows:
+        for *key, text, columns in self.connection.rows(sql):
             found.setdefault(tuple(key), []).append(not_null(columns[0]) if text == "NOT NULL" else Constraint(text))
         return [found.get(key, []) for key in keys]
 

@@ -1,4 +1,4 @@
-"""Opening a DuckDB database as the profile describes it, in turn with whoever else holds its file."""
+"""Opening a DuckDB database as the profile describes it, after waiting for whoever else holds its file."""
 
 import re
 import threading
@@ -12,10 +12,10 @@ from weakref import WeakValueDictionary
 import duckdb
 
 from transform_assets.core.errors import DatabaseError
-from transform_assets.warehouses.base import LOCK_TIMEOUT, Warehouse, WarehouseBusy
 from transform_assets.warehouses.duckdb.profile import local_file
 from transform_assets.warehouses.relation import literal
 from transform_assets.warehouses.relation_cache import Key, RelationCache
+from transform_assets.warehouses.state import LOCK_TIMEOUT, WarehouseBusy, WarehouseState
 
 _POLL_SECONDS = 0.1
 _HELD_BY_A_PROCESS = re.compile(r"(?:Conflicting lock is held in|already open in)\s+(.+?\(PID \d+\))", re.DOTALL)
@@ -49,15 +49,15 @@ _guard = threading.Lock()
 
 
 class Database:
-    def __init__(self, warehouse: Warehouse):
+    def __init__(self, warehouse: WarehouseState):
         self._warehouse = warehouse
         self._options = warehouse.options
         self._working_dir = warehouse.project.working_dir
         self.path = self._resolved(self._options["path"])
-        self.runs_elsewhere = self._working_dir != Path.cwd()
+        self.has_own_working_dir = self._working_dir != Path.cwd()
         self._session_sql = self._session_statements()
         with translated_errors():
-            self._root = self._open_in_turn()
+            self._root = self._open_when_free()
         with _guard:
             self.shared = Shared() if self.path == ":memory:" else _shared.setdefault(self.path, Shared())
 
@@ -73,7 +73,7 @@ class Database:
         with translated_errors():
             self._root.close()
 
-    def _open_in_turn(self) -> duckdb.DuckDBPyConnection:
+    def _open_when_free(self) -> duckdb.DuckDBPyConnection:
         warehouse = self._warehouse
         deadline = time.monotonic() + warehouse.lock_timeout
         attempts = self._options.get("retries", {}).get("connect_attempts", 1)
@@ -131,7 +131,7 @@ class Database:
     def _session_statements(self) -> str:
         settings = dict(self._options.get("settings", {}))
         folders = [folder for folder in str(settings.get("file_search_path", "")).split(",") if folder]
-        if self.runs_elsewhere:
+        if self.has_own_working_dir:
             settings["file_search_path"] = ",".join(map(self._resolved, [".", *folders]))
         return "".join(f"set {name} = {literal(value)};" for name, value in settings.items())
 

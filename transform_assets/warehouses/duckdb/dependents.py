@@ -54,9 +54,9 @@ class _Definition:
     def _catalog(self, what: str, fields: str) -> list[tuple]:  # type: ignore[type-arg]
         database, schema, name = map(literal, self._connection.warehouse.key(self.table))
         place = f"lower(database_name) = {database} and lower(schema_name) = {schema} and lower(table_name) = {name}"
-        return self._connection.run(f"select {fields} from duckdb_{what}() where {place}", fetch=True).rows
+        return self._connection.rows(f"select {fields} from duckdb_{what}() where {place}")
 
-    def strip(self) -> None:
+    def reduce_to_rows(self) -> None:
         """Leave the rows under the table's name, and nothing else."""
         fields = "column_name, data_type, is_nullable, column_default, comment, generation_expression"
         self._columns = {name: _Column(*rest) for name, *rest in self._catalog("columns", fields)}
@@ -110,7 +110,7 @@ class _Definition:
         )
 
     def change(self, added: Sequence[Constraint], dropped: Sequence[Constraint]) -> None:
-        """Between `strip` and `restore`."""
+        """Between `reduce_to_rows` and `restore`."""
         gone = {each.sql for each in dropped}
         self.constraints = [each for each in self.constraints if each.sql not in gone]
         for each in added:
@@ -119,7 +119,7 @@ class _Definition:
             else:
                 self.constraints.append(_Constraint("", each.definition, [], None, []))
 
-    def holds(self, key: _Constraint) -> bool:
+    def satisfies(self, key: _Constraint) -> bool:
         """Whether a foreign key still has a key to point at, and every row its parent."""
         parent = self.table.replace_path(identifier=key.parent)
         wanted = [name.lower() for name in key.parent_columns]
@@ -131,7 +131,7 @@ class _Definition:
         orphans = (
             f"select {own} from {self.table.render()} where {filled} except select {theirs} from {parent.render()}"
         )
-        return not self._connection.run(f"{orphans} limit 1", fetch=True).rows
+        return not self._connection.rows(f"{orphans} limit 1")
 
 
 def _children(connection: Connection, table: Relation) -> list[Relation]:
@@ -167,11 +167,11 @@ def lift_foreign_keys(connection: Connection, table: Relation, selected: Collect
     """Lift the foreign keys that point at a table, and give the function that puts them back."""
     children = [_Definition(connection, child) for child in _children(connection, table)]
     for child in reversed(children):
-        child.strip()
+        child.reduce_to_rows()
 
     def put_back() -> None:
         for child in children:
-            for key in [key for key in child.constraints if key.parent and not child.holds(key)]:
+            for key in [key for key in child.constraints if key.parent and not child.satisfies(key)]:
                 connection.warehouse.give_up_foreign_key(child.table, key.sql, table, selected)
                 child.constraints.remove(key)
             child.restore()
@@ -192,7 +192,7 @@ def alter(connection: Connection, table: Relation, sql: str, selected: Collectio
         connection.execute(sql)
         return
     with foreign_keys_kept(connection, table, selected):
-        definition.strip()
+        definition.reduce_to_rows()
         connection.execute(sql)
         definition.restore()
 
@@ -206,6 +206,6 @@ def change_constraints(
 ) -> None:
     definition = _Definition(connection, table)
     with foreign_keys_kept(connection, table, selected):
-        definition.strip()
+        definition.reduce_to_rows()
         definition.change(added, dropped)
         definition.restore()

@@ -6,11 +6,11 @@ from transform_assets.warehouses.column import Column
 from transform_assets.warehouses.dialect import Dialect
 from transform_assets.warehouses.duckdb.casts import DuckDBCasts
 from transform_assets.warehouses.duckdb.constraints import DuckDBConstraints
-from transform_assets.warehouses.types import names as types
+from transform_assets.warehouses.types.names import Kind, names_of
 
 
 class DuckDBColumn(Column):
-    INTEGERS = frozenset(types.INTEGERS)
+    INTEGERS = names_of(Kind.INTEGER)
 
     def is_struct(self) -> bool:
         return self.dtype.lower().startswith("struct") and self.dtype.endswith(")")

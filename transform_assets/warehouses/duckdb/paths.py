@@ -21,7 +21,7 @@ _FILE_NAMES = re.compile(
 )
 
 
-def anchored(sql: str, folder: Path) -> str:
+def with_absolute_paths(sql: str, folder: Path) -> str:
     """The SQL with those names made absolute that DuckDB would otherwise find in the wrong folder."""
     copying = False
 

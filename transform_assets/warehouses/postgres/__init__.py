@@ -1,4 +1,4 @@
-"""The PostgreSQL adapter."""
+"""PostgreSQL."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -36,6 +36,14 @@ _DEFAULTS = {
 class Postgres(Warehouse):
     type = "postgres"
     dialect = PostgresDialect()
+
+    transactional_ddl = True
+    renames_indexed_tables = True
+    views_follow_renames = True
+    supports_materialized_views = True
+    supports_unlogged_tables = True
+    supports_index_types = True
+    supports_grants = True
     max_name_bytes = 63
 
     def __init__(self, project: Project, listener: Listener):

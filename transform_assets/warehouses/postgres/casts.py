@@ -4,13 +4,14 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from transform_assets.core.errors import DatabaseError
-from transform_assets.warehouses.relation import Relation, literal
-from transform_assets.warehouses.types.casts import Casts
+from transform_assets.warehouses.casts import Casts
+from transform_assets.warehouses.postgres.catalog import literal, oid
+from transform_assets.warehouses.relation import Relation
 from transform_assets.warehouses.types.names import Kind, SqlType, parse_type
 
 _COLLATION = """
     select a.attcollation::regcollation::text from pg_attribute a, pg_type t
-    where a.attrelid = to_regclass({table}) and a.attname = {column} and t.oid = to_regtype({type})
+    where a.attrelid = {table} and a.attname = {column} and t.oid = to_regtype({type})
         and t.typcollation <> 0 and a.attcollation not in (0, t.typcollation)
 """
 
@@ -20,7 +21,7 @@ def _is_money(first: SqlType, second: SqlType) -> bool:
 
 
 class PostgresCasts(Casts):
-    def attempt(self, value: str, data_type: str) -> str:
+    def try_cast(self, value: str, data_type: str) -> str:
         return f"cast({value} as {data_type})"
 
     def exact_text(self, value: str) -> str:
@@ -30,7 +31,7 @@ class PostgresCasts(Casts):
         return f"exists (select from (select unnest({values}) as element) as elements where {condition('element')})"
 
     def is_temporary(self, table: Relation) -> bool:
-        return self._ask(f"select relpersistence = 't' and relkind = 'r' from pg_class where oid = {_oid(table)}")
+        return self._is_true(f"select relpersistence = 't' and relkind = 'r' from pg_class where oid = {oid(table)}")
 
     def is_refusal(self, error: DatabaseError) -> bool:
         # The classes of error for a bad value, a failed check of a domain, and a cast that does not exist.
@@ -43,7 +44,7 @@ class PostgresCasts(Casts):
         if parsed.kind is not Kind.OTHER:
             return parsed
         sql = "select typtype::text, format_type(typbasetype, typtypmod) from pg_type where oid = to_regtype({})"
-        [(sort, base)] = self.connection.run(sql.format(literal(data_type)), fetch=True).rows
+        [(sort, base)] = self.connection.rows(sql.format(literal(data_type)))
         if sort == "d":
             return replace(self.type_of(base), sql=data_type, is_domain=True)
         if sort == "e":
@@ -52,11 +53,11 @@ class PostgresCasts(Casts):
 
     def hold_still(self, table: Relation) -> bool:
         lock = f"lock table {table.render()} in share row exclusive mode"
-        return self._ask(f"{lock}; select not row_security_active({_oid(table)})")
+        return self._is_true(f"{lock}; select not row_security_active({oid(table)})")
 
     def collation(self, table: Relation, column: str, data_type: str) -> str:
-        sql = _COLLATION.format(table=literal(table.render()), column=literal(column), type=literal(data_type))
-        return "".join(f" collate {name}" for (name,) in self.connection.run(sql, fetch=True).rows)
+        sql = _COLLATION.format(table=oid(table), column=literal(column), type=literal(data_type))
+        return "".join(f" collate {name}" for (name,) in self.connection.rows(sql))
 
     def number_from_text(self, text: str, number: SqlType) -> str:
         return f"cast({text} as {number.sql if number.kind is Kind.FLOAT else 'numeric'})"  # no integer reads 1e+15
@@ -88,9 +89,5 @@ class PostgresCasts(Casts):
             return f"{before} <> {after}"
         return super().differs(value, converted, old, new)
 
-    def _ask(self, sql: str) -> bool:
-        return any(answer for (answer,) in self.connection.run(sql, fetch=True).rows)
-
-
-def _oid(table: Relation) -> str:
-    return f"to_regclass({literal(table.render())})"
+    def _is_true(self, sql: str) -> bool:
+        return any(answer for (answer,) in self.connection.rows(sql))

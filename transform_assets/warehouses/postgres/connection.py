@@ -11,16 +11,27 @@ import psycopg
 from psycopg.pq import TransactionStatus
 
 from transform_assets.core.errors import DatabaseError, TaError
-from transform_assets.warehouses.base import Warehouse
 from transform_assets.warehouses.column import Column
 from transform_assets.warehouses.connection import CatalogColumn, Connection, QueryResult, Swap
+from transform_assets.warehouses.postgres.catalog import RELATION_TYPE, literal, lock_names_sql, oid
 from transform_assets.warehouses.postgres.dialect import PostgresColumn
 from transform_assets.warehouses.postgres.pooler import PooledSession
-from transform_assets.warehouses.postgres.replacing import carrying, dependents
+from transform_assets.warehouses.postgres.replacing import carrying
+from transform_assets.warehouses.postgres.replacing.change import Change
 from transform_assets.warehouses.postgres.values import ADAPTERS
-from transform_assets.warehouses.relation import Relation, literal
+from transform_assets.warehouses.relation import Relation
+from transform_assets.warehouses.state import WarehouseState
 
-_PASSED_ON = ("host", "port", "user", "password", "connect_timeout", "keepalives_idle", "sslmode", "application_name")
+_FOR_DRIVER = (
+    "host",
+    "port",
+    "user",
+    "password",
+    "connect_timeout",
+    "keepalives_idle",
+    "sslmode",
+    "application_name",
+)
 _CERTIFICATES = ("sslcert", "sslkey", "sslrootcert")
 _COPY_CHUNK_BYTES = 1 << 18
 # Or the server would finish a killed build's query, and keep its locks from the next build for that long.
@@ -59,9 +70,9 @@ def _translated_errors(sql: str | None = None) -> Iterator[None]:
         raise DatabaseError(str(error).strip(), sql=sql) from error
 
 
-def _connect(warehouse: Warehouse) -> psycopg.Connection[Any]:
+def _connect(warehouse: WarehouseState) -> psycopg.Connection[Any]:
     options = warehouse.options
-    parameters = {key: options[key] for key in _PASSED_ON if options.get(key)}
+    parameters = {key: options[key] for key in _FOR_DRIVER if options.get(key)}
     for key in filter(options.get, _CERTIFICATES):
         file = options[key]
         parameters[key] = file if file == "system" else str(warehouse.project.working_dir / Path(file).expanduser())
@@ -84,8 +95,8 @@ def _connect(warehouse: Warehouse) -> psycopg.Connection[Any]:
             attempt += 1
 
 
-def _settings(warehouse: Warehouse) -> list[str]:
-    """Each as it follows `set`."""
+def _settings(warehouse: WarehouseState) -> list[str]:
+    """The session's settings, each as it is written after `set`."""
     # As with dbt's driver. It decides how a date becomes text, and leaves the order of day and month in input alone.
     settings = ["datestyle = 'ISO'"]
     if role := warehouse.options.get("role"):
@@ -99,14 +110,14 @@ def _settings(warehouse: Warehouse) -> list[str]:
 class PostgresConnection(Connection):
     begins_unasked = True
 
-    def __init__(self, warehouse: Warehouse):
+    def __init__(self, warehouse: WarehouseState):
         super().__init__(warehouse)
         self._driver = _connect(warehouse)
-        self._listeners: list[list[str]] = []  # each gets the statements that are executed
+        self._recordings: list[list[str]] = []  # the statements executed inside each open `owning`
         self._settings = _settings(warehouse)
         self._pooled: PooledSession | None = None
         try:
-            [(process,)] = self.run("select pg_backend_pid()", fetch=True).rows
+            [(process,)] = self.rows("select pg_backend_pid()")
             with suppress(DatabaseError):  # older servers, and those on Windows, lack it
                 self.run(f"set local {_WATCH_CLIENT}; select")
                 self._settings.append(_WATCH_CLIENT)
@@ -140,14 +151,14 @@ class PostgresConnection(Connection):
             pass
 
     def has_written(self) -> bool:
-        return bool(self.run("select txid_current_if_assigned()", fetch=True).rows[0][0])
+        return bool(self.rows("select txid_current_if_assigned()")[0][0])
 
     @property
     def in_transaction(self) -> bool:
         return self._driver.pgconn.transaction_status in (TransactionStatus.INTRANS, TransactionStatus.INERROR)
 
     def execute(self, sql: str, bindings: Sequence[Any] | None = None, *, fetch: bool = False) -> QueryResult:
-        for statements in self._listeners:
+        for statements in self._recordings:
             statements.append(sql)
         return carrying.execute(self, sql, partial(super().execute, sql, bindings, fetch=fetch))
 
@@ -191,11 +202,12 @@ class PostgresConnection(Connection):
         self._driver.close()
 
     def _matching(self, place: Relation, name: str, visible: str) -> str:
+        """A condition on the catalog's column `name`. Without a schema, `visible` asks the search path instead."""
         _, schema, identifier = map(literal, self.warehouse.key(place))
         within = f"n.nspname = {schema}" if place.schema else visible
         return f"{within} and {name} = {identifier}" if place.identifier else within
 
-    def _named_class(self, place: Relation) -> str:
+    def _pg_class_rows(self, place: Relation) -> str:
         matching = self._matching(place, "c.relname", "pg_table_is_visible(c.oid)")
         return f"pg_class c join pg_namespace n on n.oid = c.relnamespace and {matching}"
 
@@ -203,24 +215,27 @@ class PostgresConnection(Connection):
         return self._relations_after([], place)
 
     def _relations_after(self, statements: list[str], place: Relation) -> list[Relation]:
-        """In one round trip. Each statement still sees what was committed while the one before it waited."""
+        """Run the statements, then `read_relations`, in one round trip.
+
+        Each statement still sees what was committed while the one before it waited.
+        """
         matching = self._matching(place, "p.proname", "pg_function_is_visible(p.oid)")
         sql = f"""
             select n.nspname, p.proname, 'function' as kind
             from pg_proc p join pg_namespace n on n.oid = p.pronamespace and {matching}
             union all
-            select n.nspname, c.relname, {dependents.RELATION_TYPE}
-            from {self._named_class(place)} where c.relkind in ('r', 'p', 'f', 'v', 'm')
+            select n.nspname, c.relname, {RELATION_TYPE}
+            from {self._pg_class_rows(place)} where c.relkind in ('r', 'p', 'f', 'v', 'm')
             order by 2, 3
         """
         database = place.database or self.warehouse.project.target.database
-        rows = self.run(";".join([*statements, sql]), fetch=True).rows
+        rows = self.rows(";".join([*statements, sql]))
         # A relation sorts after a function of its name, and so stands for that name.
         return list({row[1]: Relation(database, *row) for row in rows}.values())
 
     def schemas(self, database: str | None) -> list[str]:
         self.warehouse.check_database(database)
-        return [name for (name,) in self.run("select nspname from pg_namespace", fetch=True).rows]
+        return [name for (name,) in self.rows("select nspname from pg_namespace")]
 
     def catalog(self, database: str | None, schema: str) -> list[CatalogColumn]:
         if database and database.lower() != self.warehouse.project.target.database.lower():
@@ -231,16 +246,16 @@ class PostgresConnection(Connection):
                    case c.relkind when 'v' then 'VIEW' when 'm' then 'MATERIALIZED VIEW' else 'BASE TABLE' end,
                    obj_description(c.oid, 'pg_class'), pg_get_userbyid(c.relowner),
                    a.attname, a.attnum, format_type(a.atttypid, a.atttypmod), col_description(c.oid, a.attnum)
-            from {self._named_class(place)} join pg_attribute a on a.attrelid = c.oid
+            from {self._pg_class_rows(place)} join pg_attribute a on a.attrelid = c.oid
             where c.relkind in ('r', 'p', 'f', 'v', 'm') and a.attnum > 0 and not a.attisdropped
             order by c.relname, a.attnum
         """
-        return [CatalogColumn(*row) for row in self.run(sql, fetch=True).rows]
+        return [CatalogColumn(*row) for row in self.rows(sql)]
 
     def columns(self, relation: Relation) -> list[Column]:
         if not relation.identifier:
             return []
-        attributes = f"{self._named_class(relation)} join pg_attribute x on x.attrelid = c.oid"
+        attributes = f"{self._pg_class_rows(relation)} join pg_attribute x on x.attrelid = c.oid"
         return self._described(f"select x.* from {attributes} where x.attnum > 0 and not x.attisdropped")
 
     def describe(self, sql: str) -> list[Column]:
@@ -255,42 +270,44 @@ class PostgresConnection(Connection):
             return self._described(f"select * from (values {', '.join(rows)}) v(attname, atttypid, atttypmod, attnum)")
 
     def _described(self, attributes: str) -> list[Column]:
-        return [PostgresColumn(*row) for row in self.run(_DESCRIBE.format(attributes), fetch=True).rows]
+        return [PostgresColumn(*row) for row in self.rows(_DESCRIBE.format(attributes))]
 
     def lock(self, relation: Relation) -> Relation | None:
-        own_name = dependents.locking_sql(self.warehouse, [relation])
+        name_lock = lock_names_sql([self.warehouse.key(relation)])
         if not relation.identifier:
-            self.run(own_name)
+            self.run(name_lock)
             return None
         # Dropping a table locks those that its foreign keys point at, which another such build may be reading.
         keys = f"""
             select pg_advisory_xact_lock(hashtextextended('foreign keys', 0))
-            from {self._named_class(relation)} join pg_constraint k on k.conrelid = c.oid and k.contype = 'f' limit 1
+            from {self._pg_class_rows(relation)} join pg_constraint k on k.conrelid = c.oid and k.contype = 'f' limit 1
         """
-        found = next(iter(self._relations_after([own_name, keys], relation)), None)
+        found = next(iter(self._relations_after([name_lock, keys], relation)), None)
         self.remember(relation, found)
         return found
 
     def replace(self, swap: Swap, selected: Collection[str] = ()) -> bool:
-        return dependents.replace(self, swap, selected)
+        return Change(self, swap.old, selected).replace(swap)
 
     def alter(self, relation: Relation, sql: str, selected: Collection[str] = ()) -> None:
-        dependents.alter(self, relation, sql, selected)
+        Change(self, relation, selected).alter(sql)
 
     @contextmanager
     def owning(self, relation: Relation) -> Iterator[None]:
-        self._listeners.append([])
+        self._recordings.append([])
         try:
-            with carrying.owning(self, relation, self._listeners[-1]):
+            with carrying.recording_own(self, relation, self._recordings[-1]):
                 yield
         finally:
-            self._listeners.pop()
+            self._recordings.pop()
 
     def others_indexes(self, relation: Relation) -> list[str]:
-        return carrying.others_indexes(self, relation)
+        theirs = [each for each in carrying.by_owner(self, relation).others if each.kind == "index"]
+        carrying.note_carried(self, relation, theirs)
+        return [each.name for each in theirs]
 
     def is_inherited(self, table: Relation) -> bool:
-        parent = f"select from pg_class where oid = to_regclass({literal(table.render())}) and relkind = 'r'"
+        parent = f"select from pg_class where oid = {oid(table)} and relkind = 'r'"
         return bool(self.run(f"{parent} and relhassubclass").rows_affected)
 
     def load_csv(self, relation: Relation, columns: str, file: Path) -> None:

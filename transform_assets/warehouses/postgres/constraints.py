@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from transform_assets.warehouses.constraints import Constraint, Constraints
-from transform_assets.warehouses.relation import Relation, literal, quote
+from transform_assets.warehouses.postgres.catalog import oid
+from transform_assets.warehouses.relation import Relation, quote
 
 _READ = """
     with tables(position, oid) as (values {})
@@ -17,8 +18,8 @@ _READ = """
 
 class PostgresConstraints(Constraints):
     def read(self, tables: Sequence[Relation]) -> list[list[Constraint]]:
-        listed = ", ".join(f"({i}, to_regclass({literal(table.render())}))" for i, table in enumerate(tables))
-        rows = self.connection.run(_READ.format(listed), fetch=True).rows
+        listed = ", ".join(f"({i}, {oid(table)})" for i, table in enumerate(tables))
+        rows = self.connection.rows(_READ.format(listed))
         return [[Constraint(*row[1:]) for row in rows if row[0] == i] for i in range(len(tables))]
 
     def add(self, constraints: Sequence[Constraint]) -> None:

@@ -7,15 +7,8 @@ from transform_assets.warehouses.column import Column
 from transform_assets.warehouses.dialect import Dialect
 from transform_assets.warehouses.postgres.casts import PostgresCasts
 from transform_assets.warehouses.postgres.constraints import PostgresConstraints
+from transform_assets.warehouses.types.names import postgres_contract_name
 
-# The types that dbt lets stand for each other in a contract.
-_ALIKE = {
-    "character varying": "text",
-    "character": "text",
-    "name": "text",
-    "smallint": "integer",
-    "real": "double precision",
-}
 # Each unit of datediff: the coarser one that it is counted from, and how many of it that holds.
 _WITHIN = {
     "quarter": ("year", 4),
@@ -41,7 +34,7 @@ class PostgresColumn(Column):
     @property
     def contract_type(self) -> str:
         name = self.exact_type.split("(")[0].removesuffix("[]") if self.dtype == "ARRAY" else self.dtype
-        name = self.exact_type if name == "USER-DEFINED" else _ALIKE.get(name, name)
+        name = self.exact_type if name == "USER-DEFINED" else postgres_contract_name(name)
         return f"{name}[]" if self.dtype == "ARRAY" else name
 
 

@@ -5,15 +5,14 @@ makes our settings anew, and takes them and its temporary tables along when it e
 """
 
 import re
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
-from transform_assets.warehouses.sql_tokens import tokens
+from transform_assets.warehouses.sql_tokens import Statement, statements, tokens
 
 _ENDS_TRANSACTION = re.compile(r"(commit|end|abort|rollback)\b(?!.* to\b)")
 _SETS_FOR_SESSION = re.compile(r"set (?!local\b|transaction\b|constraints\b|session characteristics\b)")
 _MAKES_TEMPORARY = re.compile(r"\b(create (or replace |local |global )?|into )temp(orary)?\b|^create .*\bpg_temp \.")
-_UPKEEP = re.compile(r"(vacuum|reindex|cluster|(create (unique )?|drop )index concurrently)\b")
+_MAINTENANCE = re.compile(r"(vacuum|reindex|cluster|(create (unique )?|drop )index concurrently)\b")
 
 # Only those of this transaction: any others belong to the pooler's other clients.
 _DROP_TEMPORARY = """do $$ declare statement text; begin
@@ -25,24 +24,6 @@ _DROP_TEMPORARY = """do $$ declare statement text; begin
 end $$;""".replace("\n", " ")
 
 
-class _Statement(NamedTuple):
-    text: str  # with the comments before it, and its semicolon
-    words: str  # in lower case and one space apart, without strings and comments
-
-
-def _statements(sql: str) -> Iterator[_Statement]:
-    """Good enough to tell how each begins: the pieces are only ever sent together."""
-    start, words = 0, []
-    for token, end in tokens(sql):
-        if token != ";":
-            words.append("?" if token[-1] in "'\"$" else token.lower())
-        elif words:
-            yield _Statement(sql[start:end], " ".join(words))
-            start, words = end, []
-    if words:
-        yield _Statement(sql[start:], " ".join(words))
-
-
 class PooledSession:
     """What a session would remember for us, if we had one of our own."""
 
@@ -52,16 +33,16 @@ class PooledSession:
 
     def prepare(self, sql: str, in_transaction: bool) -> str:
         """The SQL to send in place of this."""
-        statements = list(_statements(sql))
-        if len(statements) == 1 and self._goes_alone(statements[0].words):
+        pieces = list(statements(sql))
+        if len(pieces) == 1 and self._goes_alone(pieces[0].words):
             return sql
         parts = []
         is_set_up = in_transaction
-        for text, words in statements:
+        for text, words in pieces:
             if not is_set_up:
                 parts += self._settings
                 is_set_up, self._has_temporary = True, False
-            if _ENDS_TRANSACTION.match(words) and not _ends_function_body(words, statements):
+            if _ENDS_TRANSACTION.match(words) and not _ends_function_body(words, pieces):
                 if self._has_temporary and words.startswith(("commit", "end")):
                     parts.append(_DROP_TEMPORARY)
                 is_set_up = in_transaction = words.endswith(" and chain")
@@ -78,14 +59,14 @@ class PooledSession:
         return "".join(parts)
 
     def _goes_alone(self, words: str) -> bool:
-        """The server takes upkeep, and a procedure that commits, only with no other statement beside it."""
+        """The server takes `vacuum` and its like, and a procedure that commits, only when sent alone."""
         if words.startswith("call "):
             return not any(re.search(r"\b(role|search_path)\b", each, re.IGNORECASE) for each in self._settings)
-        return _UPKEEP.match(words) is not None
+        return _MAINTENANCE.match(words) is not None
 
 
-def _ends_function_body(words: str, statements: Sequence[_Statement]) -> bool:
-    return words == "end" and any("begin atomic" in statement.words for statement in statements)
+def _ends_function_body(words: str, pieces: Sequence[Statement]) -> bool:
+    return words == "end" and any("begin atomic" in piece.words for piece in pieces)
 
 
 def _made_local(text: str, words: str) -> str:

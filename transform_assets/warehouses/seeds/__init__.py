@@ -10,6 +10,7 @@ from transform_assets.warehouses.relation import literal
 from transform_assets.warehouses.seeds import dates, numbers
 from transform_assets.warehouses.seeds.file import Cells
 from transform_assets.warehouses.seeds.values import Reading, Values, survey
+from transform_assets.warehouses.types.names import Kind, parse_type
 
 _BOOLEAN = r"(?i:true|false)"
 _DECLARED_BOOLEAN = r"(?i:true|false|t|f|yes|no|y|n|1|0|on|off)"
@@ -86,7 +87,7 @@ def _inferred(values: Values, decimal_commas: bool) -> Reading | None:
 
 
 def _as_declared(values: Values, dtype: str) -> Reading:
-    if dtype.strip().lower() not in ("boolean", "bool"):
+    if parse_type(dtype).kind is not Kind.BOOLEAN:
         return Reading(dtype, values.raw)
     values.refuse_any(f"not {values.like(_DECLARED_BOOLEAN)}", "is neither true nor false", "Write true or false.")
     return Reading(dtype, f"case when {values.raw} is not null then {values.like('(?i:true|t|yes|y|1|on)')} end")

@@ -1,1 +1,1 @@
-"""SQL types: reading their names, comparing them, and converting between them."""
+"""SQL types: reading their names, and comparing them."""

@@ -14,6 +14,7 @@ class Kind(Enum):
     DECIMAL = auto()
     FLOAT = auto()
     TEXT = auto()
+    BOOLEAN = auto()
     MOMENT = auto()  # a date or a timestamp
     JSON = auto()
     LIST = auto()
@@ -47,6 +48,11 @@ class SqlType:
         return self.name in ("character", "char", "bpchar")
 
     @property
+    def has_equality(self) -> bool:
+        """Whether `=` compares two values, or lists of them, whole."""
+        return self.sql.removesuffix("[]") not in _WITHOUT_EQUALITY
+
+    @property
     def element(self) -> SqlType:
         return self.parts[0][1]
 
@@ -72,12 +78,16 @@ _BITS = {
     **dict.fromkeys(("bigint", "int8", "long"), 64),
     "hugeint": 128,
 }
-INTEGERS = {name: range(-(2 ** (bits - 1)), 2 ** (bits - 1)) for name, bits in _BITS.items()} | {
+_INTEGERS = {name: range(-(2 ** (bits - 1)), 2 ** (bits - 1)) for name, bits in _BITS.items()} | {
     f"u{name}": range(2 ** _BITS[name]) for name in ("tinyint", "smallint", "integer", "bigint", "hugeint")
 }
+POSTGRES_INTEGERS = frozenset(
+    {"smallint", "integer", "bigint", "int2", "int4", "int8"}
+    | {"smallserial", "serial", "bigserial", "serial2", "serial4", "serial8"}
+)
 # The kind, and the size that the name stands for when it gives none.
 _NAMES: dict[str, tuple[Kind, int | None]] = {
-    **dict.fromkeys(INTEGERS, (Kind.INTEGER, None)),
+    **dict.fromkeys(_INTEGERS, (Kind.INTEGER, None)),
     **dict.fromkeys(("decimal", "numeric"), (Kind.DECIMAL, None)),
     **dict.fromkeys(("real", "float", "float4"), (Kind.FLOAT, 6)),
     **dict.fromkeys(("double", "double precision", "float8"), (Kind.FLOAT, DOUBLE_DIGITS)),
@@ -89,9 +99,12 @@ _NAMES: dict[str, tuple[Kind, int | None]] = {
     "timestamp_ms": (Kind.MOMENT, 3),
     "timestamp_s": (Kind.MOMENT, 0),
     "date": (Kind.MOMENT, -1),
+    **dict.fromkeys(("boolean", "bool"), (Kind.BOOLEAN, None)),
     **dict.fromkeys(("json", "jsonb"), (Kind.JSON, None)),
     **dict.fromkeys(("union", "tuple", "variant"), (Kind.OPAQUE, None)),
 }
+# As PostgreSQL spells them. It has no `=` for these, or one that compares only their size.
+_WITHOUT_EQUALITY = ("json", "jsonpath", "xml", "point", "polygon", "path", "box", "circle")
 _LIST = re.compile(r"(.+)\[(\d*)\]", re.DOTALL)
 _NESTED = re.compile(r"(struct|map|union|tuple|enum)\s*\((.*)\)", re.DOTALL | re.IGNORECASE)
 _FIELD = re.compile(r'((?:"[^"]*")+|\S+)\s+(.*)', re.DOTALL)
@@ -107,7 +120,7 @@ def parse_type(sql: str) -> SqlType:
         return _nested(sql, nested[1].lower(), _split(nested[2]))
     name = " ".join(_SIZE.sub("", sql).lower().split())
     kind, usual_size = _NAMES.get(name, (Kind.OTHER, None))
-    plain = SqlType(sql, kind, name, usual_size, values=INTEGERS.get(name))
+    plain = SqlType(sql, kind, name, usual_size, values=_INTEGERS.get(name))
     size = _SIZE.search(sql)
     return replace(plain, size=int(size[1]), scale=int(size[2] or 0)) if size else plain
 
@@ -138,6 +151,10 @@ def field_types(struct: SqlType) -> dict[str, SqlType]:
     return {name.strip('"').lower(): part for name, part in struct.parts}
 
 
+def names_of(kind: Kind) -> frozenset[str]:
+    return frozenset(name for name, (each, _) in _NAMES.items() if each is kind)
+
+
 def is_text(data_type: str) -> bool:
     return parse_type(data_type).kind is Kind.TEXT
 
@@ -145,3 +162,9 @@ def is_text(data_type: str) -> bool:
 def is_moment(data_type: str) -> bool:
     """Whether it is a date or a timestamp."""
     return parse_type(data_type).kind is Kind.MOMENT
+
+
+def postgres_contract_name(name: str) -> str:
+    """The same for the types that dbt-postgres lets stand for each other in a contract."""
+    alike = {"name": "text", "smallint": "integer", "real": "double precision"}
+    return "text" if is_text(name) else alike.get(name, name)

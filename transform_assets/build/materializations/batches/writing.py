@@ -20,8 +20,8 @@ from transform_assets.sql.incremental.keys import key_parts
 from transform_assets.sql.incremental.merging import clear_unmatched_sql, count_replaced_sql
 from transform_assets.sql.results import Response, StatementResult
 from transform_assets.templating.context import Context
-from transform_assets.warehouses.base import WarehouseBusy
 from transform_assets.warehouses.relation import Relation
+from transform_assets.warehouses.state import WarehouseBusy
 
 _SHOWN_BATCHES = 10
 

@@ -6,17 +6,17 @@ apart, a build lists its own in a comment on the relation's row type, which live
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from transform_assets.warehouses.connection import Connection
-from transform_assets.warehouses.postgres.replacing.grants import GRANTEE
-from transform_assets.warehouses.relation import Relation, literal
+from transform_assets.warehouses.postgres.catalog import GRANTEE, literal, oid
+from transform_assets.warehouses.relation import Relation
 
 _RECORD = "Made by its model: "
 _CONFIG_INDEX = "^[0-9a-f]{32}$"  # how we, and dbt, name those of the `indexes` config
 
-# Much quicker to plan than the queries that say what there is.
+# Most relations have nothing attached, and this is much quicker to plan than the queries that list what there is.
 _HAS_ANY = """
     select (
         t.relrowsecurity or t.relforcerowsecurity or t.relreplident = 'f' or t.reloptions is not null
@@ -29,21 +29,22 @@ _HAS_ANY = """
             and not exists (select from pg_class where oid = d.objid and relname ~ '{config_index}'))
         or exists (select from pg_depend where refclassid = 'pg_type'::regclass and deptype = 'n'
             and refobjid in (t.reltype, (select typarray from pg_type where oid = t.reltype))))
-    from pg_class t where t.oid = to_regclass({relation})
+    from pg_class t where t.oid = {relation}
 """
-_FIRING = """case {0} when 'O' then '' else format('; alter table %s %s {1} %I', t.name,
+_ENABLING = """case {0} when 'O' then '' else format('; alter table %s %s {1} %I', t.name,
     case {0} when 'D' then 'disable' when 'R' then 'enable replica' else 'enable always' end, {2}) end"""
 _COMMENT = "coalesce('; comment on ' || {0} || ' is ' || quote_literal(obj_description({1}, '{2}')), '')"
-_ON_IT = "d.refclassid = 'pg_class'::regclass and d.refobjid = t.oid"
+_DEPENDS_ON_T = "d.refclassid = 'pg_class'::regclass and d.refobjid = t.oid"
 
-# Each gives the oid, name, shape, and the SQL that makes and that drops it. They are made in this order.
+# For the relation `t`, each query gives the fields of an `Attachment` that follow its kind.
+# Attachments are made in this order.
 _KINDS = {
     "sequence": f"""
         select s.oid, s.relname, null, format('alter sequence %s owned by %s.%I', s.oid::regclass, t.name, a.attname),
                format('alter sequence %s owned by none', s.oid::regclass)
         from pg_depend d join pg_class s on s.oid = d.objid and s.relkind = 'S'
         join pg_attribute a on (a.attrelid, a.attnum) = (d.refobjid, d.refobjsubid)
-        where {_ON_IT} and d.deptype = 'a'""",
+        where {_DEPENDS_ON_T} and d.deptype = 'a'""",
     "default of": """
         select d.oid, a.attname, null,
                format('alter table %s alter %I set default %s', t.name, a.attname, pg_get_expr(d.adbin, d.adrelid)),
@@ -67,7 +68,7 @@ _KINDS = {
                format('alter table %s alter %I drop identity', t.name, a.attname)
         from pg_depend d join pg_sequence s on s.seqrelid = d.objid
         join pg_attribute a on (a.attrelid, a.attnum) = (d.refobjid, d.refobjsubid)
-        where {_ON_IT} and d.deptype = 'i'""",
+        where {_DEPENDS_ON_T} and d.deptype = 'i'""",
     "index": """
         select c.oid, c.relname, i.indisunique || substring(pg_get_indexdef(c.oid) from ' USING .*'),
                pg_get_indexdef(c.oid), format('drop index %s', c.oid::regclass)
@@ -122,13 +123,13 @@ _KINDS = {
                format('drop policy %I on %s', polname, t.name)
         from pg_policy p where polrelid = t.oid""",
     "trigger": f"""
-        select g.oid, tgname, null, pg_get_triggerdef(g.oid) || {_FIRING.format("tgenabled", "trigger", "tgname")}
+        select g.oid, tgname, null, pg_get_triggerdef(g.oid) || {_ENABLING.format("tgenabled", "trigger", "tgname")}
                || {_COMMENT.format("format('trigger %I on %s', tgname, t.name)", "g.oid", "pg_trigger")},
                format('drop trigger %I on %s', tgname, t.name)
         from pg_trigger g where tgrelid = t.oid and not tgisinternal
             and not exists (select from pg_depend where (classid, objid) = (g.tableoid, g.oid) and deptype = 'P')""",
     "rule": f"""
-        select oid, rulename, null, pg_get_ruledef(oid) || {_FIRING.format("ev_enabled", "rule", "rulename")},
+        select oid, rulename, null, pg_get_ruledef(oid) || {_ENABLING.format("ev_enabled", "rule", "rulename")},
                format('drop rule %I on %s', rulename, t.name)
         from pg_rewrite where ev_class = t.oid and rulename <> '_RETURN'""",
     # Read through JSON, since column lists and row filters came with PostgreSQL 15.
@@ -152,9 +153,9 @@ _KINDS = {
                         case when g.is_grantable then ' with grant option' end) v(what, role, passing)
         where g.grantee <> t.relowner and (columns <> '' or exists (
             select from pg_depend d join pg_rewrite r on r.oid = d.objid join pg_class c on c.oid = r.ev_class
-            where {_ON_IT} and c.relowner <> t.relowner
+            where {_DEPENDS_ON_T} and c.relowner <> t.relowner
                 and (g.grantee = 0 or pg_has_role(c.relowner, g.grantee, 'usage'))))""",
-    # It stands on the relation rather than being part of it, so it is never made again from here.
+    # A view or function that reads the relation. It is listed only to learn whether a hook made it, so has no `create`.
     "dependent": f"""
         select distinct coalesce(c.oid, p.oid), coalesce(c.relname, p.proname), null, '',
                case when c.oid is null then format('drop routine %s', p.oid::regprocedure)
@@ -163,7 +164,7 @@ _KINDS = {
         left join pg_rewrite r on d.classid = 'pg_rewrite'::regclass and r.oid = d.objid and r.rulename = '_RETURN'
         left join pg_class c on c.oid = r.ev_class and c.oid <> t.oid and c.relpersistence <> 't'
         left join pg_proc p on d.classid = 'pg_proc'::regclass and p.oid = d.objid
-        where ({_ON_IT} or d.refclassid = 'pg_type'::regclass and d.refobjid = t.reltype)
+        where ({_DEPENDS_ON_T} or d.refclassid = 'pg_type'::regclass and d.refobjid = t.reltype)
             and coalesce(c.oid, p.oid) is not null""",
 }
 _ALL = " union all ".join(
@@ -184,6 +185,11 @@ class Attachment(NamedTuple):
     def __str__(self) -> str:
         return f"{self.kind} {self.name}".strip()
 
+    @property
+    def identity(self) -> tuple[str, int, str]:
+        """It changes when the attachment is dropped and made again."""
+        return self.kind, self.oid, self.name
+
     def is_among(self, others: Iterable[Attachment]) -> bool:
         return any(
             other.kind == self.kind and (other.name == self.name or (self.shape and other.shape == self.shape))
@@ -202,8 +208,8 @@ class Attached(NamedTuple):
 
 def has_any(connection: Connection, relation: Relation) -> bool | None:
     """Whether anything depends on it or, the config's indexes aside, is attached to it. None if it does not exist."""
-    sql = _HAS_ANY.format(relation=literal(relation.render()), config_index=_CONFIG_INDEX)
-    return next((found for (found,) in connection.run(sql, fetch=True).rows), None)
+    sql = _HAS_ANY.format(relation=oid(relation), config_index=_CONFIG_INDEX)
+    return next((found for (found,) in connection.rows(sql)), None)
 
 
 def read(connection: Connection, relation: Relation) -> Attached:
@@ -211,15 +217,20 @@ def read(connection: Connection, relation: Relation) -> Attached:
         select obj_description(t.reltype, 'pg_type'), a.*
         from (select c.*, format('%I.%I', nspname, relname) as name
               from pg_class c join pg_namespace n on n.oid = relnamespace
-              where c.oid = to_regclass({literal(relation.render())})) t, lateral ({_ALL}) a
+              where c.oid = {oid(relation)}) t, lateral ({_ALL}) a
         order by 2, a.make like '%FOREIGN KEY%', a.name
     """
-    rows = connection.run(sql, fetch=True).rows
+    rows = connection.rows(sql)
     comment = (rows[0][0] if rows else None) or ""
     recorded = json.loads(comment.removeprefix(_RECORD)) if comment.startswith(_RECORD) else None
     return Attached([Attachment(*row[2:]) for row in rows], recorded)
 
 
-def record(connection: Connection, relation: Relation, own: Iterable[Attachment]) -> None:
+def missing(connection: Connection, relation: Relation, wanted: Sequence[Attachment]) -> list[Attachment]:
+    present = read(connection, relation).all if wanted else []
+    return [each for each in wanted if not each.is_among(present)]
+
+
+def record_sql(relation: Relation, own: Iterable[Attachment]) -> str:
     listed = _RECORD + json.dumps(sorted(map(str, own)))
-    connection.run(f"comment on type {relation.include(database=False).render()} is {literal(listed)}")
+    return f"comment on type {relation.include(database=False).render()} is {literal(listed)}"

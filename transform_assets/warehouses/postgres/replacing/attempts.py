@@ -1,18 +1,20 @@
-"""Statements that may not fit, or may have to wait for other sessions."""
+"""Statements that may well fail, or may have to wait for other sessions."""
 
 import random
 import time
 from collections.abc import Callable
+from itertools import count
 
 from psycopg import errors
 
 from transform_assets.core.errors import DatabaseError
-from transform_assets.warehouses.base import LOCK_TIMEOUT, WarehouseBusy
 from transform_assets.warehouses.connection import Connection
-from transform_assets.warehouses.relation import Relation, literal
+from transform_assets.warehouses.postgres.catalog import literal
+from transform_assets.warehouses.relation import Relation
+from transform_assets.warehouses.state import LOCK_TIMEOUT, WarehouseBusy
 
 _FIRST_WAIT_SECONDS = 0.3  # below PostgreSQL's deadlock_timeout, so that we give way before a reader is cancelled
-_POLITE_ATTEMPTS = 20  # after these the waits grow, or overlapping readers would keep us out for good
+_SHORT_ATTEMPTS = 20  # after these the waits grow, or overlapping readers would keep us out for good
 _LONGEST_WAIT_SECONDS = 60
 
 
@@ -24,29 +26,29 @@ def first_line(error: DatabaseError) -> str:
     return error.message.splitlines()[0]
 
 
-def _is_contention(error: DatabaseError) -> bool:
-    return isinstance(error.__cause__, errors.LockNotAvailable | errors.DeadlockDetected)
-
-
-def failure_of(connection: Connection, action: Callable[[], object]) -> DatabaseError | None:
-    """Try something that may well not fit. If it does not, it leaves no trace but the error."""
+def error_of(connection: Connection, action: Callable[[], object]) -> DatabaseError | None:
+    """Try an action. If it fails, it is undone and its error is returned. Trouble with the server is still raised."""
     try:
         with connection.savepoint():
             action()
     except DatabaseError as error:
-        misfit = isinstance(error.__cause__, errors.ObjectNotInPrerequisiteState)
-        if isinstance(error.__cause__, errors.OperationalError) and not misfit:
+        cause = error.__cause__
+        if isinstance(cause, errors.OperationalError) and not isinstance(cause, errors.ObjectNotInPrerequisiteState):
             raise
         return error
     return None
 
 
-def giving_way[Result](connection: Connection, relation: Relation, action: Callable[[], Result]) -> Result:
+def error_of_sql(connection: Connection, sql: str) -> DatabaseError | None:
+    return error_of(connection, lambda: connection.run(sql))
+
+
+def retrying_if_blocked[Result](connection: Connection, relation: Relation, action: Callable[[], Result]) -> Result:
     """Run an action that takes several locks. It never waits long while it holds some: it lets go and starts over."""
     warehouse = connection.warehouse
-    usual = connection.run("show lock_timeout", fetch=True).rows[0][0]
+    usual = connection.rows("show lock_timeout")[0][0]
     deadline, wait = time.monotonic() + warehouse.lock_timeout, _FIRST_WAIT_SECONDS
-    attempts = 0
+    attempts = count(1)
     while True:
         try:
             with connection.savepoint():
@@ -55,7 +57,7 @@ def giving_way[Result](connection: Connection, relation: Relation, action: Calla
                 connection.run(f"set local lock_timeout = {literal(usual)}")
                 return result
         except DatabaseError as error:
-            if not _is_contention(error):
+            if not isinstance(error.__cause__, errors.LockNotAvailable | errors.DeadlockDetected):
                 raise
         if time.monotonic() > deadline:
             raise WarehouseBusy(
@@ -64,6 +66,5 @@ def giving_way[Result](connection: Connection, relation: Relation, action: Calla
             )
         warehouse.cancelled.wait(random.uniform(0.02, _FIRST_WAIT_SECONDS))
         warehouse.refuse_if_cancelled()
-        attempts += 1
-        if attempts > _POLITE_ATTEMPTS:
+        if next(attempts) > _SHORT_ATTEMPTS:
             wait = min(wait * 2, _LONGEST_WAIT_SECONDS)

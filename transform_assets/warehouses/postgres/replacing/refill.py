@@ -1,12 +1,13 @@
 """Giving the old relation the new one's rows or query, for the sake of dependents that cannot move to the new one."""
 
 from transform_assets.warehouses.connection import Connection
+from transform_assets.warehouses.postgres.catalog import oid
 from transform_assets.warehouses.postgres.replacing import attachments, views
 from transform_assets.warehouses.postgres.replacing.attachments import Attachment
-from transform_assets.warehouses.relation import Relation, literal, quote
+from transform_assets.warehouses.relation import Relation, quote
 
-# A rebuild sets off no trigger or rule, and no policy holds back its rows, so these are off while the rows are copied.
-IN_THE_WAY = ("trigger", "rule", "row security")
+# A rebuild sets off no trigger or rule, and no policy holds back its rows. A refill must be the same.
+OFF_WHILE_COPYING = ("trigger", "rule", "row security")
 
 
 def reaches_subscribers(connection: Connection, table: Relation) -> bool:
@@ -14,9 +15,9 @@ def reaches_subscribers(connection: Connection, table: Relation) -> bool:
     sql = f"""
         select bool_and(pubinsert and pubdelete and pubtruncate)
         from pg_publication p join pg_publication_rel on prpubid = p.oid
-        where prrelid = {literal(table.render())}::regclass
+        where prrelid = {oid(table)}
     """
-    return bool(connection.run(sql, fetch=True).rows[0][0])
+    return bool(connection.rows(sql)[0][0])
 
 
 def fits(connection: Connection, old: Relation, new: Relation) -> bool:
@@ -39,9 +40,9 @@ def refill(connection: Connection, old: Relation, new: Relation, *, has_keys: bo
             select o.relkind = 'p', case when o.relpersistence <> n.relpersistence and o.relkind = 'r' then
                    case n.relpersistence when 'u' then 'unlogged' else 'logged' end end
             from pg_class o, pg_class n
-            where (o.oid, n.oid) = ({literal(table)}::regclass, {literal(new.render())}::regclass)
+            where (o.oid, n.oid) = ({oid(old)}, {oid(new)})
         """
-        [(partitioned, persistence)] = connection.run(sql, fetch=True).rows
+        [(partitioned, persistence)] = connection.rows(sql)
         only = "" if partitioned else "only "  # tables that inherit from it keep their rows
         if has_keys:  # the keys are checked when the statement ends, and the condition makes the delete come first
             copy = f"with gone as (delete from {only}{table} returning 1) {copy} where (select count(*) from gone) >= 0"

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from transform_assets.warehouses.connection import Connection
+from transform_assets.warehouses.postgres.catalog import GRANTEE, literal
 from transform_assets.warehouses.postgres.replacing import grants
-from transform_assets.warehouses.postgres.replacing.grants import GRANTEE
-from transform_assets.warehouses.relation import Relation, literal
+from transform_assets.warehouses.relation import Relation
 
 _GRANT_OPTION = "case when g.is_grantable then ' with grant option' end"
 _DEFINITION = f"""
@@ -46,32 +46,38 @@ class SavedView(NamedTuple):
     query: str
     holds_rows: bool  # a materialized view that has been filled
     null_columns: str  # a select list with the view's names and types
-    trimmings: list[str]
+    restoring: list[str]  # the statements that give it back its owner, grants, comments and the rest
 
     def repoint(self, connection: Connection) -> None:
         """Have the view, which still exists, read whatever bears the names in its query now."""
         connection.run(f"create or replace view {self.relation.render()}{self.options} as {self.query}")
 
-    def create(self, connection: Connection) -> None:
-        self._create(connection, self.query)
-
     def create_placeholder(self, connection: Connection) -> None:
-        """A view with the same columns, for others to rest on, that tells its readers to wait for its model."""
+        """A view with the same columns, for others to rest on, whose error tells readers to wait for its model."""
         notice = f"{self.relation.identifier} no longer fits what it reads: run its model"
-        self._create(connection, f"select {self.null_columns} where current_setting({literal(notice)}) is null")
+        failing = f"select {self.null_columns} where current_setting({literal(notice)}) is null"
+        self._replace(query=failing).create(connection)
 
-    def _create(self, connection: Connection, query: str) -> None:
+    def create(self, connection: Connection) -> None:
         name = self.relation.render()
         unfilled = " with no data" if self.relation.is_materialized_view and not self.holds_rows else ""
-        connection.run(f"create {self.relation.keyword} {name}{self.options} as {query}{unfilled}")
+        connection.run(f"create {self.relation.keyword} {name}{self.options} as {self.query}{unfilled}")
         # Default privileges must not open the view to anyone who could not read it before.
         grants.set_to(connection, self.relation, set())
-        connection.run(";\n".join(self.trimmings))
+        connection.run(";\n".join(self.restoring))
+
+
+def lock(connection: Connection, views: Sequence[Relation]) -> list[SavedView]:
+    """Readers lock a view before the table under it. Doing the same keeps us from a deadlock with them."""
+    saved = save(connection, views)
+    for view in saved:
+        view.repoint(connection)  # which changes nothing yet
+    return saved
 
 
 def save(connection: Connection, views: Sequence[Relation]) -> list[SavedView]:
     if not views:
         return []
     listed = ", ".join(f"({i}, {literal(view.render())}, '{view.keyword}')" for i, view in enumerate(views))
-    rows = connection.run(_DEFINITION.format(views=listed), fetch=True).rows
+    rows = connection.rows(_DEFINITION.format(views=listed))
     return [SavedView(view, *row) for view, row in zip(views, rows, strict=True)]

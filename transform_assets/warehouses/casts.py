@@ -20,10 +20,10 @@ class Casts(ABC):
     def __init__(self, connection: Connection):
         self.connection = connection
 
-    # What an adapter writes.
+    # What each warehouse writes.
 
     @abstractmethod
-    def attempt(self, value: str, data_type: str) -> str:
+    def try_cast(self, value: str, data_type: str) -> str:
         """A cast whose failure gives NULL, or else an error that a savepoint undoes."""
 
     @abstractmethod
@@ -53,7 +53,7 @@ class Casts(ABC):
         return ""
 
     def number_from_text(self, text: str, number: SqlType) -> str:
-        return self.attempt(text, number.sql)
+        return self.try_cast(text, number.sql)
 
     def goes_by_text(self, old: SqlType, new: SqlType) -> bool:
         """Between unlike types a cast may give a value another meaning, such as 1 for true. Its text cannot."""
@@ -66,7 +66,7 @@ class Casts(ABC):
     def wider_types(self, stored: SqlType, incoming: SqlType) -> list[str]:
         if stored.is_domain:  # another type would not have its checks
             return []
-        if (pairs := _pairs(stored, incoming)) is None:
+        if (pairs := _matched_parts(stored, incoming)) is None:
             return wider_types(stored, incoming)
         if len(pairs) != len(stored.parts) or len(pairs) != len(incoming.parts):
             return []
@@ -83,7 +83,7 @@ class Casts(ABC):
         """The type that a value has on its way: the old one, with text for each part that goes by text."""
         if old.sql == new.sql:
             return old.sql
-        if (pairs := _pairs(old, new)) is None:
+        if (pairs := _matched_parts(old, new)) is None:
             return "text" if self.goes_by_text(old, new) else old.sql
         if old.kind is not Kind.STRUCT:
             return old.sql_with([self.stopover(*types) for _, *types in pairs])
@@ -94,26 +94,26 @@ class Casts(ABC):
         """A condition for the values that `convert` would round, cut, give another meaning or fail on."""
         if old.sql == new.sql:
             return "false"
-        converted = self._attempted(value, old, new)
+        converted = self._try_convert(value, old, new)
         return f"({value} is not null and ({converted} is null or {self.differs(value, converted, old, new)}))"
 
     def differs(self, value: str, converted: str, old: SqlType, new: SqlType) -> str:
-        if (pairs := _pairs(old, new)) is not None:
+        if (pairs := _matched_parts(old, new)) is not None:
             return self._parts_differ(value, old, pairs)
         if old.kind is Kind.OPAQUE or new.kind is Kind.OPAQUE:
             return "true"
         if old.is_number and new.is_number:
             return self._numbers_differ(value, converted, old, new)
         if old.kind is new.kind is Kind.MOMENT:
-            return f"{self._attempted(converted, new, old)} is distinct from {value}"
+            return f"{self._try_convert(converted, new, old)} is distinct from {value}"
         return f"{self.exact_text(converted)} is distinct from {self.exact_text(value)}"
 
-    def _attempted(self, value: str, old: SqlType, new: SqlType) -> str:
-        return self.attempt(self.attempt(value, self.stopover(old, new)), new.sql)
+    def _try_convert(self, value: str, old: SqlType, new: SqlType) -> str:
+        return self.try_cast(self.try_cast(value, self.stopover(old, new)), new.sql)
 
     def _numbers_differ(self, value: str, converted: str, old: SqlType, new: SqlType) -> str:
         """A float stands for the number that it prints as, so 0.1 is not 0.10000000149."""
-        back = self.attempt(converted, old.sql)
+        back = self.try_cast(converted, old.sql)
         if old.kind is not Kind.FLOAT and new.kind is not Kind.FLOAT:
             return f"{back} is distinct from {value}"
         if old.kind is not new.kind:
@@ -132,7 +132,7 @@ class Casts(ABC):
         return self.any_element(values, lambda element: self.changes(element, old, new))
 
 
-def _pairs(old: SqlType, new: SqlType) -> list[tuple[str, SqlType, SqlType]] | None:
+def _matched_parts(old: SqlType, new: SqlType) -> list[tuple[str, SqlType, SqlType]] | None:
     """The parts that a cast between two nested types matches, under the old names. None for other types."""
     if old.kind is not new.kind or old.kind not in _NESTED:
         return None
