@@ -147,12 +147,10 @@ def test_the_cache_follows_the_sql_and_the_input_columns_and_survives_damage(tmp
     assert list(cached_trace(star, "m").columns) == ["a", "b"]
     assert list(cached_trace(star._replace(inputs=(TABLE._replace(columns=("c",)),)), "m").columns) == ["c"]
     assert cached_trace(star._replace(sql="select b as a from raw.t"), "m").columns == {"a": (Origin("t", "b"),)}
-    damaged = tmp_path / "damaged"
-    damaged.mkdir()
-    (damaged / "lineage.db").write_text("not a database, " * 100)
-    monkeypatch.setenv("TA_CACHE_DIR", str(damaged))
+    [file] = (tmp_path / "lineage").iterdir()
+    file.write_text("not a trace, " * 100)
     assert cached_trace(star, "m") == cached_trace(star, "m") == trace(star)
-    assert (damaged / "lineage.db").read_bytes().startswith(b"SQLite")
+    assert b"not a trace" not in file.read_bytes()
 
 
 def test_an_unchanged_query_does_not_import_sqlglot(tmp_path, monkeypatch):

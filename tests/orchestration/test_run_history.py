@@ -176,3 +176,19 @@ def test_dagster_refuses_to_repeat_a_command_whose_flags_it_would_lose(duck, com
         repeated = launch(definitions(duck), instance, config=config)
     assert not repeated.success and not repeated.built
     assert "cannot be repeated from Dagster" in repeated.text
+
+
+@pytest.mark.parametrize(
+    ("secret", "value"),
+    [("k3y-of-the-shop", "k3y-of-the-shop"), ("admin", "[{in: a admin b}]"), ("987654321", "987654321")],
+)
+def test_dagster_refuses_to_repeat_a_command_whose_vars_held_a_secret(duck, secret, value):
+    model = "{{ config(materialized='table') }} select $${{ var('key') }}$$ as key"
+    duck.write({".env": f"DBT_ENV_SECRET_KEY={secret}", "models/m.sql": model}).ta(f"run --vars '{{key: {value}}}'")
+    stored = duck.sql("from analytics.m")
+    with history(duck) as instance:
+        config = recorded(instance).run.run_config["resources"]["transform_assets"]["config"]
+        repeated = launch(definitions(duck), instance, config=config)
+    assert secret not in str(config) and secret in stored[0][0]
+    assert not repeated.success and "a secret in its vars cannot be repeated" in repeated.text
+    assert duck.sql("from analytics.m") == stored

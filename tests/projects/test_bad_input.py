@@ -172,6 +172,12 @@ def test_a_wrong_flag_in_the_project_file_is_named(duck, flag):
     assert f"dbt_project.yml: flags.{flag}:" in duck.ta("parse", exit=2).output
 
 
+@pytest.mark.parametrize("flag", ["warn_error", "warn_error_options", "fail_fast", "partial_parse", "version_check"])
+def test_a_wrong_setting_among_the_project_flags_is_named(duck, flag):
+    duck.write({"dbt_project.yml": f"name: shop\nflags: {{{flag}: [1]}}"})
+    assert f"dbt_project.yml:2: `{flag}` must be" in duck.ta("parse", exit=2).output
+
+
 def doubling_aliases():
     return "anchors:\n- &a0 [x]\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
 

@@ -4,6 +4,7 @@ import os
 import threading
 
 import dagster as dg
+import pytest
 from dagster_runs import definitions, launch
 from dev_ui import dev_server
 from waiting import wait_for
@@ -80,3 +81,17 @@ def test_the_ui_sees_a_changed_file_and_the_shell_outranks_it(duck, monkeypatch)
         run = server.query(LAUNCH, job=job | {"jobName": "__ASSET_JOB"})["launchRun"]["run"]["id"]
         wait_for(lambda: server.query(STATUS, run=run)["runOrError"]["status"] in ("SUCCESS", "FAILURE"))
     assert duck.sql("from analytics.m") == [("two",)]
+
+
+@pytest.mark.parametrize(
+    ("file", "command"),
+    [
+        (".env", "run --threads k3y-of-the-shop"),
+        (".env", "run --vars '{key:k3y-of-the-shop}'"),
+        (".env", "k3y-of-the-shop"),
+        ("b/.env", "run --project-dir a --project-dir=b k3y-of-the-shop"),
+    ],
+)
+def test_its_secrets_are_masked_in_usage_errors(duck, file, command):
+    output = duck.write({file: "DBT_ENV_SECRET_KEY=k3y-of-the-shop"}).ta(command, exit=2).output
+    assert "*****" in output and "k3y" not in output

@@ -50,13 +50,13 @@ def test_only_what_has_changed_is_parsed_again(duck, parsed, monkeypatch):
     assert parsed() == set()
     monkeypatch.setenv("ALIAS", "c")
     assert parsed() == {"b"}
-    assert parsed(use_cache=False) == {"a", "b"}
+    assert parsed(partial_parse=False) == {"a", "b"}
 
 
 def test_another_version_of_this_program_parses_anew(duck, parsed, monkeypatch):
     duck.write({"models/a.sql": aliased("'a'")})
     parsed()
-    monkeypatch.setattr("transform_assets.project.parsing.cache._code_version", lambda: b"another version.")
+    monkeypatch.setattr("transform_assets.core.cache._code_version", lambda: b"another version.")
     assert parsed() == {"a"}
 
 
@@ -184,6 +184,6 @@ def test_after_random_edits_a_cached_load_equals_a_cold_one(duck, cache, monkeyp
         else:
             (duck.root / name).unlink(missing_ok=True) if value is None else duck.write({name: value})
         cached = outcome(duck, **settings)
-        assert cached == outcome(duck, use_cache=False, **settings), (step, name, value)
+        assert cached == outcome(duck, partial_parse=False, **settings), (step, name, value)
         loaded += not isinstance(cached, str)
     assert loaded > 150

@@ -28,11 +28,11 @@ class Console(Listener):
         self._status = ""
         # Dagster swaps the process's streams while a run lasts.
         self._stdout, self._stderr = sys.stdout, sys.stderr
-        self._least = _RANKS["debug" if flags["debug"] else "error" if flags["quiet"] else flags["log_level"]]
+        self._min_rank = _RANKS["debug" if flags["debug"] else "error" if flags["quiet"] else flags["log_level"]]
         self._colors = None if flags["use_colors"] and not os.environ.get("NO_COLOR") else False
         self.is_json = flags["log_format"] == "json"
         is_terminal = self._stdout.isatty() and os.environ.get("TERM") != "dumb"
-        self.is_live = is_terminal and not self.is_json and self._least <= _RANKS["info"]
+        self.is_live = is_terminal and not self.is_json and self._min_rank <= _RANKS["info"]
         self._file = _LogFile(flags) if flags["log_path"] else None
 
     def message(self, level: Level, text: str) -> None:
@@ -59,7 +59,7 @@ class Console(Listener):
         with self._lock:
             if self._file and _RANKS[level] >= _RANKS[self._flags["log_level_file"]]:
                 self._file.write(self._line(self._flags["log_format_file"], level, click.unstyle(text), name, data))
-            if _RANKS[level] >= self._least:
+            if _RANKS[level] >= self._min_rank:
                 line = self._line(self._flags["log_format"], level, text, name, data)
                 self._write(f"{line}\n", self._stdout if self.is_json else stream or self._stdout)
 

@@ -23,16 +23,17 @@ from transform_assets.graph.project import PROJECT_FILE, Project
 from transform_assets.graph.selection import select
 from transform_assets.graph.settings import Settings
 from transform_assets.project import load, load_config
+from transform_assets.project.config.folders import Folders
 from transform_assets.project.files.dotenv import environment
 from transform_assets.project.files.yaml_files import read_yaml
 
 # The flags that are fields of Settings under the same name.
 _SETTINGS = (
-    *("profile", "target", "target_path", "vars", "threads", "version_check", "write_json", "debug"),
+    *("profile", "target", "target_path", "vars", "threads", "version_check", "partial_parse", "write_json"),
     *("full_refresh", "empty", "event_time_start", "event_time_end", "store_failures", "fail_fast", "introspect"),
-    *("warn_error", "warn_error_options", "state", "defer_state", "defer", "favor_state"),
+    *("warn_error", "warn_error_options", "state", "defer_state", "defer", "favor_state", "debug"),
 )
-_BY_HAND = (ParameterSource.COMMANDLINE, ParameterSource.ENVIRONMENT)
+_EXPLICIT = (ParameterSource.COMMANDLINE, ParameterSource.ENVIRONMENT)
 
 
 class Invocation:
@@ -65,16 +66,20 @@ class Invocation:
             command=self.name,
             invocation_id=self.console.invocation_id,
             arguments=self._arguments(),
-            overruling=frozenset(name for name in flags if self.context.get_parameter_source(name) in _BY_HAND),
+            explicit_flags=frozenset(name for name in flags if self.context.get_parameter_source(name) in _EXPLICIT),
             working_dir=Path.cwd() if len(self.project_dirs) == 1 else None,
             profiles_dir=flags["profiles_dir"] and flags["profiles_dir"].resolve(),
-            use_cache=flags["partial_parse"],
             **fields,
         )
 
+    @cached_property
+    def project_settings(self) -> Settings:
+        """The settings with the first project's `flags`, for what the command itself decides."""
+        return Folders(self.project_dirs[0], self.settings).settings
+
     def _arguments(self) -> dict[str, Any]:
         """The flags as dbt records them, which `retry` reads back."""
-        given = {name: _recorded(value) for name, value in self.flags.items() if value is not None}
+        given = {name: _as_json(value) for name, value in self.flags.items() if value is not None}
         return given | {
             "which": self.name,
             "vars": self.flags["vars"] or {},
@@ -92,16 +97,16 @@ class Invocation:
             hint = "Give a relative --target-path: each project then has its own."
             raise ProjectError("Several projects would write their artifacts to one folder.", hint=hint)
         for project in graph.projects.values():
-            self._adopt(project)
+            self._take_secrets_and_warnings(project)
         return graph
 
     def load_config(self, folder: Path) -> Project:
         """dbt_project.yml and the profile, without the nodes."""
         project = load_config(folder, self.settings)
-        self._adopt(project)
+        self._take_secrets_and_warnings(project)
         return project
 
-    def _adopt(self, project: Project) -> None:
+    def _take_secrets_and_warnings(self, project: Project) -> None:
         for secret in project.secrets:
             self.console.secrets.add(secret)
         for warning in project.warnings:
@@ -109,7 +114,7 @@ class Invocation:
 
     def warn(self, name: str, message: str) -> None:
         """`name` is dbt's for the warning, which --warn-error-options goes by."""
-        level = self.settings.warning_level(name)
+        level = self.project_settings.warning_level(name)
         if level == "error":
             raise ProjectError(message, hint=f"This warning, {name}, is set to be an error.")
         if level == "warn":
@@ -159,14 +164,14 @@ def command(
 
     def declare(action: Callable[[Invocation], int | None]) -> click.Command:
         def callback(**_: Any) -> int:
-            return _perform(which or name, action, click.get_current_context())
+            return _run_command(which or name, action, click.get_current_context())
 
         return click.Command(name, params=[*parameters, *options.COMMON], callback=callback, help=action.__doc__)
 
     return declare
 
 
-def _perform(name: str, action: Callable[[Invocation], int | None], context: click.Context) -> int:
+def _run_command(name: str, action: Callable[[Invocation], int | None], context: click.Context) -> int:
     try:
         env = environment(Path.cwd())
         secrets = Secrets.of_environment(env)
@@ -217,9 +222,7 @@ def _all_flags(context: click.Context, env: Mapping[str, str]) -> dict[str, Any]
     for name, value in _project_flags(flags).items():
         if name in unset and name in options.PROJECT_FLAGS and value is not None:
             try:
-                flags[name] = unset[name].type_cast_value(
-                    context, value if name == "warn_error_options" else str(value)
-                )
+                flags[name] = unset[name].type_cast_value(context, str(value))
             except click.BadParameter as error:
                 raise click.ClickException(f"{PROJECT_FILE}: flags.{name}: {error.message}") from None
     return flags
@@ -244,9 +247,9 @@ def _is_empty(node: Node) -> bool:
     return node.kind in (Kind.MODEL, Kind.ANALYSIS, Kind.TEST) and not node.test and not node.raw_code.strip()
 
 
-def _recorded(value: Any) -> Any:
+def _as_json(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _recorded(item) for key, item in value.items()}
+        return {key: _as_json(item) for key, item in value.items()}
     if isinstance(value, tuple):
-        return [_recorded(item) for item in value]
+        return [_as_json(item) for item in value]
     return str(value) if isinstance(value, Path | datetime) else value

@@ -4,15 +4,18 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 
 import click
 
 from transform_assets.cli import options
-from transform_assets.core.errors import did_you_mean
+from transform_assets.core.errors import ProjectError, did_you_mean
 from transform_assets.core.garbage_collection import seldom_collected
 from transform_assets.core.secrets import Secrets
 from transform_assets.graph.project import DBT_VERSION
+from transform_assets.project.files.dotenv import environment
 
 # Each command's module and name there. A module is imported only when its command is wanted.
 _COMMANDS = {
@@ -74,7 +77,7 @@ class _Program(click.Group):
 def _repeat_flags(words: list[str], command: click.Command | None) -> list[str]:
     """`--select a b` becomes `--select a --select b`."""
     parameters = command.params if command else ()
-    several = {name for option in parameters if isinstance(option, options.Several) for name in option.opts}
+    several = {name for option in parameters if isinstance(option, options.MultiValueOption) for name in option.opts}
     repeated: list[str] = []
     flag = None
     for word in words:
@@ -110,9 +113,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         with seldom_collected():
             return program.main(words, None if argv is None else "ta", standalone_mode=False, obj=words) or 0
     except click.ClickException as error:
-        secrets = Secrets.of_environment(os.environ)
         label = "Error: " if words else ""  # without any word, the message is the help
-        click.echo(secrets.mask(label + error.format_message()), err=True)
+        click.echo(_known_secrets(words).mask(label + error.format_message()), err=True)
     except click.Abort:
         click.echo("Interrupted.", err=True)
     return 2
+
+
+def _known_secrets(words: Sequence[str]) -> Secrets:
+    """Those of the shell and of .env files. The flags could not be read, so any folder in them may be a project."""
+    secrets = Secrets.of_environment(os.environ)
+    for folder in filter(Path.is_dir, {Path(), *(Path(word.removeprefix("--project-dir=")) for word in words)}):
+        with suppress(ProjectError, OSError):  # a broken .env must not hide the error at hand
+            secrets.update(Secrets.of_environment(environment(folder.resolve())))
+    return secrets

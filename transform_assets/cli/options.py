@@ -11,7 +11,7 @@ from transform_assets.graph.nodes import Kind
 from transform_assets.graph.selection import INDIRECT_MODES
 
 
-class Several(click.Option):
+class MultiValueOption(click.Option):
     """Takes every word up to the next flag, as in `--select a b`."""
 
     def __init__(self, declarations: list[str], **attributes: Any):
@@ -52,7 +52,7 @@ def _refused(name: str, reason: str, *aliases: str, **attributes: Any) -> click.
 def _kinds(name: str, help: str, *more: str) -> click.Option:
     names = [kind.value for kind in Kind if kind is not Kind.OPERATION]
     choice = click.Choice([*names, *more], case_sensitive=False)
-    return Several(
+    return MultiValueOption(
         [f"--{name}s", f"--{name}"], help=help, type=choice, metavar="TYPE...", envvar=_variables(f"{name}s")
     )
 
@@ -61,14 +61,14 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 _LEVELS = ("info", "debug", "warn", "error", "none")
 _SELECTOR: dict[str, Any] = {"metavar": "TERM...", "shell_complete": complete_selection}
 
-SELECT = Several(["--select", "-s", "--models", "--model", "-m"], help="The nodes to include.", **_SELECTOR)
-EXCLUDE = Several(["--exclude"], help="The nodes to leave out.", **_SELECTOR)
+SELECT = MultiValueOption(["--select", "-s", "--models", "--model", "-m"], help="The nodes to include.", **_SELECTOR)
+EXCLUDE = MultiValueOption(["--exclude"], help="The nodes to leave out.", **_SELECTOR)
 SELECTOR = click.Option(["--selector"], help="A selection from selectors.yml.", metavar="NAME")
 SELECTION = (SELECT, EXCLUDE, SELECTOR)
 # To `ls`, --models means --select with --resource-type model.
 LIST_SELECTION = (
-    Several(["--select", "-s"], help=SELECT.help, **_SELECTOR),
-    Several(["--models", "--model", "-m"], help="The models to include.", **_SELECTOR),
+    MultiValueOption(["--select", "-s"], help=SELECT.help, **_SELECTOR),
+    MultiValueOption(["--models", "--model", "-m"], help="The models to include.", **_SELECTOR),
     EXCLUDE,
     SELECTOR,
 )
@@ -159,8 +159,8 @@ COMMON = (
     *_WITHOUT_EFFECT,
 )
 
-# What `flags:` in dbt_project.yml may set, where neither the command line nor the environment does.
+# The flags of a command that dbt_project.yml may set too. Loading a project applies those in `config/flags.py`.
 PROJECT_FLAGS = frozenset(
-    {"debug", "fail_fast", "indirect_selection", "log_format", "log_format_file", "log_level", "log_level_file"}
-    | {"partial_parse", "use_colors", "version_check", "warn_error", "warn_error_options", "write_json"}
+    {"debug", "indirect_selection", "write_json", "use_colors"}
+    | {"log_format", "log_format_file", "log_level", "log_level_file"}
 )

@@ -1,4 +1,4 @@
-"""A run as the console shows it: a line for each node, a bar on a terminal, then the failures and the tally."""
+"""A run as the console shows it: a line for each node, a bar on a terminal, then the failures and the summary."""
 
 import textwrap
 import threading
@@ -16,7 +16,7 @@ from transform_assets.graph.results import Level, Listener, NodeResult, Status
 
 _BAR_WIDTH = 24
 _SQL_LINES = 30
-# The word on a node's line, its colour, and where the tally counts it.
+# The word on a node's line, its colour, and where the summary counts it.
 _OUTCOMES = {
     Status.SUCCESS: ("OK", "green", "pass"),
     Status.PASS: ("PASS", "green", "pass"),
@@ -41,7 +41,7 @@ _EVENTS = {
 
 
 class Progress(Listener):
-    """With `each_node` off, only the bar tells of the nodes."""
+    """With `each_node` off, nodes show only in the bar."""
 
     def __init__(self, console: Console, nodes: Iterable[Node], *, each_node: bool = True):
         self._console = console
@@ -63,20 +63,20 @@ class Progress(Listener):
             if self._each_node and (self._console.is_json or (node.kind in BUILDABLE and not self._console.is_live)):
                 data = {"node_info": self._node_info(node, "started")}
                 self._console.event("info", f"{self._count(None)} {'START':7} {describe(node)}", "LogStartLine", data)
-            self._draw()
+            self._draw_bar()
 
     def finished(self, result: NodeResult) -> None:
         node = result.node
         with self._lock:
             self._running.pop(node.unique_id, None)
-            counted = node.unique_id in self._expected
-            if counted:
+            is_expected = node.unique_id in self._expected
+            if is_expected:
                 self._done.add(node.unique_id)
             if self._each_node and (result.status.failed or not node.is_ephemeral):
-                self._tell(result, len(self._done) if counted else None)
-            self._draw()
+                self._print_result(result, len(self._done) if is_expected else None)
+            self._draw_bar()
 
-    def _tell(self, result: NodeResult, index: int | None) -> None:
+    def _print_result(self, result: NodeResult, index: int | None) -> None:
         node, status = result.node, result.status
         word, color, _ = _OUTCOMES[status]
         details = [f"{result.seconds:.2f}s"]
@@ -102,7 +102,7 @@ class Progress(Listener):
         total = len(self._expected)
         return (f"{index} of {total}" if index else "").rjust(2 * len(str(total)) + 4)
 
-    def _draw(self) -> None:
+    def _draw_bar(self) -> None:
         if self._console.is_live and self._expected:
             done, total = len(self._done), len(self._expected)
             bar = ("#" * (_BAR_WIDTH * done // total)).ljust(_BAR_WIDTH, "-")
@@ -154,25 +154,25 @@ def report_failures(console: Console, graph: Graph, results: Sequence[NodeResult
         place = path if len(graph.projects) == 1 else f"{project.name}: {path}"
         body = [result.message or f"Its status is {result.status}."]
         if result.status.failed and (sql := result.failed_sql or (node.kind is Kind.TEST and result.compiled_code)):
-            body += ["", *_listing(sql)]
+            body += ["", *_numbered_lines(sql)]
         if result.compiled_code is not None:
             body += ["", f"Compiled code: {shown_compiled_path(node, project)}"]
         heading = f"{click.style(word, fg=color, bold=True)} in {describe(node)} ({place})"
         name = "RunResultError" if result.status.failed else "RunResultWarningMessage"
-        _gap(console)
+        _blank_line(console)
         console.event(_level(result.status), heading + "\n" + textwrap.indent("\n".join(body), "  "), name)
 
 
-def report_tally(console: Console, results: Sequence[NodeResult]) -> None:
+def report_summary(console: Console, results: Sequence[NodeResult]) -> None:
     results = [result for result in results if result.status.failed or not result.node.is_ephemeral]
     counts = Counter(_OUTCOMES[result.status][2] for result in results)
     stats = {key: counts[key] for key in ("pass", "warn", "error", "skip", "noop", "reused")} | {"total": len(results)}
     line = " ".join(f"{'NO-OP' if key == 'noop' else key.upper()}={count}" for key, count in stats.items())
-    _gap(console)
+    _blank_line(console)
     console.event("info", f"Done. {line}", "StatsLine", {"stats": stats})
 
 
-def _gap(console: Console) -> None:
+def _blank_line(console: Console) -> None:
     console.event("info", "", "Formatting")
 
 
@@ -180,7 +180,7 @@ def _level(status: Status) -> str:
     return "error" if status.failed else "warn" if status is Status.WARN else "info"
 
 
-def _listing(sql: str) -> list[str]:
+def _numbered_lines(sql: str) -> list[str]:
     """Numbered as the warehouse counts, without the empty lines that Jinja leaves."""
     lines = [f"{number:4} | {line}" for number, line in enumerate(sql.split("\n"), 1) if line.strip()]
     more = len(lines) - _SQL_LINES

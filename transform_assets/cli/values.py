@@ -8,6 +8,7 @@ import click
 
 from transform_assets.core.errors import ProjectError
 from transform_assets.graph.partitions import GRAINS, floor, shift, wall_clock
+from transform_assets.project.config.flags import checked_warning_options
 from transform_assets.project.files.yaml_files import parse_yaml
 
 
@@ -26,16 +27,10 @@ def mapping(value: Any) -> dict[str, Any]:
 
 
 def warning_options(value: Any) -> dict[str, Any]:
-    options = mapping(value)
-    for key, names in options.items():
-        if key not in ("error", "warn", "silence", "include", "exclude"):
-            raise click.BadParameter(f"The keys are error, warn and silence, not '{key}'.")
-        if not isinstance(names, list) and (key, names) not in _EVERY_WARNING:
-            raise click.BadParameter(f"'{key}' takes a list of warnings by name.")
-    return options
-
-
-_EVERY_WARNING = [(key, word) for key in ("error", "include") for word in ("all", "*")]
+    try:
+        return checked_warning_options(mapping(value))
+    except ProjectError as error:
+        raise click.BadParameter(error.message) from None
 
 
 def moment(value: Any) -> datetime:

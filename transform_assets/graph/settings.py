@@ -15,7 +15,7 @@ class Settings:
     invocation_id: str = field(default_factory=lambda: str(uuid4()))
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     arguments: Mapping[str, Any] = field(default_factory=dict)  # as given: invocation_args_dict, run_results' args
-    overruling: frozenset[str] = frozenset()  # the flags set by hand, over those in dbt_project.yml
+    explicit_flags: frozenset[str] = frozenset()  # set by a flag or variable, so dbt_project.yml may not
 
     working_dir: Path | None = None  # where relative paths start; None means each project's own folder
     profiles_dir: Path | None = None
@@ -24,7 +24,7 @@ class Settings:
     target_path: Path | None = None
     vars: Mapping[str, Any] = field(default_factory=dict)
     threads: int | None = None
-    use_cache: bool = True
+    partial_parse: bool = True
     version_check: bool = True  # of require-dbt-version
 
     full_refresh: bool = False

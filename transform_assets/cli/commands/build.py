@@ -7,7 +7,7 @@ from transform_assets.artifacts.state import Deferral
 from transform_assets.cli import options
 from transform_assets.cli.commands.compile import preview_nodes
 from transform_assets.cli.invocation import Invocation, command
-from transform_assets.cli.progress import Progress, counted_kinds, report_failures, report_tally
+from transform_assets.cli.progress import Progress, counted_kinds, report_failures, report_summary
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import BUILDABLE, REFABLE, TESTS, Kind
 from transform_assets.graph.results import NodeResult, Status
@@ -74,11 +74,11 @@ def run_selected(call: Invocation, graph: Graph, selected: set[str]) -> int:
     interruption, progress = None, Progress(console, nodes)
     try:
         results = run_nodes(graph, selected, call.settings, progress)
-        results += _retry_lone_hooks(graph, results, progress)
+        results += _retry_hooks_without_nodes(graph, results, progress)
     except Interrupted as stop:
         results, interruption = stop.results, stop
     report_failures(console, graph, results)
-    report_tally(console, results)
+    report_summary(console, results)
     write_run(graph, results)
     if interruption:
         raise interruption
@@ -90,8 +90,8 @@ def run_selected(call: Invocation, graph: Graph, selected: set[str]) -> int:
     return int(any(result.status.failed or result.status is Status.SKIPPED for result in results))
 
 
-def _retry_lone_hooks(graph: Graph, results: list[NodeResult], progress: Progress) -> list[NodeResult]:
-    """Where no node of a project ran, only its unfinished hooks do. Another might clear what the last run built."""
+def _retry_hooks_without_nodes(graph: Graph, results: list[NodeResult], progress: Progress) -> list[NodeResult]:
+    """In a project where no node ran, retry just the unfinished hooks. The others might undo the last run's work."""
     from transform_assets.build.session import Session
 
     ran = {result.node.project for result in results}

@@ -24,7 +24,7 @@ from transform_assets.warehouses.connection import Infinite, QueryResult
 COMPILABLE = BUILDABLE | {Kind.TEST, Kind.ANALYSIS, Kind.OPERATION}
 
 _CELL_WIDTH = 40
-_SHARED = (
+_COMPILE_AND_SHOW = (
     *options.SELECTION,
     options.FULL_REFRESH,
     options.INTROSPECT,
@@ -33,7 +33,7 @@ _SHARED = (
 )
 
 
-@command("compile", *_SHARED, options.EMPTY, options.INJECT_CTES)
+@command("compile", *_COMPILE_AND_SHOW, options.EMPTY, options.INJECT_CTES)
 def compile_(call: Invocation) -> int:
     """Render the selected nodes' SQL into target/compiled, and print that of those asked for by name."""
     graph = call.load()
@@ -50,7 +50,7 @@ def compile_selected(call: Invocation, graph: Graph, selected: set[str]) -> int:
         call.warn("NothingToDo", "Nothing to do: the selection holds no node with SQL.")
     results = compile_nodes(call, graph, selected)
     write_run(graph, results)
-    named = _named(call, [result.node for result in results])
+    named = _selected_by_name(call, [result.node for result in results])
     call.console.message("info", f"Compiled {counted(sum(not result.status.failed for result in results), 'node')}.")
     return _print_compiled(call, graph, results, [result for result in results if result.node in named])
 
@@ -66,12 +66,12 @@ def _print_compiled(call: Invocation, graph: Graph, results: list[NodeResult], s
     for result in shown:
         if result.compiled_code is not None and not result.status.failed:
             _print(call, result.node, "compiled", result.compiled_code, result.compiled_code)
-    return _finish(call, graph, results)
+    return _exit_code(call, graph, results)
 
 
 @command(
     "show",
-    *_SHARED,
+    *_COMPILE_AND_SHOW,
     click.Option(["--inline-direct"], metavar="SQL", help="A query to run as it is, without Jinja."),
     click.Option(["--limit"], type=int, default=5, help="How many rows to show; -1 for all."),
 )
@@ -89,10 +89,10 @@ def show(call: Invocation) -> int:
     else:
         nodes = [graph.nodes[key] for key in sorted(call.select_own(graph, COMPILABLE))]
         # The tests that follow a model into the selection are not what was asked for.
-        nodes = _named(call, nodes) or [node for node in nodes if node.kind is not Kind.TEST] or nodes
+        nodes = _selected_by_name(call, nodes) or [node for node in nodes if node.kind is not Kind.TEST] or nodes
         if not nodes:
             call.warn("NothingToDo", "Nothing to do: the selection holds no node with a query.")
-    return _finish(call, graph, preview_nodes(call, graph, nodes, limit))
+    return _exit_code(call, graph, preview_nodes(call, graph, nodes, limit))
 
 
 def preview_nodes(call: Invocation, graph: Graph, nodes: Sequence[Node], limit: int | None) -> list[NodeResult]:
@@ -103,13 +103,13 @@ def preview_nodes(call: Invocation, graph: Graph, nodes: Sequence[Node], limit: 
             results.append(result)
             if not result.status.failed:
                 found.columns = distinct_names([call.console.secrets.mask_names(name) for name in found.columns])
-                found.rows = [tuple(_cell(call, value) for value in row) for row in found.rows]
+                found.rows = [tuple(_json_value(call, value) for value in row) for row in found.rows]
                 records = [dict(zip(found.columns, row, strict=True)) for row in found.rows]
                 _print(call, node, "show", records, _table(found))
     return results
 
 
-def _named(call: Invocation, nodes: Sequence[Node]) -> list[Node]:
+def _selected_by_name(call: Invocation, nodes: Sequence[Node]) -> list[Node]:
     terms = (term.strip("+@") for word in call.flags["select"] for term in word.replace(",", " ").split())
     words = {word for term in terms for word in (term, *term.replace("/", ".").split("."))}
     return [node for node in nodes if node.name in words]
@@ -125,21 +125,21 @@ def _print(call: Invocation, node: Node, key: str, value: Any, text: str) -> Non
         call.console.output(text)
 
 
-def _finish(call: Invocation, graph: Graph, results: Sequence[NodeResult]) -> int:
+def _exit_code(call: Invocation, graph: Graph, results: Sequence[NodeResult]) -> int:
     """As in dbt, SQL that cannot be rendered or shown counts as a wrong project."""
     report_failures(call.console, graph, results)
     return 2 if any(result.status.failed for result in results) else 0
 
 
-def _cell(call: Invocation, value: Any) -> Any:
+def _json_value(call: Invocation, value: Any) -> Any:
     """A value of the warehouse as JSON has it."""
     secrets = call.console.secrets
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, list | tuple):
-        return [_cell(call, item) for item in value]
+        return [_json_value(call, item) for item in value]
     if isinstance(value, dict):
-        return {secrets.mask_names(str(key)): _cell(call, item) for key, item in value.items()}
+        return {secrets.mask_names(str(key)): _json_value(call, item) for key, item in value.items()}
     if isinstance(value, Decimal) and value.is_finite() and Decimal(str(float(value))) == value:
         value = int(value) if value == value.to_integral_value() else float(value)
     if isinstance(value, float) and not math.isfinite(value):

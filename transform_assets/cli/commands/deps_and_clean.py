@@ -35,7 +35,7 @@ def deps(call: Invocation) -> None:
                 added=new_entry(flags["add_package"], flags["source"]) if flags["add_package"] else None,
                 upgrade=flags["upgrade"],
                 lock_only=flags["lock"],
-                version_check=flags["version_check"],
+                version_check=folders.settings.version_check,
             )
         for package in packages:
             done = "Locked" if flags["lock"] else "Installed"

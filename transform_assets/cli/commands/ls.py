@@ -49,7 +49,9 @@ def parse(call: Invocation) -> None:
         default="selector",
         help="What to print of each node.",
     ),
-    options.Several(["--output-keys"], metavar="KEY...", help="The fields of --output json, such as config.tags."),
+    options.MultiValueOption(
+        ["--output-keys"], metavar="KEY...", help="The fields of --output json, such as config.tags."
+    ),
     which="list",
 )
 def ls(call: Invocation) -> None:

@@ -8,7 +8,7 @@ from transform_assets.artifacts import write_run
 from transform_assets.artifacts.results import write_sources
 from transform_assets.cli import options, values
 from transform_assets.cli.invocation import Invocation, command
-from transform_assets.cli.progress import Progress, report_failures, report_tally
+from transform_assets.cli.progress import Progress, report_failures, report_summary
 from transform_assets.cli.sessions import in_threads, open_sessions
 from transform_assets.core.errors import ProjectError
 from transform_assets.graph.graph import Graph
@@ -28,10 +28,10 @@ def run_operation(call: Invocation) -> int:
         raise ProjectError("`run-operation` takes either a macro's name or --sql.")
     if len(call.project_dirs) > 1:
         raise ProjectError("`run-operation` works in one project.", hint="Give --project-dir once.")
-    return operate(call, call.load())
+    return execute_operation(call, call.load())
 
 
-def operate(call: Invocation, graph: Graph) -> int:
+def execute_operation(call: Invocation, graph: Graph) -> int:
     flags = call.flags
     with open_sessions(graph, call.console) as sessions:
         [session] = sessions.values()
@@ -74,7 +74,7 @@ def freshness(call: Invocation) -> int:
             if call.settings.write_json:
                 write_sources(session.project, measured, output)
     report_failures(call.console, graph, results)
-    report_tally(call.console, results)
+    report_summary(call.console, results)
     return int(any(result.status.failed for result in results))
 
 

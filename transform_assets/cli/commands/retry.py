@@ -21,12 +21,13 @@ from transform_assets.project.config.folders import Folders
 
 _BUILDING = (build.build, build.run, build.test, build.seed, build.snapshot, build.clone)
 _COMMANDS = {each.name: each for each in (*_BUILDING, compile.compile_, operations.run_operation)}
-_CONTINUED = "continued_models"  # among the recorded flags: the models of which a retry ran single batches
-_MISSED = "missed_results"  # likewise: the earlier results that an unfinished on-run-end hook has yet to see
-_MISSED_KEYS = ("unique_id", "status", "message", "failures", "adapter_response", "execution_time")
+# What a retry records among its flags, for the next one:
+_CONTINUED = "continued_models"  # the models of which it ran single batches
+_MISSED = "missed_results"  # the earlier results that an unfinished on-run-end hook has yet to see
+_RESULT_FIELDS = ("unique_id", "status", "message", "failures", "adapter_response", "execution_time")
 
 # The common flags that say what is built and where. The others, such as paths and logging, are this call's own.
-_CARRIED = frozenset(
+_REPEATED_FLAGS = frozenset(
     {"profile", "target", "vars", "threads", "state", "defer", "defer_state", "favor_state", "fail_fast"}
     | {"warn_error", "warn_error_options", "version_check"}
 )
@@ -43,38 +44,38 @@ def retry(call: Invocation) -> int:
     if len({document["metadata"].get("invocation_id") for document in earlier}) > 1:
         raise ProjectError("These projects last ran apart.", hint="Retry each with its own --project-dir.")
     recorded = with_secrets(earlier[0].get("args") or {}, Folders(call.project_dirs[0], call.settings).env)
-    again = _repeat(call, recorded)
+    repeated = _earlier_invocation(call, recorded)
     statuses = {status for status in Status if status.failed} | {Status.SKIPPED}
-    if call.flags["warn_error"]:
+    if call.project_settings.warn_error:
         statuses.add(Status.WARN)
     results = [result for document in earlier for result in document["results"]]
     unfinished = [result for result in results if result["status"] in statuses]
     if not unfinished:
-        call.console.message("info", f"Nothing to retry: the last `{again.name}` succeeded.")
+        call.console.message("info", f"Nothing to retry: the last `{repeated.name}` succeeded.")
         return 0
     batches = _failed_batches(unfinished, recorded.get(_CONTINUED, ()))
     keys = {result["unique_id"] for result in unfinished}
     hooks = frozenset(key for key in keys if key.startswith("operation."))
     latest = {result["unique_id"]: result for result in (*recorded.get(_MISSED, ()), *results)} if hooks else {}
-    missed = [{name: result.get(name) for name in _MISSED_KEYS} for result in latest.values()]
-    arguments = {**again.settings.arguments, _CONTINUED: list(batches), _MISSED: missed}
-    again.settings = replace(
-        again.settings, retry_batches=batches, retry_hooks=hooks, missed_results=missed, arguments=arguments
+    missed = [{name: result.get(name) for name in _RESULT_FIELDS} for result in latest.values()]
+    arguments = {**repeated.settings.arguments, _CONTINUED: list(batches), _MISSED: missed}
+    repeated.settings = replace(
+        repeated.settings, retry_batches=batches, retry_hooks=hooks, missed_results=missed, arguments=arguments
     )
-    graph = again.load()
-    if again.name == "run-operation":
-        return operations.operate(again, graph)
+    graph = repeated.load()
+    if repeated.name == "run-operation":
+        return operations.execute_operation(repeated, graph)
     selected = keys - hooks
     if gone := sorted(selected - graph.nodes.keys()):
         call.console.message("warning", f"No longer in the project, and so not retried: {', '.join(gone)}.")
     selected &= graph.nodes.keys()
     # What ran past a failed parent, as `on_error: continue` lets it, has read that parent's old rows.
     selected |= graph.descendants(selected) & {result["unique_id"] for result in results}
-    proceed = compile.compile_selected if again.name == "compile" else build.run_selected
-    return proceed(again, graph, selected)
+    proceed = compile.compile_selected if repeated.name == "compile" else build.run_selected
+    return proceed(repeated, graph, selected)
 
 
-def _repeat(call: Invocation, recorded: Mapping[str, Any]) -> Invocation:
+def _earlier_invocation(call: Invocation, recorded: Mapping[str, Any]) -> Invocation:
     """The earlier command with its flags, but for those that are typed now."""
     name = recorded.get("which")
     if name not in _COMMANDS:
@@ -83,12 +84,12 @@ def _repeat(call: Invocation, recorded: Mapping[str, Any]) -> Invocation:
     for parameter in _COMMANDS[name].params:
         key = str(parameter.name)
         typed = key != "state" and call.context.get_parameter_source(key) is ParameterSource.COMMANDLINE
-        if not typed and (key in _CARRIED or parameter not in options.COMMON):
-            flags[key] = _restore(parameter, recorded.get(key), call.context)
+        if not typed and (key in _REPEATED_FLAGS or parameter not in options.COMMON):
+            flags[key] = _recorded_value(parameter, recorded.get(key), call.context)
     return Invocation(str(name), flags, call.context, call.console)
 
 
-def _restore(parameter: click.Parameter, value: Any, context: click.Context) -> Any:
+def _recorded_value(parameter: click.Parameter, value: Any, context: click.Context) -> Any:
     if value is None:
         return () if parameter.multiple else None
     if parameter.name in FREE_TEXT and MASK in str(value):

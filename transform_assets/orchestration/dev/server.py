@@ -26,7 +26,7 @@ from transform_assets.orchestration.runs import history
 
 REQUEST = "TA_DEV_REQUEST"  # the variable through which the code location learns what to load
 _WATCHED = (".sql", ".py", ".yml", ".yaml", ".md", ".csv", ".j2", ".jinja", ".jinja2")
-_FORWARDED_SETTINGS = ("profile", "target", "vars", "threads", "use_cache", "version_check")
+_FORWARDED_SETTINGS = ("profile", "target", "vars", "threads", "partial_parse", "version_check")
 _POLL_SECONDS = 0.5
 _STOP_SECONDS = 30
 _RELOAD = """mutation($name: String!) { reloadRepositoryLocation(repositoryLocationName: $name) {

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from transform_assets.graph.project import PROJECT_FILE
 from transform_assets.graph.settings import Settings
-from transform_assets.project.config.project_file import SOURCE_PATHS, read_package_only
+from transform_assets.project.config.flags import with_project_flags
+from transform_assets.project.config.project_file import SOURCE_PATHS, read_without_profile
 from transform_assets.project.files.dotenv import environment
 from transform_assets.project.files.entries import read_entry
 from transform_assets.templating.values import ValueRenderer
@@ -12,9 +13,10 @@ from transform_assets.templating.values import ValueRenderer
 
 class Folders:
     def __init__(self, root: Path, settings: Settings):
-        package = read_package_only(root, settings)
+        project_file = read_without_profile(root, settings)
+        package = project_file.file.package
         self.root = root
-        self.settings = settings
+        self.settings = with_project_flags(settings, project_file)
         self.env = environment(settings.working_dir or root)
         variables = read_entry(root / "vars.yml", "vars.yml").mapping("vars") | dict(settings.vars)
         self.renderer = ValueRenderer(settings, self.env, variables, secrets_allowed=True)
@@ -22,14 +24,15 @@ class Folders:
         self.target = root / str(settings.target_path or package.config["target-path"])
         self.packages = root / str(package.config["packages-install-path"])
         self.clean_targets: list[str] = package.config["clean-targets"]
-        self._own = [root / folder for key in SOURCE_PATHS for folder in package.config[key]]
+        self._source_folders = [root / folder for key in SOURCE_PATHS for folder in package.config[key]]
 
     def holds_sources(self, path: Path) -> bool:
         """Whether deleting the path would take the project's own files with it."""
         return any(
-            own.resolve().is_relative_to(path) for own in (self.root / PROJECT_FILE, self.root / ".git", *self._own)
+            own.resolve().is_relative_to(path)
+            for own in (self.root / PROJECT_FILE, self.root / ".git", *self._source_folders)
         )
 
     def is_source(self, path: Path) -> bool:
         """Whether the path lies in a folder of models, macros or the like."""
-        return any(path.is_relative_to(own.resolve()) for own in self._own if own.resolve() != self.root)
+        return any(path.is_relative_to(own.resolve()) for own in self._source_folders if own.resolve() != self.root)

@@ -11,6 +11,7 @@ from transform_assets.core.secrets import Secrets
 from transform_assets.graph.nodes import Quoting
 from transform_assets.graph.project import DBT_VERSION, PROJECT_FILE, Package, Project
 from transform_assets.graph.settings import Settings
+from transform_assets.project.config.flags import with_project_flags
 from transform_assets.project.config.installed_packages import installed_folders
 from transform_assets.project.config.profiles import Surroundings, read_target
 from transform_assets.project.files.dotenv import environment
@@ -32,7 +33,7 @@ SOURCE_PATHS = {
     "function-paths": "functions",
 }
 _FORMER_NAMES = {"model-paths": "source-paths", "seed-paths": "data-paths"}
-_FLAGS = {
+_BEHAVIOR_FLAGS = {
     "require_batched_execution_for_custom_microbatch_strategy": True,
     "require_explicit_package_overrides_for_builtin_materializations": True,
     "require_generic_test_arguments_property": True,
@@ -61,16 +62,13 @@ def read_project(folder: Path, settings: Settings, *, with_packages: bool) -> tu
         raise masked([error], secrets.mask) from None
 
 
-def read_package_only(folder: Path, settings: Settings) -> Package:
+def read_without_profile(folder: Path, settings: Settings) -> Entry:
     """A dbt_project.yml for commands that need no profile. Its config trees, which may, are left out."""
     written = _project_file(folder.resolve())
-    plain = {key: value for key, value in written.data.items() if not isinstance(value, dict)}
+    plain = {key: value for key, value in written.data.items() if key == "flags" or not isinstance(value, dict)}
     env = environment(settings.working_dir or folder.resolve())
     renderer = ValueRenderer(settings, env, settings.vars, {"target": defaultdict(str)}, vars_required=False)
-    entry = _read_package(
-        replace(written, data=plain), folder.resolve(), renderer, replace(settings, version_check=False)
-    )
-    return entry.file.package
+    return _read_package(replace(written, data=plain), folder.resolve(), renderer)
 
 
 def _project_file(root: Path) -> Entry:
@@ -92,7 +90,9 @@ def _read_root(around: Surroundings, *, vars_required: bool) -> tuple[Project, E
     variables = vars_file.mapping("vars") | dict(around.settings.vars)
     names = {"target": target_of(target)}
     renderer = ValueRenderer(around.settings, around.env, variables, names, vars_required=vars_required)
-    entry = _read_package(written, around.root, renderer, around.settings)
+    entry = _read_package(written, around.root, renderer)
+    settings = with_project_flags(around.settings, entry)
+    _check_version(entry, settings)
     package = entry.file.package
     package.vars = vars_file.mapping("vars") or package.vars
     flags, quoting = entry.child("flags"), entry.child("quoting")
@@ -103,13 +103,16 @@ def _read_root(around: Surroundings, *, vars_required: bool) -> tuple[Project, E
         target_path=around.root / (around.option("target_path") or package.config["target-path"]),
         target=target,
         default_target=default_target,
-        settings=_under_flags(around.settings, flags),
+        settings=settings,
         env=around.env,
         secrets=around.secrets,
         packages={package.name: package},
         quoting=Quoting(*(quoting.get(part, bool) is not False for part in Quoting._fields)),
         flags=flags.data
-        | {name: default if flags.get(name, bool) is None else flags.data[name] for name, default in _FLAGS.items()},
+        | {
+            name: default if flags.get(name, bool) is None else flags.data[name]
+            for name, default in _BEHAVIOR_FLAGS.items()
+        },
         dispatch={
             item.require("macro_namespace", str): item.texts("search_order") for item in entry.children("dispatch")
         },
@@ -128,7 +131,8 @@ def _read_packages(project: Project) -> dict[str, Entry]:
             variables = read_entry(folder / "vars.yml", shown_folder(project.root, folder) + "vars.yml").mapping("vars")
             # As in dbt, --vars does not reach a package's own dbt_project.yml.
             renderer = ValueRenderer(project.settings, project.env, variables, {"target": target_of(project.target)})
-            entry = _read_package(written, folder, renderer, project.settings)
+            entry = _read_package(written, folder, renderer)
+            _check_version(entry, project.settings)
             package = entry.file.package
             package.vars = variables or package.vars
             if other := project.packages.get(package.name):
@@ -139,14 +143,13 @@ def _read_packages(project: Project) -> dict[str, Entry]:
     return entries
 
 
-def _read_package(written: Entry, root: Path, renderer: ValueRenderer, settings: Settings) -> Entry:
+def _read_package(written: Entry, root: Path, renderer: ValueRenderer) -> Entry:
     entry = written.rendered(renderer, _is_late)
     if not re.fullmatch(r"[^\d\W]\w*", entry.name) or entry.name == "dbt":
         hint = "Use letters, digits and underscores, and start with a letter."
         raise entry.error(f"A project cannot be named '{entry.name}'.", "name", hint=hint)
     if "tests" in entry.data and "data_tests" in entry.data:
         raise entry.error("Both `tests` and `data_tests` are given.", "tests", hint="Put it all under `data_tests`.")
-    _check_version(entry, settings)
     config = dict(entry.data)
     for key, default in SOURCE_PATHS.items():
         given = key if key in config else _FORMER_NAMES.get(key, key)
@@ -167,8 +170,7 @@ def _is_late(keys: tuple[Any, ...]) -> bool:
 
 def _check_version(entry: Entry, settings: Settings) -> None:
     required = list(map(str, listed(entry.data.get("require-dbt-version"))))
-    checked = settings.version_check and entry.mapping("flags").get("version_check", True)
-    if required and checked:
+    if required and settings.version_check:
         from transform_assets.project.config.version_ranges import satisfies
 
         with entry.placing("require-dbt-version"):
@@ -177,19 +179,6 @@ def _check_version(entry: Entry, settings: Settings) -> None:
                     f"'{entry.name}' needs dbt {', '.join(required)}, and this program follows dbt {DBT_VERSION}.",
                     hint="Use a release of it that allows this version, or pass --no-version-check.",
                 )
-
-
-def _under_flags(settings: Settings, flags: Entry) -> Settings:
-    """The project's `flags` fill in what the invocation leaves open."""
-    flags = replace(flags, data={name: value for name, value in flags.data.items() if name not in settings.overruling})
-    changes: dict[str, Any] = {name: True for name in ("warn_error", "fail_fast") if flags.get(name, bool)}
-    if (options := flags.child("warn_error_options")).data and not settings.warn_error_options:
-        changes["warn_error_options"] = {
-            key: names if names in ("all", "*") else options.texts(key) for key, names in options.data.items()
-        }
-    if flags.get("partial_parse", bool) is False:
-        changes["use_cache"] = False
-    return replace(settings, **changes) if changes else settings
 
 
 def _query_comment(entry: Entry) -> dict[str, Any] | None:
