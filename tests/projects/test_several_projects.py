@@ -87,7 +87,7 @@ def test_imported_models_bring_their_docs(either):
     assert orders.imported
     assert orders.description == "All **paid** orders."
     assert orders.columns["amount"].description == "In euros."
-    assert orders.imported_tests == ["not_null_orders_v2_amount"]
+    assert orders.imported.tests == ["not_null_orders_v2_amount"]
     assert orders.config.event_time == "sold_at"
     assert graph.projects["support"].groups[orders.group].owner["email"] == "desk@example.com"
 
@@ -239,7 +239,7 @@ def test_a_project_that_is_loaded_beats_its_manifest(two):
     shutil.copy(two.root / "sales/target/manifest.json", two.root / "support/sales.json")
     two.write({"support/dbt_loom.config.yml": "manifests: [{name: x, type: file, config: {path: sales.json}}]"})
     orders = graph_of(two, "support", "sales").projects["support"].nodes["model.sales.orders.v2"]
-    assert (orders.imported, orders.schema) == (False, "analytics")
+    assert (orders.imported, orders.schema) == (None, "analytics")
 
 
 def test_consumers_learn_the_key_prefix_from_the_project_or_its_manifest(two):

@@ -1,14 +1,15 @@
 """Nodes, macros, docs and groups as the dictionaries of dbt's manifest, which Jinja sees too."""
 
 from collections.abc import Callable, Iterable
-from hashlib import sha256
+from dataclasses import asdict
 from typing import Any
 
+from transform_assets.core.digests import hash_of
 from transform_assets.graph.nodes import ColumnInfo, Doc, Fixture, Group, Kind, Macro, Node, Ref
 from transform_assets.graph.project import Project
 from transform_assets.templating.macro_lookup import AnyMacro
 
-Shape = dict[str, Any]
+Shape = dict[str, Any]  # a resource as manifest.json spells it
 
 
 def node_dict(node: Node, project: Project) -> Shape:
@@ -31,11 +32,11 @@ def node_dict(node: Node, project: Project) -> Shape:
     return shape | node.properties
 
 
-def _settings(node: Node, _: Project) -> Shape:
+def _unrendered(node: Node, _: Project) -> Shape:
     return {"unrendered_config": node.unrendered_config}
 
 
-def _labels(node: Node, _: Project) -> Shape:
+def _tags_and_meta(node: Node, _: Project) -> Shape:
     return {"tags": node.tags, "meta": node.meta}
 
 
@@ -69,7 +70,7 @@ def _refs(node: Node, _: Project) -> Shape:
     return {"refs": [{"name": ref.name, "package": ref.package, "version": ref.version} for ref in node.refs]}
 
 
-def _calls(node: Node, _: Project) -> Shape:
+def _sources_and_metrics(node: Node, _: Project) -> Shape:
     return {"sources": [list(source) for source in node.sources], "metrics": _arguments(node.metrics)}
 
 
@@ -88,12 +89,13 @@ def _code(node: Node, _: Project) -> Shape:
 
 
 def _model(node: Node, _: Project) -> Shape:
+    assert node.model
     return {
         "access": node.access,
         "constraints": node.constraints,
         "version": node.version,
-        "latest_version": node.latest_version,
-        "deprecation_date": node.deprecation_date,
+        "latest_version": node.model.latest_version,
+        "deprecation_date": node.model.deprecation_date,
         "primary_key": [],
         "time_spine": None,
     }
@@ -126,22 +128,20 @@ def _unit_test(node: Node, _: Project) -> Shape:
         "checksum": node.checksum or None,
         "schema": node.schema or None,
         "versions": None,
-        "version": node.version,
+        "version": test.version,
     }
 
 
-def _source(node: Node, project: Project) -> Shape:
+def _source(node: Node, _: Project) -> Shape:
     assert node.source
     table = node.source
-    inherited = project.quoting._asdict()
-    quoting = {part: None if quoted == inherited[part] else quoted for part, quoted in node.quoting._asdict().items()}
     return {
         "source_name": table.source_name,
         "source_description": table.source_description,
         "source_meta": table.source_meta,
         "loader": table.loader,
         "identifier": node.alias,
-        "quoting": quoting | {"column": None},
+        "quoting": table.quoting,
         "loaded_at_field": table.loaded_at_field,
         "loaded_at_query": table.loaded_at_query,
         "freshness": table.freshness,
@@ -149,15 +149,21 @@ def _source(node: Node, project: Project) -> Shape:
     }
 
 
-def _grouped(node: Node, _: Project) -> Shape:
+def _exposure(node: Node, _: Project) -> Shape:
+    assert node.exposure
+    return asdict(node.exposure)
+
+
+def _group(node: Node, _: Project) -> Shape:
     return {"group": node.group}
 
 
-def _tagged(node: Node, _: Project) -> Shape:
+def _tags(node: Node, _: Project) -> Shape:
     return {"tags": node.tags}
 
 
-_COMPILED = (_settings, _labels, _relation, _file, _parents, _refs, _calls, _code)
+_COMPILED = (_unrendered, _tags_and_meta, _relation, _file, _parents, _refs, _sources_and_metrics, _code)
+# Each function gives some of the manifest's fields. A kind has those of the functions listed for it.
 _PARTS: dict[Kind, tuple[Callable[[Node, Project], Shape], ...]] = {
     Kind.MODEL: (*_COMPILED, _model),
     Kind.SNAPSHOT: _COMPILED,
@@ -165,13 +171,13 @@ _PARTS: dict[Kind, tuple[Callable[[Node, Project], Shape], ...]] = {
     Kind.ANALYSIS: _COMPILED,
     Kind.OPERATION: _COMPILED,
     Kind.TEST: (*_COMPILED, _test),
-    Kind.SEED: (_settings, _labels, _relation, _file, _seed),
-    Kind.SOURCE: (_settings, _labels, _relation, _source),
+    Kind.SEED: (_unrendered, _tags_and_meta, _relation, _file, _seed),
+    Kind.SOURCE: (_unrendered, _tags_and_meta, _relation, _source),
     Kind.UNIT_TEST: (_parents, _unit_test),
-    Kind.EXPOSURE: (_settings, _labels, _parents, _refs, _calls),
-    Kind.METRIC: (_settings, _labels, _parents, _refs, _calls, _grouped),
-    Kind.SEMANTIC_MODEL: (_settings, _parents, _refs, _grouped),
-    Kind.SAVED_QUERY: (_settings, _parents, _refs, _grouped, _tagged),
+    Kind.EXPOSURE: (_unrendered, _tags_and_meta, _parents, _refs, _sources_and_metrics, _exposure),
+    Kind.METRIC: (_unrendered, _tags_and_meta, _parents, _refs, _sources_and_metrics, _group),
+    Kind.SEMANTIC_MODEL: (_unrendered, _parents, _refs, _group),
+    Kind.SAVED_QUERY: (_unrendered, _parents, _refs, _group, _tags),
 }
 
 
@@ -215,7 +221,7 @@ def _contract_checksum(node: Node) -> str:
     text = "".join(f"|{c.name}{c.data_type}{printed('Column', c.constraints)}" for _, c in sorted(node.columns.items()))
     if node.config.materialized in ("table", "incremental"):
         text += f"{node.config.materialized}{printed('Model', node.constraints)}"
-    return sha256(text.encode()).hexdigest()
+    return hash_of("sha256", text)
 
 
 def macro_dict(macro: Macro, calls: Iterable[AnyMacro]) -> Shape:
@@ -231,10 +237,10 @@ def macro_dict(macro: Macro, calls: Iterable[AnyMacro]) -> Shape:
         "description": macro.description,
         "meta": {},
         "docs": {"show": True, "node_color": None},
-        "patch_path": None,
-        "arguments": [],
+        "patch_path": macro.patch_path,
+        "arguments": macro.arguments,
         "supported_languages": None,
-    } | macro.properties
+    } | macro.manifest_fields
 
 
 def doc_dict(doc: Doc) -> Shape:

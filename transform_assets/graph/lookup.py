@@ -62,5 +62,6 @@ class Lookup:
 
 
 def _has_version(node: Node, ref: Ref) -> bool:
-    wanted = node.latest_version if ref.version is None else ref.version
-    return str(node.version) == str(wanted)
+    if ref.version is not None:
+        return str(node.version) == str(ref.version)
+    return node.model is None or str(node.version) == str(node.model.latest_version)

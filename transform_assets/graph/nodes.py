@@ -62,6 +62,15 @@ class ColumnInfo:
 
 
 @dataclass(slots=True, kw_only=True)
+class Model:
+    """What only a model has."""
+
+    version: Version | None = None
+    latest_version: Version | None = None
+    deprecation_date: str | None = None
+
+
+@dataclass(slots=True, kw_only=True)
 class GenericTest:
     name: str
     namespace: str | None = None
@@ -97,6 +106,7 @@ class UnitTest:
     given: list[Fixture]
     expect: Fixture
     overrides: dict[str, dict[str, Any]] = field(default_factory=dict)  # macros, vars, env_vars
+    version: Version | None = None  # of the model
 
 
 @dataclass(slots=True, kw_only=True)
@@ -109,6 +119,7 @@ class SourceTable:
     loaded_at_query: str | None = None
     freshness: dict[str, Any] | None = None  # warn_after and error_after, each {count, period}, and filter
     external: dict[str, Any] | None = None
+    quoting: dict[str, bool | None] = field(default_factory=dict)  # as declared: None where its YAML says nothing
 
     @property
     def has_freshness(self) -> bool:
@@ -121,8 +132,28 @@ class SourceTable:
         return self.has_freshness and bool(self.loaded_at_field or self.loaded_at_query)
 
 
+@dataclass(slots=True, kw_only=True)
+class Exposure:
+    type: str
+    owner: dict[str, Any]
+    label: str | None = None
+    maturity: str | None = None
+    url: str | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class Imported:
+    """What another project tells of one of its nodes, which is read here and never built."""
+
+    compiled_code: str | None = None  # if its manifest had it
+    sources: list[Node] = field(default_factory=list)  # those that it reads there; only lineage follows them
+    tests: list[str] = field(default_factory=list)  # the names of its tests there
+
+
 @dataclass(slots=True, kw_only=True, eq=False)
 class Node:
+    """One resource of a project. What only one kind has lies in a part of its own, which is None for the others."""
+
     unique_id: str
     kind: Kind
     name: str
@@ -132,7 +163,7 @@ class Node:
     path: str  # below the resource folder, as dbt's `path`
     original_file_path: str  # below the package's root, with forward slashes
     line: int = 1  # of that file, where raw_code starts
-    patch_path: str | None = None
+    patch_path: str | None = None  # the YAML file that describes it, as `package://path`
 
     config: Config = field(default_factory=Config)
     unrendered_config: dict[str, Any] = field(default_factory=dict)
@@ -154,9 +185,6 @@ class Node:
     meta: dict[str, Any] = field(default_factory=dict)
     group: str | None = None
     access: str = "protected"
-    version: Version | None = None
-    latest_version: Version | None = None
-    deprecation_date: str | None = None
 
     refs: list[Ref] = field(default_factory=list)
     sources: list[tuple[str, str]] = field(default_factory=list)
@@ -167,17 +195,16 @@ class Node:
     vars_read: dict[str, Any] = field(default_factory=dict)
     env_read: dict[str, str | None] = field(default_factory=dict)
 
-    test: GenericTest | None = None
+    model: Model | None = None
+    test: GenericTest | None = None  # None for a singular test too
     unit_test: UnitTest | None = None
     source: SourceTable | None = None
-    properties: dict[str, Any] = field(default_factory=dict)  # further manifest fields, such as an exposure's owner
+    exposure: Exposure | None = None
+    imported: Imported | None = None
+    properties: dict[str, Any] = field(default_factory=dict)  # further manifest fields, such as a metric's definition
 
     orphaned: bool = False  # a test of something missing or disabled: never run, though dbt lists it among its nodes
-    imported: bool = False  # known from another project's manifest: read, never built
-    imported_sql: str | None = None  # its compiled SQL, if that manifest had it
-    imported_sources: list[Node] = field(default_factory=list)  # those it reads there; only lineage follows them
-    imported_tests: list[str] = field(default_factory=list)  # the names of its tests there
-    key_prefix: tuple[str, ...] = ()  # its own project's asset_key_prefix
+    key_prefix: tuple[str, ...] = ()  # the asset_key_prefix of the project that builds it
 
     @property
     def full_name(self) -> str:
@@ -185,8 +212,15 @@ class Node:
         return f"{self.source.source_name}.{self.name}" if self.source else self.name
 
     @property
+    def version(self) -> Version | None:
+        """A versioned model's version, and None for any other node."""
+        return self.model.version if self.model else None
+
+    @property
     def is_latest_version(self) -> bool:
-        return self.version is not None and str(self.version) == str(self.latest_version)
+        return (
+            self.model is not None and self.version is not None and str(self.version) == str(self.model.latest_version)
+        )
 
     @property
     def is_ephemeral(self) -> bool:
@@ -210,7 +244,9 @@ class Macro:
     sql: str  # the whole block, its tags included
     line: int = 1
     description: str = ""
-    properties: dict[str, Any] = field(default_factory=dict)  # arguments, meta, docs, patch_path
+    patch_path: str | None = None  # the YAML file that describes it
+    arguments: list[dict[str, Any]] = field(default_factory=list)  # as described there
+    manifest_fields: dict[str, Any] = field(default_factory=dict)  # such as meta and docs
 
     @property
     def unique_id(self) -> str:

@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Sequence
-from hashlib import sha1
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from transform_assets.core.digests import hash_of
 from transform_assets.core.files import write_atomically
 from transform_assets.core.secrets import Secrets
 from transform_assets.packages.resolver import Pinned
@@ -46,7 +46,7 @@ class _IndentedLists(yaml.SafeDumper):
 
 def _digest(specs: Sequence[Spec]) -> str:
     lines = sorted(json.dumps(_fields(spec), sort_keys=True, default=str) for spec in specs)
-    return sha1("\n".join(lines).encode(), usedforsecurity=False).hexdigest()
+    return hash_of("sha1", "\n".join(lines))
 
 
 def _fields(spec: Spec) -> dict[str, Any]:

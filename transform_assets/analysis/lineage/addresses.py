@@ -1,5 +1,6 @@
 """Nodes and columns by the names that people type and read."""
 
+from transform_assets.analysis.lineage.nodes import imported_sources
 from transform_assets.core.errors import ProjectError, did_you_mean
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import REFABLE, Kind, Node
@@ -7,14 +8,14 @@ from transform_assets.graph.nodes import REFABLE, Kind, Node
 
 class Addresses:
     def __init__(self, graph: Graph) -> None:
-        self._home = next(iter(graph.projects))
-        self._nodes = {s.unique_id: s for node in graph.nodes.values() for s in node.imported_sources} | graph.nodes
+        self._first_project = next(iter(graph.projects))
+        self._nodes = {s.unique_id: s for node in graph.nodes.values() for s in imported_sources(node)} | graph.nodes
 
     def label(self, unique_id: str) -> str:
         """A node's name, after that of its project or package unless that is the first one loaded."""
         node = self._nodes[unique_id]
         name = _names(node)[0]
-        return name if node.package == self._home else f"{node.package}.{name}"
+        return name if node.package == self._first_project else f"{node.package}.{name}"
 
     def find(self, address: str) -> tuple[Node, str]:
         """The node and column of `[project.]model[.vN].column` or `[project.]source.table.column`."""
@@ -34,7 +35,7 @@ class Addresses:
         raise ProjectError(f"There is no model, seed, snapshot or source '{name}'.", hint=did_you_mean(name, by_name))
 
     def _only(self, name: str, found: list[Node]) -> Node:
-        found = [node for node in found if node.package == self._home] or found
+        found = [node for node in found if node.package == self._first_project] or found
         if len(found) > 1:
             choices = " or ".join(sorted(node.unique_id for node in found))
             raise ProjectError(f"'{name}' is ambiguous.", hint=f"Write {choices} in its place.")

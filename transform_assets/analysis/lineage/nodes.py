@@ -45,7 +45,7 @@ def column_lineage(
     own = columns_of(node)
     if node.config.materialized == "incremental":
         inputs.append(as_input(node, own))
-    outputs = tuple(shown(name) for name in own if not _is_bookkeeping(node, name)) if own else None
+    outputs = tuple(shown(name) for name in own if not _is_added_by_snapshot(node, name)) if own else None
     query = Query(_parsable(sql), warehouse.dialect.sqlglot_name, tuple(inputs), outputs)
     lineage = cached_trace(query, f"{project.root} {node.unique_id} {through_ephemerals} {outputs is None}")
     # What an incremental model reads from its own table is no edge between nodes.
@@ -64,7 +64,7 @@ def relations_read(graph: Graph, node: Node, through_ephemerals: bool = False) -
     pending = [node]
     while pending:
         reader = pending.pop()
-        for parent in (*(graph.nodes[key] for key in graph.parents[reader.unique_id]), *reader.imported_sources):
+        for parent in (*(graph.nodes[key] for key in graph.parents[reader.unique_id]), *imported_sources(reader)):
             if parent.unique_id not in found and parent.kind in REFABLE | {Kind.SOURCE}:
                 found[parent.unique_id] = parent
                 if through_ephemerals and parent.is_ephemeral:
@@ -72,6 +72,10 @@ def relations_read(graph: Graph, node: Node, through_ephemerals: bool = False) -
     return [parent for parent in found.values() if not (through_ephemerals and parent.is_ephemeral)]
 
 
-def _is_bookkeeping(node: Node, column: str) -> bool:
-    """Whether a snapshot adds this column itself."""
+def imported_sources(node: Node) -> list[Node]:
+    """The sources that another project's node reads there. They are no nodes of the graph."""
+    return node.imported.sources if node.imported else []
+
+
+def _is_added_by_snapshot(node: Node, column: str) -> bool:
     return node.kind is Kind.SNAPSHOT and column.lower() in map(str.lower, node.config.snapshot_columns.values())

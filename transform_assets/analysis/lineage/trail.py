@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 
 from transform_assets.analysis.lineage.model import Lineage, Origin
-from transform_assets.analysis.lineage.nodes import ColumnsOf, column_lineage
+from transform_assets.analysis.lineage.nodes import ColumnsOf, column_lineage, imported_sources
 from transform_assets.core.errors import ProjectError, did_you_mean
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import Kind, Node
@@ -43,7 +43,7 @@ def _has_code(node: Node) -> bool:
 
 
 def _imported_readers(graph: Graph, source: str) -> list[str]:
-    return [key for key, node in graph.nodes.items() if any(s.unique_id == source for s in node.imported_sources)]
+    return [key for key, node in graph.nodes.items() if any(s.unique_id == source for s in imported_sources(node))]
 
 
 class Columns:
@@ -59,7 +59,8 @@ class Columns:
                 cause = (result.message or "").partition("\n")[0]
                 self._lineage[node.unique_id] = Lineage(unlisted=f"it does not compile: {cause}")
             else:
-                self._lineage[node.unique_id] = self._trace(node, result.compiled_code if result else node.imported_sql)
+                compiled_by = result or node.imported
+                self._lineage[node.unique_id] = self._trace(node, compiled_by.compiled_code if compiled_by else None)
 
     def _trace(self, node: Node, sql: str | None) -> Lineage:
         def traced(own: Sequence[str] | None) -> Lineage:

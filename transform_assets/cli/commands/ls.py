@@ -73,13 +73,13 @@ def ls(call: Invocation) -> None:
 
 
 def _name(node: Node) -> str:
-    return f"{node.name}.v{node.version}" if node.kind is Kind.MODEL and node.version is not None else node.full_name
+    return f"{node.name}.v{node.version}" if node.version is not None else node.full_name
 
 
 def _selector(node: Node) -> str:
     if SECTIONS[node.kind] == "nodes" or node.kind in BUILDABLE:
         return ".".join(node.fqn)
-    version = f"_v{node.version}" if node.unit_test and node.version is not None else ""
+    version = f"_v{node.unit_test.version}" if node.unit_test and node.unit_test.version is not None else ""
     return f"{node.kind}:{node.package}.{_name(node)}{version}"
 
 

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from transform_assets.core.errors import ProjectError, did_you_mean
-from transform_assets.graph.nodes import ACCESS_LEVELS, Kind, Node, Version
+from transform_assets.graph.nodes import ACCESS_LEVELS, Kind, Model, Node
 from transform_assets.graph.results import Status
 from transform_assets.graph.selection.scope import Scope
 
@@ -30,7 +30,7 @@ def fqn(scope: Scope, value: str) -> set[str]:
     def matches(node: Node) -> bool:
         names = [".".join(node.fqn), ".".join(node.fqn[1:])]
         if "." not in value:
-            names.append(node.fqn[-2 if node.kind is Kind.MODEL and node.version is not None else -1])
+            names.append(node.fqn[-2 if node.version is not None else -1])
         return node.kind is not Kind.SOURCE and any(fnmatchcase(name, value) for name in names)
 
     return scope.where(matches)
@@ -150,10 +150,11 @@ def test_type(scope: Scope, value: str) -> set[str]:
 
 def version(scope: Scope, value: str) -> set[str]:
     _require_one_of("version", value, ("latest", "prerelease", "old", "none"))
-    return scope.where(lambda node: node.kind is Kind.MODEL and _standing(node.version, node.latest_version) == value)
+    return scope.where(lambda node: node.model and _compared_with_latest(node.model) == value)
 
 
-def _standing(own: Version | None, latest: Version | None) -> str:
+def _compared_with_latest(model: Model) -> str:
+    own, latest = model.version, model.latest_version
     if own is None or latest is None:
         return "none"
     if str(own) == str(latest):

@@ -1,5 +1,6 @@
 """The projects behind some definitions. Each run reads their files again, under the launchpad's settings."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -8,12 +9,12 @@ from typing import Any
 
 from dagster import Field
 
+from transform_assets.core.digests import hash_of
 from transform_assets.core.errors import ProjectError
 from transform_assets.graph.nodes import Node
 from transform_assets.graph.partitions import Partitioning, partitioning_of, wall_clock
 from transform_assets.graph.settings import Settings
 from transform_assets.orchestration.runs.state import RunState
-from transform_assets.orchestration.translation.code_versions import digest
 from transform_assets.orchestration.translation.layout import Layout
 from transform_assets.project import load
 
@@ -77,7 +78,7 @@ def digest_of_graph(layout: Layout) -> str:
     checks = {
         key: (check, sorted(layout.parents(key)), nodes[key].config.warns_only) for key, check in layout.checks.items()
     }
-    return digest(assets, checks)[:12]
+    return hash_of("sha1", json.dumps([assets, checks], sort_keys=True, default=str))[:12]
 
 
 def _partitioning(node: Node) -> Partitioning | None:

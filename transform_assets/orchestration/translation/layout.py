@@ -3,9 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from hashlib import sha1
 from typing import NamedTuple
 
+from transform_assets.core.digests import hash_of
 from transform_assets.core.errors import ProjectError, ProjectErrors
 from transform_assets.graph.graph import Graph, reach
 from transform_assets.graph.nodes import BUILDABLE, TESTS, Kind, Node
@@ -186,4 +186,4 @@ _NOT_A_NAME = re.compile(r"\W", re.ASCII)
 
 
 def _short_hash(text: str) -> str:
-    return sha1(text.encode(), usedforsecurity=False).hexdigest()[:8]
+    return hash_of("sha1", text)[:8]

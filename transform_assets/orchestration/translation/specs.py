@@ -110,7 +110,8 @@ def _owners(graph: Graph, node: Node) -> list[str]:
             raise ProjectError(message, path=node.original_file_path, hint="Write [ana@example.com, team:finance].")
         return owners
     group = graph.project_of(node).groups.get(node.group or "")
-    emails = (node.properties.get("owner") or (group.owner if group else {})).get("email") or []
+    owner = node.exposure.owner if node.exposure else group.owner if group else {}
+    emails = owner.get("email") or []
     return [email for email in ([emails] if isinstance(emails, str) else emails) if _VALID_OWNER.fullmatch(email)]
 
 
@@ -128,10 +129,10 @@ def _metadata(graph: Graph, node: Node) -> dict[str, Any]:
         metadata["dagster/storage_kind"] = project.target.type
     if node.columns:
         metadata["dagster/column_schema"] = column_schema(graph, node)
-    if url := node.properties.get("url"):
+    if node.exposure and (url := node.exposure.url):
         metadata["url"] = MetadataValue.url(graph.mask(url)) if re.match("https?://", url) else graph.mask(url)
-    if node.imported_tests:
-        metadata["tests"] = ", ".join(node.imported_tests)
+    if node.imported and node.imported.tests:
+        metadata["tests"] = ", ".join(node.imported.tests)
     if not node.imported:
         file = LocalFileCodeReference(file_path=str(project.file_of(node.package, node.original_file_path)))
         metadata["dagster/code_references"] = CodeReferencesMetadataValue(code_references=[file])

@@ -1,6 +1,5 @@
 """Finding and reading the files of a package."""
 
-import hashlib
 import io
 import os
 import posixpath
@@ -8,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from transform_assets.core.digests import hash_of
 from transform_assets.core.errors import ProjectError
 from transform_assets.core.files import shown_path
 from transform_assets.graph.project import Package, Project
@@ -42,7 +42,7 @@ def _not_utf8(shown: str, line: int) -> ProjectError:
 
 def checksum(text: str) -> str:
     """dbt's checksum of a code file, which changes of white space leave alone."""
-    return hashlib.sha256(" ".join(text.split()).encode()).hexdigest()
+    return hash_of("sha256", " ".join(text.split()))
 
 
 @dataclass(slots=True, frozen=True)

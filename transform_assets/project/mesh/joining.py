@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from transform_assets.core.errors import ProjectError, TaError
-from transform_assets.graph.nodes import REFABLE, Kind, Node
+from transform_assets.graph.nodes import REFABLE, Imported, Kind, Node
 from transform_assets.graph.project import LoadWarning, Project
 from transform_assets.project.mesh.config import Reference, asset_key_prefix, dependencies, references
 from transform_assets.project.mesh.fetch import Missing, Unavailable, fetch_manifest
@@ -118,7 +118,7 @@ class _Mesh:
         offers = sorted(self._offers(project, [], {project}), key=lambda offer: offer[1])
         for node, _, exports in offers:
             if node.package != project.name and node.unique_id not in project.nodes:
-                project.nodes[node.unique_id] = _seen_by(project, node) if node.imported else node
+                project.nodes[node.unique_id] = _seen_by(project, node)
                 if node.group in exports.groups:
                     project.groups.setdefault(node.group, exports.groups[node.group])
 
@@ -181,8 +181,10 @@ def _read_manifest(reference: Reference, project: Project, folder: Path | None) 
 
 
 def _seen_by(project: Project, node: Node) -> Node:
-    sources = [replace(source, project=project.name, imported=True) for source in node.imported_sources]
-    return replace(node, project=project.name, imported_sources=sources)
+    if not node.imported:
+        return node
+    sources = [replace(source, project=project.name, imported=Imported()) for source in node.imported.sources]
+    return replace(node, project=project.name, imported=replace(node.imported, sources=sources))
 
 
 def _broken(folder: Path, error: TaError) -> str:

@@ -12,7 +12,7 @@ import orjson
 
 from transform_assets.artifacts.manifest import KEY_PREFIX_KEY
 from transform_assets.graph.config import Config
-from transform_assets.graph.nodes import REFABLE, ColumnInfo, Group, Kind, Node, Quoting, SourceTable
+from transform_assets.graph.nodes import REFABLE, ColumnInfo, Group, Imported, Kind, Model, Node, Quoting, SourceTable
 from transform_assets.graph.project import Project
 
 # What tells where a node lives, what it is called in Dagster, and how it is cut in time.
@@ -87,33 +87,31 @@ def _imported(node: Node, sources: Mapping[str, Node], tests: Mapping[str, list[
         meta=node.meta,
         group=node.group,
         access=node.config.get("access") or node.access,
-        version=node.version,
-        latest_version=node.latest_version,
-        deprecation_date=node.deprecation_date,
+        model=node.model,
         depends_on=[key for key in node.depends_on if key.partition(".")[0] in REFABLE],
         key_prefix=node.key_prefix,
-        imported=True,
-        imported_sql=node.imported_sql,
-        imported_sources=[sources[key] for key in node.depends_on if key in sources],
-        imported_tests=tests.get(node.unique_id, []),
+        imported=Imported(
+            compiled_code=node.imported.compiled_code if node.imported else None,
+            sources=[sources[key] for key in node.depends_on if key in sources],
+            tests=tests.get(node.unique_id, []),
+        ),
     )
 
 
 def _node(unique_id: str, entry: Mapping[str, Any], types: Mapping[str, str]) -> Node:
     config = Config(entry.get("config") or {})
+    model = Model(**{key: entry.get(key) for key in ("version", "latest_version", "deprecation_date")})
     return replace(
         _located(unique_id, entry, entry.get("alias")),
         config=config,
         raw_code=entry.get("raw_code") or "",
-        imported_sql=entry.get("compiled_code"),
+        imported=Imported(compiled_code=entry.get("compiled_code")),
         language=entry.get("language") or "sql",
         description=entry.get("description") or "",
         columns=_columns(entry.get("columns") or {}, types),
         meta=entry.get("meta") or config.get("meta") or {},
         group=entry.get("group") or config.get("group"),
-        version=entry.get("version"),
-        latest_version=entry.get("latest_version"),
-        deprecation_date=entry.get("deprecation_date"),
+        model=model if unique_id.startswith("model.") else None,
         depends_on=_parents(entry),
     )
 

@@ -71,10 +71,11 @@ class Namer:
 def _name_source(parser: Parser, draft: Draft) -> None:
     """The project's quoting shows in a source's `relation_name`, though not in the SQL that reads it."""
     node = draft.node
+    assert node.source
     try:
         relation = parser.templates.warehouse_class.relation_of(node)
     except TaError as error:
         raise draft.blame("meta", error.message, error.hint) from None
     policy = parser.project.quoting._asdict()
-    own = {part: quoted for part, quoted in node.properties["quoting"].items() if part in policy and quoted is not None}
+    own = {part: quoted for part, quoted in node.source.quoting.items() if part in policy and quoted is not None}
     node.relation_name = relation.quote(**policy | own).render()

@@ -11,7 +11,7 @@ from transform_assets.artifacts.manifest import graph_dict
 from transform_assets.artifacts.shapes import node_dict
 from transform_assets.core.digests import digest
 from transform_assets.core.errors import ProjectError
-from transform_assets.graph.nodes import Kind, Node
+from transform_assets.graph.nodes import Kind, Model, Node
 from transform_assets.graph.project import LoadWarning, Project
 from transform_assets.project.config.merging import SECTIONS, ConfigTrees, Layer
 from transform_assets.project.files.entries import Entry, listed
@@ -95,6 +95,7 @@ class Parser:
             database=target.database,
             schema=target.schema,
             quoting=self.project.quoting,
+            model=Model() if kind is Kind.MODEL else None,
             **fields,
         )
         draft = Draft(node, file, package)

@@ -22,10 +22,8 @@ def link(project: Project) -> None:
         if node.group and node.group not in project.groups and not node.test:
             hint = did_you_mean(node.group, project.groups) or "Define it under `groups:` in a properties file."
             problems.errors.append(error_at(project, node, node.group, f"There is no group '{node.group}'.", hint))
-        if node.deprecation_date and _has_passed(project, node.deprecation_date):
-            message = (
-                f"{_label(node)} has passed its deprecation date, {node.deprecation_date[:10]}. Remove or disable it."
-            )
+        if node.model and (date := node.model.deprecation_date) and _has_passed(project, date):
+            message = f"{_label(node)} has passed its deprecation date, {date[:10]}. Remove or disable it."
             project.warnings.append(LoadWarning("DeprecatedModel", message))
         if node.orphaned:
             node.config["enabled"] = False
@@ -61,8 +59,8 @@ def _link_call(project: Project, node: Node, call: str, ref: Ref) -> None:
         return
     if parent.unique_id not in node.depends_on:
         node.depends_on.append(parent.unique_id)
-    if parent.deprecation_date and node.kind is Kind.MODEL:
-        _warn_of_deprecation(project, node, parent, parent.deprecation_date)
+    if node.model:
+        _warn_of_deprecation(project, node, parent)
     if node.kind is Kind.SEMANTIC_MODEL:
         relation = {"alias": parent.alias, "schema_name": parent.schema, "database": parent.database}
         node.properties["node_relation"] = relation | {"relation_name": parent.relation_name}
@@ -85,11 +83,13 @@ def _check_access(project: Project, node: Node, parent: Node) -> None:
         raise ProjectError(message, hint=f"Put '{node.name}' into that group, or make '{parent.name}' protected.")
 
 
-def _warn_of_deprecation(project: Project, node: Node, parent: Node, date: str) -> None:
+def _warn_of_deprecation(project: Project, node: Node, parent: Node) -> None:
+    if not parent.model or not (date := parent.model.deprecation_date):
+        return
     passed = _has_passed(project, date)
     message = f"'{node.name}' uses {_label(parent)}, whose deprecation date {'was' if passed else 'is'} {date[:10]}."
-    if parent.version != parent.latest_version:
-        message += f" Move to version {parent.latest_version}."
+    if parent.version != parent.model.latest_version:
+        message += f" Move to version {parent.model.latest_version}."
     name = "DeprecatedReference" if passed else "UpcomingReferenceDeprecation"
     project.warnings.append(LoadWarning(name, str(error_at(project, node, parent.name, message))))
 

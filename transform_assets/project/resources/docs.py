@@ -88,7 +88,7 @@ def render_descriptions(parser: Parser) -> None:
         if macro := parser.project.macros[package].get(entry.name):
             with parser.problems, entry.placing("description"):
                 macro.description = descriptions.render(package, macro.description)[0]
-                descriptions.render_within(package, macro.properties.get("arguments"))
+                descriptions.render_within(package, macro.arguments)
 
 
 def _render_node(descriptions: _Descriptions, draft: Draft) -> None:

@@ -50,20 +50,16 @@ def describe_macros(parser: Parser) -> None:
 
 
 def _describe(macro: Macro, entry: Entry) -> None:
-    if other := macro.properties.get("patch_path"):
+    if other := macro.patch_path:
         message = f"The macro '{macro.name}' is described here and in {other.partition('://')[2]}."
         raise entry.error(message, hint="Merge the two entries.")
     config = entry.child("config")
     meta = entry.mapping("meta") | config.mapping("meta")
     docs = {"show": True, "node_color": None} | (config.mapping("docs") or entry.mapping("docs"))
     macro.description = entry.text("description")
-    macro.properties = {
-        "patch_path": f"{macro.package}://{entry.file.original_file_path}",
-        "meta": meta,
-        "docs": docs,
-        "config": {"meta": meta, "docs": docs},
-        "arguments": [
-            {"name": argument.name, "type": argument.get("type", str), "description": argument.text("description")}
-            for argument in entry.children("arguments")
-        ],
-    }
+    macro.patch_path = f"{macro.package}://{entry.file.original_file_path}"
+    macro.arguments = [
+        {"name": argument.name, "type": argument.get("type", str), "description": argument.text("description")}
+        for argument in entry.children("arguments")
+    ]
+    macro.manifest_fields = {"meta": meta, "docs": docs, "config": {"meta": meta, "docs": docs}}

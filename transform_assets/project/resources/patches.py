@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from transform_assets.core.errors import MAX_NEAR_MISSES, did_you_mean
-from transform_assets.graph.nodes import ACCESS_LEVELS, REFABLE, Kind, Version
+from transform_assets.graph.nodes import ACCESS_LEVELS, REFABLE, Kind, Model, Version
 from transform_assets.project.config.merging import Layer
 from transform_assets.project.files.entries import Entry
 from transform_assets.project.parsing.columns import COLUMN_KEYS, model_constraints, read_columns
@@ -115,7 +115,8 @@ def _patch(parser: Parser, draft: Draft, entry: Entry, layer: Layer, columns: Se
 
 def _patch_model(parser: Parser, draft: Draft, entry: Entry, version: Entry) -> None:
     node = draft.node
-    node.deprecation_date = _deprecation_date(version)
+    assert node.model
+    node.model.deprecation_date = _deprecation_date(version)
     node.constraints = model_constraints(version) or model_constraints(entry)
     for constraint in (*node.constraints, *(item for column in node.columns.values() for item in column.constraints)):
         if constraint["type"] == "foreign_key" and constraint["to"]:
@@ -165,7 +166,7 @@ def _patch_version(parser: Parser, entry: Entry, version: Entry, latest: Version
         node = draft.node
         if node.name != entry.name:
             parser.by_name[entry.name].append(draft)
-        node.name, node.version, node.latest_version = entry.name, number, latest
+        node.name, node.model = entry.name, Model(version=number, latest_version=latest)
         node.unique_id = f"model.{package}.{entry.name}.v{number}"
         node.fqn[-1:] = [entry.name, f"v{number}"]
         shared, own = _layer(entry), Layer.of_config(version)

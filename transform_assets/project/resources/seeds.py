@@ -1,8 +1,8 @@
 """Seeds. Their rows are read only when they are built."""
 
-import hashlib
 from pathlib import Path
 
+from transform_assets.core.digests import hash_of
 from transform_assets.core.errors import ProjectError
 from transform_assets.graph.nodes import Kind
 from transform_assets.project.files.reading import SourceFile
@@ -23,4 +23,4 @@ def _checksum(file: SourceFile) -> str:
         text = Path(file.location).read_text("utf-8", "surrogateescape")
     except OSError as error:
         raise ProjectError(f"The file cannot be read: {error.strerror}.", path=file.shown) from None
-    return hashlib.sha256(text.strip().encode("utf-8", "surrogateescape")).hexdigest()
+    return hash_of("sha256", text.strip())

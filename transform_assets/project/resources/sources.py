@@ -85,7 +85,6 @@ def _read_table(parser: Parser, source: Entry, table: Entry) -> None:
         description=table.text("description"),
         columns=read_columns(columns),
         properties={
-            "quoting": quoting,
             "unrendered_database": source.raw.get("database"),
             "unrendered_schema": source.raw.get("schema"),
         },
@@ -107,6 +106,7 @@ def _read_table(parser: Parser, source: Entry, table: Entry) -> None:
         source_description=source.text("description"),
         source_meta=source.mapping("meta") | source.child("config").mapping("meta"),
         loader=source.text("loader"),
+        quoting=quoting,
         loaded_at_field=node.config["loaded_at_field"],
         loaded_at_query=node.config["loaded_at_query"],
         freshness=node.config["freshness"],

@@ -1,15 +1,15 @@
 """Unit tests and their fixtures."""
 
 import csv
-import hashlib
 import io
 import re
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial, reduce
 from operator import getitem
 from typing import Any
 
-from transform_assets.core.digests import digest
+from transform_assets.core.digests import digest, hash_of
 from transform_assets.core.errors import ProjectError, did_you_mean
 from transform_assets.graph.nodes import Fixture, Kind, Node, UnitTest, Unquoted
 from transform_assets.project.files.entries import Entry, listed
@@ -58,8 +58,7 @@ def _read_unit_test(parser: Parser, entry: Entry, fixtures: Fixtures, verbatim: 
             dict(properties),
             unique_id=f"unit_test.{tested.package}.{model}.{entry.name}{suffix}",
             fqn=[*entry.file.fqn_prefix_below_top, model, entry.name],
-            unit_test=test,
-            version=tested.version,
+            unit_test=replace(test, version=tested.version),
             depends_on=[tested.unique_id],
             checksum=_checksum(test, properties["versions"]),
         ).node
@@ -198,4 +197,4 @@ def _checksum(test: UnitTest, versions: dict[str, Any] | None) -> str:
     parts = [test.model, printed("UnitTestNodeVersions", versions), f"[{given}]"]
     parts += [f"UnitTestOutputFixture({fields(test.expect)})", printed("UnitTestOverrides", test.overrides)]
     parts += [str(fixture.rows) for fixture in test.given if fixture.fixture]
-    return hashlib.sha256("-".join(parts).encode()).hexdigest()
+    return hash_of("sha256", "-".join(parts))
