@@ -8,8 +8,8 @@ from typing import Any
 from transform_assets.core.secrets import MASK, SECRET_PREFIX, Secrets
 
 FREE_TEXT = ("vars", "args", "sql")  # the flags whose values reach templates
-_NUMBER = "number:"
-_MARK = re.compile(rf"{re.escape(MASK)}\(({SECRET_PREFIX}\w*)\)")
+_NUMBER = "number:"  # starts a placeholder whose value was a number
+_PLACEHOLDER = re.compile(rf"{re.escape(MASK)}\(({SECRET_PREFIX}\w*)\)")
 
 
 def without_secrets(arguments: Mapping[str, Any], env: Mapping[str, str]) -> dict[str, Any]:
@@ -30,9 +30,9 @@ def with_secrets(recorded: Any, env: Mapping[str, str]) -> Any:
     """A secret whose variable is not set any more stays masked."""
 
     def reveal(value: Any) -> Any:
-        if not isinstance(value, str) or not _MARK.search(value):
+        if not isinstance(value, str) or not _PLACEHOLDER.search(value):
             return value
-        text = _MARK.sub(lambda mark: env.get(mark[1], "").strip() or MASK, value)
+        text = _PLACEHOLDER.sub(lambda mark: env.get(mark[1], "").strip() or MASK, value)
         number = re.fullmatch(rf"{_NUMBER}(-?[1-9]\d*(\.\d+)?|-?0(\.\d+)?)", text)
         return json.loads(number[1]) if number else MASK if value.startswith(_NUMBER) else text
 

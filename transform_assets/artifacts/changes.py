@@ -11,7 +11,7 @@ from typing import Any
 
 import orjson
 
-from transform_assets.artifacts.contracts import report_breaking_changes, terms_of
+from transform_assets.artifacts.contracts import enforced_contract, report_breaking_changes
 from transform_assets.artifacts.documents import encode_masked
 from transform_assets.artifacts.logic import ProjectLogic, plain_text
 from transform_assets.artifacts.manifest import MACRO_VARS_KEY, NODE_VARS_KEY, SECTIONS
@@ -49,7 +49,7 @@ class Changes:
         self._nodes = {key: node for key, node in project.nodes.items() if node.project == project.name}
         self._old: dict[str, Shape] = {}
         for section in set(SECTIONS.values()):
-            self._old |= self._as_written(earlier.get(section) or {})
+            self._old |= self._as_in_manifest(earlier.get(section) or {})
         macros: dict[str, Shape] = earlier.get("macros") or {}
         self._old_macros = {key: macro for key, macro in macros.items() if not key.startswith(_BUILT_IN_MACROS)}
         env = earlier["metadata"].get("env") or {}
@@ -85,9 +85,9 @@ class Changes:
 
     @cached_property
     def _new(self) -> dict[str, Shape]:
-        return self._as_written({key: node_dict(node, self._project) for key, node in self._project.nodes.items()})
+        return self._as_in_manifest({key: node_dict(node, self._project) for key, node in self._project.nodes.items()})
 
-    def _as_written(self, shapes: dict[str, Shape]) -> dict[str, Shape]:
+    def _as_in_manifest(self, shapes: dict[str, Shape]) -> dict[str, Shape]:
         written: dict[str, Shape] = orjson.loads(encode_masked(shapes, self._project))
         return written
 
@@ -175,7 +175,7 @@ def _persisted_descriptions(node: Node, new: Shape, old: Shape) -> bool:
 
 
 def _contract(node: Node, new: Shape, old: Shape) -> bool:
-    return terms_of(new) != terms_of(old)
+    return enforced_contract(new) != enforced_contract(old)
 
 
 def _fields(node: Node, new: Shape, old: Shape) -> bool:
@@ -183,11 +183,11 @@ def _fields(node: Node, new: Shape, old: Shape) -> bool:
 
 
 def _differ(new: Any, old: Any) -> bool:
-    return bool(new != old and _essence(new) != _essence(old))
+    return bool(new != old and _without_unset(new) != _without_unset(old))
 
 
-def _essence(value: Any) -> Any:
-    """The value without its unset fields, of which each release of dbt writes more."""
+def _without_unset(value: Any) -> Any:
+    """Each release of dbt writes more fields that are not set, and they are no change."""
     if isinstance(value, dict):
-        return {key: kept for key, item in value.items() if (kept := _essence(item)) is not None} or None
-    return ([_essence(item) for item in value] or None) if isinstance(value, list) else value
+        return {key: kept for key, item in value.items() if (kept := _without_unset(item)) is not None} or None
+    return ([_without_unset(item) for item in value] or None) if isinstance(value, list) else value

@@ -8,12 +8,12 @@ from transform_assets.artifacts.shapes import Shape
 from transform_assets.core.errors import ProjectError, ProjectErrors, TaError, Warn
 
 
-class Terms(NamedTuple):
+class Contract(NamedTuple):
     types: dict[str, str]  # by column
-    constraints: frozenset[str]  # in words; only a table has any
+    constraints: frozenset[str]  # each described in words; a view has none
 
 
-def terms_of(shape: Shape) -> Terms | None:
+def enforced_contract(shape: Shape) -> Contract | None:
     """None where no contract is enforced."""
     if shape["resource_type"] != "model" or not (shape.get("contract") or {}).get("enforced"):
         return None
@@ -25,7 +25,7 @@ def terms_of(shape: Shape) -> Terms | None:
         for c, names in declared
         if shape["config"]["materialized"] in ("table", "incremental")
     )
-    return Terms({name: str(column["data_type"]).lower() for name, column in columns.items()}, constraints)
+    return Contract({name: str(column["data_type"]).lower() for name, column in columns.items()}, constraints)
 
 
 def report_breaking_changes(earlier: Mapping[str, Shape], current: Mapping[str, Shape], warn: Warn) -> None:
@@ -44,23 +44,23 @@ def report_breaking_changes(earlier: Mapping[str, Shape], current: Mapping[str, 
 
 
 def _breaking_changes(old: Shape, new: Shape | None) -> Iterator[str]:
-    if (before := terms_of(old)) is None:
+    if (before := enforced_contract(old)) is None:
         return
     if new is None:
         if not _is_past(old.get("deprecation_date")):
             yield "the model was removed, renamed or disabled"
-    elif (after := terms_of(new)) is None:
+    elif (after := enforced_contract(new)) is None:
         yield "it is no longer enforced"
     else:
         for name, data_type in before.types.items():
             if name not in after.types:
                 yield f"the column {name} was removed"
-            elif _unsized(after.types[name]) != _unsized(data_type):
+            elif _without_size(after.types[name]) != _without_size(data_type):
                 yield f"the column {name} changed from {data_type} to {after.types[name]}"
         yield from (f"the constraint {lost} was removed" for lost in sorted(before.constraints - after.constraints))
 
 
-def _unsized(data_type: str) -> str:
+def _without_size(data_type: str) -> str:
     return data_type.partition("(")[0].strip()
 
 

@@ -15,7 +15,7 @@ from transform_assets.graph.project import DBT_VERSION, Project
 
 _OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS
 
-# Readers go by these fields, so they stay whole even where a password happens to be `postgres` or `test`.
+# Tools that read artifacts rely on these fields, so they are not masked if a password happens to be `postgres`.
 _NAMES = """
     access adapter_type alias attached_node batch_results checksum child_map compiled_path database dbt_schema_version
     dbt_version depends_on fqn generated_at group_map identifier invocation_id invocation_started_at language
@@ -23,8 +23,9 @@ _NAMES = """
     relation_name resource_type run_started_at schema snapshotted_at source_name status target timing type unique_id
     which
 """
-_IDENTIFYING = frozenset(_NAMES.split()) | {"compiled_code"}  # which is masked already, as SQL
+_IDENTIFYING = frozenset(_NAMES.split()) | {"compiled_code"}  # compiled code is masked already
 _RELATION_PARTS = frozenset({"database", "schema", "relation_name"})
+# Users choose the keys inside these fields, so there a key such as `name` is masked like any other.
 _FREE_FORM = frozenset({"meta", "source_meta", "vars", "kwargs", "env", "rows", "external"})
 
 

@@ -15,7 +15,7 @@ from transform_assets.templating.macro_lookup import MacroTable
 
 FILE = "manifest.json"
 
-# dbt's schema has room for facts of our own only among the texts of metadata.env.
+# dbt's schema allows no fields of our own, so we keep ours as JSON texts in metadata.env.
 NODE_VARS_KEY = "TRANSFORM_ASSETS_INPUTS"  # by node, a digest of the vars that it reads
 MACRO_VARS_KEY = "TRANSFORM_ASSETS_MACRO_VARS"  # by package, a digest of each var that an override or strategy reads
 KEY_PREFIX_KEY = "TRANSFORM_ASSETS_ASSET_KEY_PREFIXES"  # by package
@@ -33,7 +33,7 @@ SECTIONS = dict.fromkeys(Kind, "nodes") | {
 
 def graph_dict(project: Project) -> dict[str, dict[str, Shape]]:
     sections: dict[str, dict[str, Shape]] = {name: {} for name in SECTIONS.values()}
-    for node in _members(project):
+    for node in _listed_nodes(project):
         sections[SECTIONS[node.kind]][node.unique_id] = node_dict(node, project)
     sections["groups"] = {shape["unique_id"]: shape for shape in map(group_dict, project.groups.values())}
     return sections
@@ -65,7 +65,7 @@ def write_manifest(project: Project, results: Iterable[NodeResult] = ()) -> None
         "docs": {key: doc_dict(doc) for key, doc in project.docs.items()},
         "selectors": project.selectors,
         "disabled": disabled,
-        **_maps(_members(project)),
+        **_maps(_listed_nodes(project)),
     }
     write_document(project, project.target_path / FILE, manifest)
 
@@ -78,12 +78,12 @@ def _macros(project: Project, table: MacroTable) -> dict[str, Shape]:
     }
 
 
-def _members(project: Project) -> list[Node]:
+def _listed_nodes(project: Project) -> list[Node]:
     hooks = {hook.unique_id: hook for hooks in project.hooks.values() for hook in hooks}
     nodes = [*(project.nodes | hooks).values(), *(node for node in project.disabled if node.orphaned)]
     if not project.unpublished:
         return nodes
-    # dbt knows nothing of a project without a manifest. Unless a node uses it, packages that read `graph` must not.
+    # dbt cannot see a project that has no manifest. So that `graph` is as in dbt, it is left out unless a node uses it.
     used = {project.nodes[key].package for node in nodes if not node.imported for key in node.depends_on}
     return [node for node in nodes if node.package not in project.unpublished - used]
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Self
 
-# The search for a near miss reads all names, so doing it for thousands of unknown ones would take minutes.
+# `did_you_mean` reads all names, so doing it for thousands of unknown ones would take minutes.
 MAX_NEAR_MISSES = 50
 
-Warn = Callable[[str, str], None]  # hears dbt's name for a warning, and its text
+Warn = Callable[[str, str], None]  # takes dbt's name for a warning, and its text
 
 
 class TaError(Exception):

@@ -1,4 +1,4 @@
-"""Files as every package names and writes them."""
+"""Naming files in messages, and writing them safely."""
 
 import os
 import threading
@@ -11,14 +11,14 @@ def shown_path(path: Path, root: Path) -> str:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """Neither a reader nor a crash ever meets half of the file."""
+    """A reader never sees half of the file, and a crash never leaves half."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{os.getpid()}-{threading.get_ident()}.tmp")
+    temporary = path.with_name(f".{os.getpid()}-{threading.get_ident()}.tmp")
     try:
-        draft.write_bytes(content)
-        draft.replace(path)
+        temporary.write_bytes(content)
+        temporary.replace(path)
     except BaseException as error:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
         if isinstance(error, OSError):
-            error.filename = str(path)  # for the message: a full disk names no file, and the draft's name is no help
+            error.filename = str(path)  # so that the message names the real file, also when the disk is full
         raise

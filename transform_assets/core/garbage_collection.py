@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
-_SELDOM = (400_000, 50, 50)
+_HIGH_THRESHOLDS = (400_000, 50, 50)
 
 
 @cache
@@ -18,14 +18,14 @@ def skip_last_collection() -> None:
 @contextmanager
 def seldom_collected() -> Iterator[None]:
     usual = gc.get_threshold()
-    if usual == _SELDOM:
+    if usual == _HIGH_THRESHOLDS:
         yield
         return
-    gc.set_threshold(*_SELDOM)
+    gc.set_threshold(*_HIGH_THRESHOLDS)
     try:
         yield
     finally:
-        if not gc.get_freeze_count():  # Moves all to the oldest generation, sparing the walk that is now due.
+        if not gc.get_freeze_count():  # This moves all objects to the oldest generation without a collection.
             gc.freeze()
             gc.unfreeze()
         gc.set_threshold(*usual)

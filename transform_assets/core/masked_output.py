@@ -1,4 +1,4 @@
-"""Masking what users' Python code prints, logs and warns of."""
+"""Masking secrets in what users' Python code prints or logs."""
 
 import io
 import logging
@@ -13,7 +13,7 @@ from transform_assets.core.secrets import Secrets
 # The streams belong to the process, so the first thread to come swaps them and the last to go puts them back.
 _lock = threading.Lock()
 _undo = ExitStack()
-_users: list[Secrets] = []
+_active: list[Secrets] = []
 _known = Secrets()  # never emptied, since a logging handler may hold on to a swapped stream
 
 
@@ -24,17 +24,17 @@ def masked_output(secrets: Secrets) -> Iterator[None]:
         return
     with _lock:
         _known.update(secrets)
-        if not _users:
+        if not _active:
             _undo.enter_context(redirect_stdout(_undo.enter_context(_masking(sys.stdout))))
             _undo.enter_context(redirect_stderr(_undo.enter_context(_masking(sys.stderr))))
             _undo.enter_context(_masked_log_records())
-        _users.append(secrets)
+        _active.append(secrets)
     try:
         yield
     finally:
         with _lock:
-            _users.pop()
-            if not _users:
+            _active.pop()
+            if not _active:
                 _undo.close()
 
 

@@ -9,14 +9,15 @@ from urllib.parse import quote
 SECRET_PREFIX = "DBT_ENV_SECRET"
 MASK = "*****"
 
-# A secret such as `dbt`, `admin` or `1234` turns up by chance, inside longer words and as a name.
+# A common secret, such as `dbt`, `admin` or `1234`, also occurs by chance. It is masked in fewer places than a
+# distinctive one, which is masked everywhere.
 _COMMON = re.compile(r"[A-Z]?[a-z_]{1,10}|[A-Z_]{1,10}|\d{1,5}|.{1,3}")
 # A word also starts after an escape, such as \n, %3A or a terminal's colour.
 _WORD_START = r"(?:(?<!\w)|(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<=\[\dm)|(?<=\[\d\dm))"
 _SQL_TEXT = re.compile(r"""('[^']*'|--[^\n]*|/\*.*?\*/)|"[^"]*"|[^'"/-]+""", re.DOTALL)
-_CUT = "..."
-_SHORTEST_PART = 5
-_LONG_LINE = 16  # characters, from which one line of a secret is a secret too
+_ELLIPSIS = "..."
+_SHORTEST_PART = 5  # characters of a truncated secret that are worth masking
+_LONG_LINE = 16  # a line of a multi-line secret that has this many characters is masked on its own too
 
 
 def _spellings(value: str) -> set[str]:
@@ -63,9 +64,9 @@ class Secrets:
     def mask(self, text: str) -> str:
         """A common word is masked only where it stands alone."""
         text = self.mask_names(text)
-        if _CUT in text:
+        if _ELLIPSIS in text:
             for value in self._distinctive:
-                text = _mask_cut(text, value)
+                text = _mask_truncated(text, value)
         return _mask_words(text, self._common.values())
 
     def mask_names(self, text: str) -> str:
@@ -96,9 +97,9 @@ class Secrets:
         return f"Secrets({len(list(self))} hidden)"
 
 
-def _mask_cut(text: str, value: str) -> str:
+def _mask_truncated(text: str, value: str) -> str:
     """A database's error quotes a stretch of the statement, which may start or end inside a secret."""
-    pieces = text.split(_CUT)
+    pieces = text.split(_ELLIPSIS)
     for index, piece in enumerate(pieces):
         sizes = range(min(len(value), len(piece)), _SHORTEST_PART - 1, -1)
         if 0 < index < len(pieces) - 1 and sizes and piece in value:
@@ -108,7 +109,7 @@ def _mask_cut(text: str, value: str) -> str:
         if index < len(pieces) - 1 and (size := next((n for n in sizes if piece.endswith(value[:n])), 0)):
             piece = piece[:-size] + MASK
         pieces[index] = piece
-    return _CUT.join(pieces)
+    return _ELLIPSIS.join(pieces)
 
 
 def _mask_words(text: str, words: Iterable[re.Pattern[str]]) -> str:

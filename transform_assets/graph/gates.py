@@ -1,4 +1,4 @@
-"""dbt's rules for what waits for what, and for what a failure holds back.
+"""dbt's rules for which nodes wait for which, and which are skipped after a failure.
 
 An asset graph has only the direct edges between nodes. dbt has four rules more:
 
@@ -20,16 +20,19 @@ def awaited_nodes(graph: Graph, selected: Collection[str], *, tests_block: bool)
     """For each selected node and each one below, the nearest selected nodes that it waits for."""
     reached = {*selected, *graph.descendants(selected)}
     involved = {key for key in reached if key in selected or graph.nodes[key].kind not in TESTS}
-    guards = guarding_tests(graph, selected, involved) if tests_block else {}
-    direct = {key: [*involved.intersection(graph.parents[key]), *guards.get(key, ())] for key in involved}
+    blockers = blocking_tests(graph, selected, involved) if tests_block else {}
+    direct = {key: [*involved.intersection(graph.parents[key]), *blockers.get(key, ())] for key in involved}
     awaited: dict[str, set[str]] = {}
     for key in TopologicalSorter(direct).static_order():
         awaited[key] = set().union(*({other} if other in selected else awaited[other] for other in direct[key]))
     return awaited
 
 
-def guarding_tests(graph: Graph, selected: Iterable[str], among: Collection[str]) -> dict[str, list[str]]:
-    """For each node of `among`, the selected data tests for which it is a first node below all their parents."""
+def blocking_tests(graph: Graph, selected: Iterable[str], among: Collection[str]) -> dict[str, list[str]]:
+    """The selected data tests that each node of `among` waits for directly.
+
+    A test blocks the nodes that descend from all its parents. Only the topmost are listed, as the rest wait for those.
+    """
     tests = [key for key in selected if graph.nodes[key].kind is Kind.TEST and graph.parents[key]]
     if not tests:
         return {}
@@ -39,17 +42,17 @@ def guarding_tests(graph: Graph, selected: Iterable[str], among: Collection[str]
     order = list(TopologicalSorter(edges).static_order())
     below = _bits_below(order, edges, {key for key in among if graph.nodes[key].kind in BUILDABLE})
 
-    guards: dict[str, list[str]] = defaultdict(list)
+    blockers: dict[str, list[str]] = defaultdict(list)
     for test in tests:
-        common = -1
+        common = -1  # every bit set
         for parent in graph.parents[test]:
             common &= below[parent]
         while common:
-            lowest = common & -common
+            lowest = common & -common  # the lowest bit, which is the first such node in the order
             first = order[lowest.bit_length() - 1]
-            guards[first].append(test)
+            blockers[first].append(test)
             common &= ~(lowest | below[first])
-    return guards
+    return blockers
 
 
 def _bits_below(order: list[str], parents: Mapping[str, list[str]], counted: set[str]) -> dict[str, int]:

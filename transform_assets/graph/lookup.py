@@ -16,7 +16,7 @@ def _key(node: Node) -> Key:
 class Lookup:
     def __init__(self, root: str, nodes: Iterable[Node], disabled: Iterable[Node], *, own_package_first: bool = False):
         self._root = root
-        self._misses = 0
+        self._failed_lookups = 0
         self._own_package_first = own_package_first
         self._enabled: dict[Key, list[Node]] = defaultdict(list)
         self._disabled: dict[Key, list[Node]] = defaultdict(list)
@@ -52,11 +52,11 @@ class Lookup:
         written = f"{call}({', '.join(repr(argument) for argument in arguments if argument)}{version})"
         if self.find(call, ref, caller, disabled=True):
             raise ProjectError(f"{written} is disabled.", hint="Enable it, or disable what depends on it as well.")
-        if namesakes := self._enabled.get((call, ref.name)):
-            hint: str | None = f"That name exists as {', '.join(node.unique_id for node in namesakes)}."
+        if same_name := self._enabled.get((call, ref.name)):
+            hint: str | None = f"That name exists as {', '.join(node.unique_id for node in same_name)}."
         else:
-            self._misses += 1
-            names = self._enabled if self._misses <= MAX_NEAR_MISSES else ()
+            self._failed_lookups += 1
+            names = self._enabled if self._failed_lookups <= MAX_NEAR_MISSES else ()
             hint = did_you_mean(ref.name, (name for kind, name in names if kind == call))
         raise ProjectError(f"{written} was not found.", hint=hint)
 

@@ -81,7 +81,7 @@ class GenericTest:
 
 
 class Unquoted(NamedTuple):
-    """A value that YAML reads as other than text: NO as false, 0123 as 83. Its column's type tells what is meant."""
+    """A fixture's value that YAML converts, such as NO to false. The column's type decides which form is used."""
 
     text: str
     value: Any
@@ -203,7 +203,7 @@ class Node:
     imported: Imported | None = None
     properties: dict[str, Any] = field(default_factory=dict)  # further manifest fields, such as a metric's definition
 
-    orphaned: bool = False  # a test of something missing or disabled: never run, though dbt lists it among its nodes
+    orphaned: bool = False  # a test whose parent is missing or disabled: never run, but in the manifest's nodes
     key_prefix: tuple[str, ...] = ()  # the asset_key_prefix of the project that builds it
 
     @property

@@ -67,14 +67,14 @@ class Project:
     selectors: dict[str, dict[str, Any]] = field(default_factory=dict)  # selectors.yml's entries by name
     asset_key_prefix: tuple[str, ...] = ()
     uses_loom: bool = False  # it has a dbt_loom.config.yml, and so dbt-loom's rule for private models
-    other_projects: set[str] = field(default_factory=set)  # those it depends on, of which it may use only public nodes
+    other_projects: set[str] = field(default_factory=set)  # those it depends on; it may use only their public nodes
     unpublished: set[str] = field(default_factory=set)  # those among them that have no manifest yet
     default_target: str = "default"  # the one that the profile itself names
 
     macros: dict[str, dict[str, Macro]] = field(default_factory=dict)  # by package, then by name
     docs: dict[str, Doc] = field(default_factory=dict)  # by unique id
     groups: dict[str, Group] = field(default_factory=dict)  # by name
-    nodes: dict[str, Node] = field(default_factory=dict)  # all that are enabled, and those it sees of other projects
+    nodes: dict[str, Node] = field(default_factory=dict)  # all that are enabled, and the imported ones
     disabled: list[Node] = field(default_factory=list)
     hooks: dict[str, list[Node]] = field(default_factory=dict)  # on-run-start and on-run-end, in running order
     warnings: list[LoadWarning] = field(default_factory=list)
@@ -95,7 +95,7 @@ class Project:
         return self._cte_names.get(ephemeral.unique_id) or EPHEMERAL_PREFIX + ephemeral.alias
 
     def owns(self, node: Node) -> bool:
-        """Whether the node is this project's or one of its packages', and not only seen of another project."""
+        """Whether the node is this project's or one of its packages', rather than another project's."""
         return node.project == self.name and not node.imported
 
     def mask_sql(self, node: Node, sql: str) -> str:

@@ -55,13 +55,13 @@ class Freshness:
 
 @dataclass(slots=True, kw_only=True)
 class NodeResult:
-    """Its texts are masked already."""
+    """Secrets are already masked in its texts."""
 
     node: Node
     status: Status = Status.SUCCESS
     message: str | None = None
     failures: int | None = None
-    rows: int | None = None  # how many the relation now holds, where that came free
+    rows: int | None = None  # how many the relation now holds, if that is known without counting them
     adapter_response: dict[str, Any] = field(default_factory=dict)
     compiled_code: str | None = None
     failed_sql: str | None = None
@@ -74,14 +74,14 @@ class NodeResult:
 
     @property
     def timing(self) -> dict[str, datetime]:
-        """When each of dbt's two steps ended. Compiling is not timed apart, but readers look for both."""
+        """When compiling and executing ended. We do not time compiling, but readers of dbt's artifacts expect it."""
         if self.status is Status.SKIPPED:
             return {}
         return {"compile": self.started_at, "execute": self.started_at + timedelta(seconds=self.seconds)}
 
 
 class Listener:
-    """Hears a run's progress, from any thread. This one ignores it."""
+    """Is told of a run's progress, from any thread. This base class ignores it."""
 
     def started(self, node: Node) -> None:
         pass

@@ -34,7 +34,7 @@ class Settings:
     event_time_end: datetime | None = None
     retry_batches: Mapping[str, list[tuple[datetime, datetime]]] = field(default_factory=dict)  # by unique id
     retry_hooks: frozenset[str] = frozenset()  # the run hooks that failed or were skipped, by unique id
-    missed_results: Sequence[Mapping[str, Any]] = ()  # what those hooks have yet to see, as in run_results.json
+    missed_results: Sequence[Mapping[str, Any]] = ()  # the earlier run's results, for those hooks' `results`
     store_failures: bool = False
     fail_fast: bool = False
     introspect: bool = True

@@ -1,4 +1,4 @@
-"""Telling apart names that a warehouse would take for one."""
+"""Keeping names distinct in a warehouse that ignores case or truncates long names."""
 
 from collections.abc import Iterable
 
@@ -6,17 +6,17 @@ from transform_assets.core.digests import md5_of
 from transform_assets.graph.nodes import Node
 
 EPHEMERAL_PREFIX = "__dbt__cte__"
-_MAX_BYTES = 63  # PostgreSQL reads no further
+_MAX_BYTES = 63  # PostgreSQL truncates a longer name
 
 
-def cut(name: str, size: int = _MAX_BYTES) -> str:
+def truncated(name: str, size: int = _MAX_BYTES) -> str:
     return name.encode()[:size].decode(errors="ignore")
 
 
-def set_apart(name: str, owner: str) -> str:
-    """The name with an ending that only its owner has, short enough for every warehouse."""
+def with_unique_suffix(name: str, owner: str) -> str:
+    """The name with a hash of `owner` at its end, short enough for every warehouse."""
     ending = f"_{md5_of(owner)[:8]}"
-    return cut(name, _MAX_BYTES - len(ending)) + ending
+    return truncated(name, _MAX_BYTES - len(ending)) + ending
 
 
 def cte_names(nodes: Iterable[Node]) -> dict[str, str]:
@@ -25,8 +25,8 @@ def cte_names(nodes: Iterable[Node]) -> dict[str, str]:
     taken: set[str] = set()
     for node in nodes:
         name = EPHEMERAL_PREFIX + node.alias
-        if cut(name).lower() in taken:
-            name = set_apart(name, node.unique_id)
-        taken.add(cut(name).lower())
+        if truncated(name).lower() in taken:
+            name = with_unique_suffix(name, node.unique_id)
+        taken.add(truncated(name).lower())
         names[node.unique_id] = name
     return names

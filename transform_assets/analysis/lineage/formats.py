@@ -19,11 +19,11 @@ def as_tree(trail: Trail, label: Label) -> str:
         if isinstance(item, str):
             lines.append(branch + item)
             continue
-        step = trail.steps[item]
+        hop = trail.hops[item]
         below: list[Origin | str] = [
-            *step.columns,
-            *(f"exposure {label(key)}" for key in step.exposures),
-            *(f"not traced in {label(key)}: {reason}" for key, reason in step.untraced.items()),
+            *hop.columns,
+            *(f"exposure {label(key)}" for key in hop.exposures),
+            *(f"not traced in {label(key)}: {reason}" for key, reason in hop.untraced.items()),
         ]
         repeated = item in shown and bool(below)
         shown.add(item)
@@ -34,13 +34,13 @@ def as_tree(trail: Trail, label: Label) -> str:
 
 
 def as_json(trail: Trail, _: Label) -> str:
-    steps = trail.steps.values()
-    untraced = sorted({item for step in steps for item in step.untraced.items()})
+    hops = trail.hops.values()
+    untraced = sorted({item for hop in hops for item in hop.untraced.items()})
     document = {
         **trail.start._asdict(),
         "direction": "downstream" if trail.downstream else "upstream",
         "edges": [{"from": source._asdict(), "to": target._asdict()} for source, target in sorted(_edges(trail))],
-        "exposures": sorted({key for step in steps for key in step.exposures}),
+        "exposures": sorted({key for hop in hops for key in hop.exposures}),
         "untraced": [{"node": key, "reason": reason} for key, reason in untraced],
     }
     return orjson.dumps(document, option=orjson.OPT_INDENT_2).decode()
@@ -57,13 +57,13 @@ def as_mermaid(trail: Trail, label: Label) -> str:
             lines.append(f"    {ids[key]}{shape.format(escaped)}")
         return ids[key]
 
-    for at in trail.steps:
+    for at in trail.hops:
         box(at, f"{label(at.node)}.{at.column}")
     arrows = [f"{ids[source]} --> {ids[target]}" for source, target in _edges(trail)]
-    for at, step in trail.steps.items():
-        for key in step.exposures:
+    for at, hop in trail.hops.items():
+        for key in hop.exposures:
             arrows.append(f"{ids[at]} --> " + box(key, f"exposure {label(key)}", '(["{}"])'))
-        for key, reason in step.untraced.items():
+        for key, reason in hop.untraced.items():
             note = box((key, reason, "untraced"), f"not traced in {label(key)}: {reason}", '>"{}"]')
             arrows.append(f"{ids[at]} -.- {note}" if trail.downstream else f"{note} -.- {ids[at]}")
     return "\n".join(lines + [f"    {arrow}" for arrow in arrows])
@@ -71,8 +71,8 @@ def as_mermaid(trail: Trail, label: Label) -> str:
 
 def _edges(trail: Trail) -> Iterator[tuple[Origin, Origin]]:
     """In the direction in which data flows."""
-    for at, step in trail.steps.items():
-        yield from ((at, other) if trail.downstream else (other, at) for other in step.columns)
+    for at, hop in trail.hops.items():
+        yield from ((at, other) if trail.downstream else (other, at) for other in hop.columns)
 
 
 FORMATS = {"tree": as_tree, "json": as_json, "mermaid": as_mermaid}

@@ -7,7 +7,7 @@ from sqlglot.dialects.dialect import NormalizationStrategy
 from sqlglot.errors import SqlglotError
 
 from transform_assets.analysis.lineage.model import Input, Origin
-from transform_assets.analysis.lineage.scope import NONE, Field, Origins, Rest, Shape
+from transform_assets.analysis.lineage.scope import NONE, Field, Origins, Shape, UnknownColumns
 
 
 class Names:
@@ -54,7 +54,9 @@ class Names:
             return None
         node, _, columns = found[0]
         if columns is None:
-            return Shape(rests=[Rest(f"the columns of {node} are unknown", lambda k: frozenset({Origin(node, k)}))])
+            return Shape(
+                unknown=[UnknownColumns(f"the columns of {node} are unknown", lambda k: frozenset({Origin(node, k)}))]
+            )
         return Shape([Field(self.stored_key(c), c, frozenset({Origin(node, c)})) for c in columns])
 
     def inline_input(self, subquery: exp.Subquery) -> Shape | None:

@@ -54,7 +54,7 @@ def column_lineage(
 
 
 def _parsable(masked: str) -> str:
-    """Secrets are masked before tracing, so that none is cached. A name can stand wherever one stood."""
+    """Secrets are masked before tracing, so that none is cached. The mask is no SQL, so a name takes its place."""
     return masked.replace(MASK, "_secret_")
 
 

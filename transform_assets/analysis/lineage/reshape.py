@@ -5,7 +5,7 @@ from collections.abc import Callable
 from sqlglot import exp
 
 from transform_assets.analysis.lineage.names import Names
-from transform_assets.analysis.lineage.scope import NONE, Field, Origins, Rest, Shape, gap, merge
+from transform_assets.analysis.lineage.scope import NONE, Field, Origins, Shape, UnknownColumns, gap, merge
 
 
 def joined(left: Shape, right: Shape, join: exp.Join, names: Names, *, shared_first: bool) -> Shape:
@@ -13,14 +13,14 @@ def joined(left: Shape, right: Shape, join: exp.Join, names: Names, *, shared_fi
     if join.kind in ("SEMI", "ANTI"):
         return left
     if join.method == "NATURAL":
-        if left.rests or right.rests:
-            return Shape.open("a natural join has a side whose columns are unknown")
+        if left.unknown or right.unknown:
+            return Shape.unlisted("a natural join has a side whose columns are unknown")
         using = [f for f in left.fields if right.listed(f.key)]
     else:
         using = [names.field(name) for name in join.args.get("using") or ()]
     sides = {"LEFT": [left], "RIGHT": [right]}.get(join.side, [left, right])
     shared = {f.key: f._replace(origins=merge(side.find(f.key) or NONE for side in sides)) for f in using}
-    if shared_first or left.rests:
+    if shared_first or left.unknown:
         return Shape(list(shared.values())) + (left + right).without(set(shared))
     return Shape([shared.get(f.key, f) for f in left.fields]) + right.without(set(shared))
 
@@ -34,17 +34,17 @@ def combined(left: Shape, right: Shape, operation: exp.SetOperation) -> Shape:
         def both(key: str) -> Origins:
             # A side whose columns are unknown may well lack this one.
             return merge(
-                found.origins if (found := side.listed(key)) else merge(gap(rest.why) for rest in side.rests)
+                found.origins if (found := side.listed(key)) else merge(gap(each.reason) for each in side.unknown)
                 for side in (left, right)
             )
 
         fields = left.fields + [f for f in right.fields if not left.listed(f.key)]
-        rests = [Rest(rest.why, both) for rest in left.rests + right.rests]
-        return Shape([f._replace(origins=both(f.key)) for f in fields], rests[:1])
-    if left.rests:
-        unknown = gap(left.rests[0].why)
-        fields = [f._replace(origins=f.origins | unknown) for f in left.fields]
-        return Shape(fields, [Rest(left.rests[0].why, lambda key: (left.find(key) or NONE) | unknown)])
+        unknown = [UnknownColumns(each.reason, both) for each in left.unknown + right.unknown]
+        return Shape([f._replace(origins=both(f.key)) for f in fields], unknown[:1])
+    if left.unknown:
+        missing = gap(left.unknown[0].reason)
+        fields = [f._replace(origins=f.origins | missing) for f in left.fields]
+        return Shape(fields, [UnknownColumns(left.unknown[0].reason, lambda key: (left.find(key) or NONE) | missing)])
     return Shape([f._replace(origins=f.origins | right.at(i)) for i, f in enumerate(left.fields)])
 
 
@@ -61,7 +61,7 @@ def pivoted(source: Shape, pivot: exp.Pivot, names: Names, value: Callable[[exp.
     else:
         kept = source.without({names.key(c.this) for e in aggregates + on for c in e.find_all(exp.Column)})
     spread = merge(value(e) for e in on)
-    why = "the columns of a pivot depend on the data"
+    reason = "the columns of a pivot depend on the data"
 
     def cell(key: str) -> Origins:
         """Of several aggregates, a column's name ends in the alias of its own."""
@@ -70,7 +70,7 @@ def pivoted(source: Shape, pivot: exp.Pivot, names: Names, value: Callable[[exp.
             return spread | gap("the aggregates of a pivot need distinct aliases")
         return spread | merge(value(a) for a in own)
 
-    return kept + Shape(rests=[Rest(why, cell)])
+    return kept + Shape(unknown=[UnknownColumns(reason, cell)])
 
 
 def _unpivoted(source: Shape, pivot: exp.Pivot, names: Names, value: Callable[[exp.Expr], Origins]) -> Shape:
@@ -82,7 +82,7 @@ def _unpivoted(source: Shape, pivot: exp.Pivot, names: Names, value: Callable[[e
         values = into.expressions if into else [exp.to_identifier("value")]
         stacked = pivot.expressions
     if len(values) != 1 or isinstance(values[0], exp.Tuple) or any(e.find(exp.Columns, exp.Star) for e in stacked):
-        return Shape.open("an unpivot of several values or of a column pattern is not traced")
+        return Shape.unlisted("an unpivot of several values or of a column pattern is not traced")
     consumed = {names.key(c.this) for e in stacked for c in e.find_all(exp.Column)}
     added: list[Field] = [names.field(label), names.field(values[0], merge(value(e) for e in stacked))]
     return source.without(consumed) + Shape(added)

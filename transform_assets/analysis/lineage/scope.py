@@ -8,7 +8,7 @@ from transform_assets.analysis.lineage.model import Origin
 
 
 class Gap(NamedTuple):
-    """Stands among a value's origins for those that cannot be known."""
+    """Marks a value as having further origins, which cannot be known."""
 
     reason: str
 
@@ -34,25 +34,25 @@ class Field(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rest:
-    """Further columns whose names the SQL does not tell, such as those of a table that was never built."""
+class UnknownColumns:
+    """Columns whose names the SQL does not tell, such as those of a table that was never built."""
 
-    why: str
+    reason: str
     origins: Callable[[str], Origins] = field(compare=False)
 
 
 @dataclass
 class Shape:
-    """The columns of a table or query."""
+    """The columns of a table or query: those known by name, and any others that it may have."""
 
     fields: list[Field] = field(default_factory=list)
-    rests: list[Rest] = field(default_factory=list)
+    unknown: list[UnknownColumns] = field(default_factory=list)
     _by_key: dict[str, Field] | None = field(default=None, compare=False, repr=False)
 
     @staticmethod
-    def open(why: str, origins: Origins | None = None) -> Shape:
+    def unlisted(reason: str, origins: Origins | None = None) -> Shape:
         """Columns of unknown names, all with the given origins, or else untraceable."""
-        return Shape(rests=[Rest(why, lambda _: gap(why) if origins is None else origins)])
+        return Shape(unknown=[UnknownColumns(reason, lambda _: gap(reason) if origins is None else origins)])
 
     def listed(self, key: str) -> Field | None:
         if self._by_key is None:
@@ -63,33 +63,33 @@ class Shape:
         """The origins of the column with this name, or None if there can be no such column."""
         if found := self.listed(key):
             return found.origins
-        candidates = {rest.origins(key) for rest in self.rests}
+        candidates = {each.origins(key) for each in self.unknown}
         if len(candidates) > 1:
             return gap(f"{key} may come from any of several relations whose columns are unknown")
         return candidates.pop() if candidates else None
 
     def at(self, position: int) -> Origins:
-        if self.rests:
-            return gap(self.rests[0].why)
+        if self.unknown:
+            return gap(self.unknown[0].reason)
         return self.fields[position].origins if position < len(self.fields) else gap("the column counts differ")
 
     def whole_row(self) -> Origins:
-        return merge([*(f.origins for f in self.fields), *(gap(rest.why) for rest in self.rests)])
+        return merge([*(f.origins for f in self.fields), *(gap(each.reason) for each in self.unknown)])
 
     def without(self, keys: set[str]) -> Shape:
-        return Shape([f for f in self.fields if f.key not in keys], self.rests)
+        return Shape([f for f in self.fields if f.key not in keys], self.unknown)
 
     def renamed(self, names: Sequence[Field]) -> Shape:
         """Apply a column list, as in `t(a, b)`."""
         if not names:
             return self
         fields = [name._replace(origins=self.at(i)) for i, name in enumerate(names)]
-        if self.rests:
-            return Shape(fields, Shape.open(self.rests[0].why).rests)
+        if self.unknown:
+            return Shape(fields, Shape.unlisted(self.unknown[0].reason).unknown)
         return Shape(fields + self.fields[len(names) :])
 
     def __add__(self, other: Shape) -> Shape:
-        return Shape(self.fields + other.fields, self.rests + other.rests)
+        return Shape(self.fields + other.fields, self.unknown + other.unknown)
 
 
 @dataclass
@@ -99,7 +99,7 @@ class Scope:
     ctes: dict[str, Shape] = field(default_factory=dict)
     outer: Scope | None = None
     tables: dict[str, Shape] = field(default_factory=dict)
-    row: Shape = field(default_factory=Shape)
+    row: Shape = field(default_factory=Shape)  # what `select *` would give
     aliases: dict[str, Origins] = field(default_factory=dict)
 
     def child(self) -> Scope:
@@ -113,7 +113,7 @@ class Scope:
             table = self.table(path[: i + 1])
             if table is not None and (found := table.find(path[i + 1])) is not None:
                 return found
-        return self._bare(path[0])
+        return self._unqualified(path[0])
 
     def table(self, path: Sequence[str]) -> Shape | None:
         name = ".".join(path)
@@ -121,16 +121,16 @@ class Scope:
             return self.tables[name]
         return self.outer.table(path) if self.outer else None
 
-    def _bare(self, key: str) -> Origins | None:
+    def _unqualified(self, key: str) -> Origins | None:
         if found := self.row.listed(key):
             return found.origins
         otherwise = self.aliases.get(key)
         if otherwise is None and self.outer:
-            otherwise = self.outer._bare(key)
+            otherwise = self.outer._unqualified(key)
         unlisted = self.row.find(key)
         if otherwise is None and key in self.tables:
             return self.tables[key].whole_row()
         if unlisted is None or otherwise is None:
             return otherwise if unlisted is None else unlisted
         # A column of a relation whose columns are unknown would win, if there is one by this name.
-        return unlisted if unlisted <= otherwise else gap(f"{key} is ambiguous, since {self.row.rests[0].why}")
+        return unlisted if unlisted <= otherwise else gap(f"{key} is ambiguous, since {self.row.unknown[0].reason}")

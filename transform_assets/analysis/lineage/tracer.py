@@ -1,4 +1,4 @@
-"""Column lineage of one query: a single pass that gives each subquery's columns their origins, inside out."""
+"""Column lineage of one query: one pass from the innermost subquery outwards, giving each column its origins."""
 
 import logging
 import re
@@ -30,7 +30,7 @@ def trace(query: Query) -> Lineage:
         names = Names(dialect, query.inputs)
         if len(statements) != 1:
             return _untraced(query, "the SQL is not a single query")
-        shape = _Tracer(names, standard=query.dialect != "duckdb").query(statements[0], Scope())
+        shape = _Tracer(names, standard_sql=query.dialect != "duckdb").query(statements[0], Scope())
         return _lineage(shape, query.outputs, names)
     except ParseError as error:
         line = error.errors[0].get("line") if error.errors else None
@@ -51,7 +51,7 @@ def _lineage(shape: Shape, outputs: tuple[str, ...] | None, names: Names) -> Lin
     return Lineage(
         {name: tuple(sorted(o for o in origins if isinstance(o, Origin))) for name, origins in found.items()},
         {name: ", and ".join(reason) for name, reason in reasons.items() if reason},
-        shape.rests[0].why if shape.rests and outputs is None else None,
+        shape.unknown[0].reason if shape.unknown and outputs is None else None,
     )
 
 
@@ -61,21 +61,21 @@ def _by_output(shape: Shape, outputs: tuple[str, ...] | None, names: Names) -> d
         return {f.name or f"column {i}": f.origins for i, f in enumerate(shape.fields, 1)}
     keys = [names.stored_key(name) for name in outputs]
     # The warehouse names bare expressions and repeated names itself; only their position tells which they are.
-    if not shape.rests and len(keys) == len(shape.fields):
+    if not shape.unknown and len(keys) == len(shape.fields):
         pairs = zip(shape.fields, keys, strict=True)
         if all(f.key in ("", key) or shape.listed(f.key) is not f for f, key in pairs):
             return {name: f.origins for name, f in zip(outputs, shape.fields, strict=True)}
-    if shape.listed("") and shape.rests:
-        shape = Shape(shape.fields, Shape.open(shape.rests[0].why).rests)
+    if shape.listed("") and shape.unknown:
+        shape = Shape(shape.fields, Shape.unlisted(shape.unknown[0].reason).unknown)
     found = {name: shape.find(key) for name, key in zip(outputs, keys, strict=True)}
     return {name: gap("the SQL selects no such column") if o is None else o for name, o in found.items()}
 
 
 class _Tracer:
-    def __init__(self, names: Names, *, standard: bool) -> None:
-        """`standard` is false for DuckDB, which departs from standard SQL in a few ways that matter here."""
+    def __init__(self, names: Names, *, standard_sql: bool) -> None:
+        """`standard_sql` is false for DuckDB, which departs from standard SQL in a few ways that matter here."""
         self._names = names
-        self._standard = standard
+        self._standard_sql = standard_sql
 
     def query(self, query: exp.Expr, around: Scope) -> Shape:
         around = self._with_ctes(query, around)
@@ -92,7 +92,7 @@ class _Tracer:
             return self._pivot(self._source(query.this, around.child()), query, around)
         if isinstance(query, exp.Table):
             return self._source(query, around.child())
-        return Shape.open(f"a {query.key} statement is not traced")
+        return Shape.unlisted(f"a {query.key} statement is not traced")
 
     def _with_ctes(self, query: exp.Expr, around: Scope) -> Scope:
         if not (clause := query.args.get("with_")):
@@ -101,13 +101,13 @@ class _Tracer:
         for cte in clause.expressions:
             alias = cte.args["alias"]
             key, columns = self._names.key(alias.this), [self._names.field(c) for c in alias.columns]
-            # An inlined model that is given as an input has a trace of its own.
+            # The CTE of an ephemeral model that is one of the inputs is read like a table.
             if key.startswith(EPHEMERAL_PREFIX) and (given := self._names.input((key,))) is not None:
                 scope.ctes[key] = given
                 continue
             body = cte.this.unnest()
             if clause.args.get("recursive") and isinstance(body, exp.Union):
-                # Origins only grow from one round to the next, so this ends.
+                # Trace again until nothing changes. Each round can only add origins, so the loop ends.
                 scope.ctes[key] = self.query(body.this, scope).renamed(columns)
                 while (grown := self.query(body, scope).renamed(columns)) != scope.ctes[key]:
                     scope.ctes[key] = grown
@@ -130,21 +130,21 @@ class _Tracer:
             scope.row = self._source(source.this, scope)
             scope.row = self._joins(scope.row, select, scope)
         fields: list[Field] = []
-        rests = []
+        unknown = []
         for item in select.expressions:
             shape = self._projection(item, scope)
             fields += shape.fields
-            rests += shape.rests
+            unknown += shape.unknown
             if isinstance(item, exp.Alias):
                 scope.aliases.update((f.key, f.origins) for f in shape.fields)
-        return Shape(fields, rests)
+        return Shape(fields, unknown)
 
     def _joins(self, row: Shape, owner: exp.Expr, scope: Scope) -> Shape:
         before = scope.row
         for join in owner.args.get("joins") or ():
             scope.row = row if isinstance(owner, exp.Select) else before + row
             right = self._source(join.this, scope)
-            row = joined(row, right, join, self._names, shared_first=self._standard)
+            row = joined(row, right, join, self._names, shared_first=self._standard_sql)
         scope.row = before
         return row
 
@@ -172,7 +172,7 @@ class _Tracer:
             if (given := self._names.input(path)) is not None:
                 return given
             if isinstance(source.this, exp.Identifier):
-                return Shape.open(f"{'.'.join(path)} is read without ref() or source()")
+                return Shape.unlisted(f"{'.'.join(path)} is read without ref() or source()")
         if isinstance(source, exp.Subquery) and (given := self._names.inline_input(source)) is not None:
             return given
         if _is_function(source):
@@ -182,7 +182,7 @@ class _Tracer:
         if isinstance(source, exp.Lateral):
             return self.query(source.this, scope)
         # Only DuckDB lets a subquery see the tables to its left without LATERAL.
-        return self.query(source, Scope(scope.ctes, scope.outer) if self._standard else scope)
+        return self.query(source, Scope(scope.ctes, scope.outer) if self._standard_sql else scope)
 
     def _function(self, source: exp.Expr, scope: Scope) -> Shape:
         """A table function: its columns come from its arguments."""
@@ -202,11 +202,11 @@ class _Tracer:
         shape = Shape([self._names.field(column, o) for column, o in zip(columns, origins, strict=False)])
         if isinstance(ordinal, exp.Expr):
             shape += Shape([self._names.field(ordinal)])
-        if not columns and alias and self._standard:
+        if not columns and alias and self._standard_sql:
             shape += Shape([self._names.field(alias.this, origins[0])] if isinstance(call, _GENERATORS) else [])
         if shape.fields and isinstance(call, _GENERATORS):
             return shape
-        return shape + Shape.open(f"the columns of the function {name.lower()} are unknown", merge(origins))
+        return shape + Shape.unlisted(f"the columns of the function {name.lower()} are unknown", merge(origins))
 
     def _pivot(self, source: Shape, pivot: exp.Pivot, around: Scope) -> Shape:
         scope = Scope(around.ctes, around, row=source)
@@ -217,14 +217,14 @@ class _Tracer:
             return self._star(item, scope)
         if isinstance(item, exp.Binary) and (_is_star(item.this) or _is_star(item.expression)):
             if isinstance(item, exp.Dot):
-                return Shape.open("the fields of a struct are unknown", self._value(item.this, scope))
-            return Shape.open("a star with a pattern is not traced")
+                return Shape.unlisted("the fields of a struct are unknown", self._value(item.this, scope))
+            return Shape.unlisted("a star with a pattern is not traced")
         if pattern := _column_pattern(item):
             return self._per_column(item, pattern, scope)
         origins = self._value(item, scope)
-        if isinstance(item, exp.Explode) and not self._standard:
-            return Shape.open("the fields of a struct are unknown", origins)
-        name = _name_of(item, through_casts=self._standard)
+        if isinstance(item, exp.Explode) and not self._standard_sql:
+            return Shape.unlisted("the fields of a struct are unknown", origins)
+        name = _name_of(item, through_casts=self._standard_sql)
         return Shape([self._names.field(name, origins) if name else Field("", "", origins)])
 
     def _star(self, item: exp.Expr, scope: Scope) -> Shape:
@@ -232,26 +232,26 @@ class _Tracer:
         if isinstance(item, exp.Column):
             star, path = item.this, [self._names.key(part) for part in item.parts[:-1]]
             if (table := scope.table(path)) is None:
-                return Shape.open("the fields of a struct are unknown", self._column(path, scope))
+                return Shape.unlisted("the fields of a struct are unknown", self._column(path, scope))
             shape = table
         for column in star.args.get("except_") or ():
             key = self._names.key(column.this)
             # `exclude (b.id)` keeps a.id.
             only = self._value(column, scope) if column.table else None
-            shape = Shape([f for f in shape.fields if f.key != key or only not in (None, f.origins)], shape.rests)
+            shape = Shape([f for f in shape.fields if f.key != key or only not in (None, f.origins)], shape.unknown)
         changes = [(a.args["alias"], a) for a in star.args.get("replace") or ()]
         changes += [(a.this.this, a) for a in star.args.get("rename") or ()]
         for old, change in changes:
             key, new = self._names.key(old), self._names.field(change.args["alias"], self._value(change.this, scope))
             fields = [new if f.key == key else f for f in shape.fields]
-            shape = Shape(fields if shape.listed(key) else [*fields, new], shape.rests)
+            shape = Shape(fields if shape.listed(key) else [*fields, new], shape.unknown)
         return shape
 
     def _per_column(self, item: exp.Expr, pattern: exp.Expr, scope: Scope) -> Shape:
         """DuckDB's COLUMNS(...), which repeats an expression for each column that it matches."""
         matched = self._matching(pattern, scope)
-        if isinstance(item, exp.Alias) or matched.rests:
-            return Shape.open("the columns that COLUMNS() gives are unknown")
+        if isinstance(item, exp.Alias) or matched.unknown:
+            return Shape.unlisted("the columns that COLUMNS() gives are unknown")
         others = self._value(item, scope)
         return Shape([f._replace(origins=f.origins | others) for f in matched.fields])
 
@@ -260,11 +260,11 @@ class _Tracer:
         if _is_star(argument):
             return self._star(argument, scope)
         if argument.is_string:
-            return Shape([f for f in scope.row.fields if re.search(argument.name, f.name)], scope.row.rests)
+            return Shape([f for f in scope.row.fields if re.search(argument.name, f.name)], scope.row.unknown)
         if isinstance(argument, exp.Array) and all(e.is_string for e in argument.expressions):
             keys = {self._names.key(e) for e in argument.expressions}
-            return Shape([f for f in scope.row.fields if f.key in keys], scope.row.rests)
-        return Shape.open("the columns that COLUMNS() gives are unknown")
+            return Shape([f for f in scope.row.fields if f.key in keys], scope.row.unknown)
+        return Shape.unlisted("the columns that COLUMNS() gives are unknown")
 
     def _value(self, expression: exp.Expr, scope: Scope, local: Mapping[str, Origins] | None = None) -> Origins:
         """The origins of one value. `local` holds the variables of list comprehensions."""
@@ -303,7 +303,7 @@ class _Tracer:
     def _receiver(self, receiver: exp.Expr, scope: Scope) -> Origins:
         """What stands before `.function()`: a column in DuckDB's chained calls, or else a schema."""
         parts = [node for node in receiver.walk(bfs=False) if not isinstance(node, exp.Dot)]
-        if self._standard or not all(isinstance(part, exp.Identifier) for part in parts):
+        if self._standard_sql or not all(isinstance(part, exp.Identifier) for part in parts):
             return NONE
         return scope.column([self._names.key(part) for part in parts]) or NONE
 

@@ -13,8 +13,8 @@ from transform_assets.graph.results import NodeResult
 
 
 @dataclass
-class Step:
-    """Where a column leads, and what could not be followed from it."""
+class Hop:
+    """The next columns and exposures on the trail from one column, and what could not be followed."""
 
     columns: list[Origin] = field(default_factory=list)
     exposures: list[str] = field(default_factory=list)
@@ -23,9 +23,11 @@ class Step:
 
 @dataclass
 class Trail:
+    """All that one column is computed from, or all that is computed from it."""
+
     start: Origin
     downstream: bool
-    steps: dict[Origin, Step]
+    hops: dict[Origin, Hop]
 
 
 def nodes_to_trace(graph: Graph, start: Node, *, downstream: bool) -> list[Node]:
@@ -46,8 +48,8 @@ def _imported_readers(graph: Graph, source: str) -> list[str]:
     return [key for key, node in graph.nodes.items() if any(s.unique_id == source for s in imported_sources(node))]
 
 
-class Columns:
-    """The lineage of many nodes. Their SQL tells their columns where it can, since it is newer than the warehouse."""
+class GraphLineage:
+    """The lineage of many nodes. Column names come from their SQL where possible, as the warehouse may be behind."""
 
     def __init__(self, graph: Graph, nodes: Sequence[Node], compiled: Mapping[str, NodeResult], stored: ColumnsOf):
         self._graph = graph
@@ -83,17 +85,17 @@ class Columns:
         return list(lineage.columns)
 
     def follow(self, node: Node, column: str, *, downstream: bool) -> Trail:
-        start = Origin(node.unique_id, self._spelled(node, column))
+        start = Origin(node.unique_id, self._column_named(node, column))
         readers = _imported_readers(self._graph, node.unique_id)
-        steps: dict[Origin, Step] = {}
+        hops: dict[Origin, Hop] = {}
         pending = [start]
         while pending:
-            if (at := pending.pop()) not in steps:
-                steps[at] = self._down(at, readers if at == start else []) if downstream else self._up(at)
-                pending += steps[at].columns
-        return Trail(start, downstream, steps)
+            if (at := pending.pop()) not in hops:
+                hops[at] = self._downstream(at, readers if at == start else []) if downstream else self._upstream(at)
+                pending += hops[at].columns
+        return Trail(start, downstream, hops)
 
-    def _spelled(self, node: Node, column: str) -> str:
+    def _column_named(self, node: Node, column: str) -> str:
         """The column's name as the node has it, in whatever case it was typed."""
         names = self._names(node)
         if not names or column in names:
@@ -104,23 +106,23 @@ class Columns:
         hint = did_you_mean(column, names) or f"Its columns are {', '.join(names)}."
         raise ProjectError(f"'{node.name}' has no column '{column}'.", hint=hint)
 
-    def _up(self, at: Origin) -> Step:
+    def _upstream(self, at: Origin) -> Hop:
         if (lineage := self._lineage.get(at.node)) is None:
-            return Step()
+            return Hop()
         listed = at.column in lineage.columns
         reason = lineage.untraced.get(at.column) if listed else lineage.unlisted
-        return Step(list(lineage.columns.get(at.column, ())), untraced={at.node: reason} if reason else {})
+        return Hop(list(lineage.columns.get(at.column, ())), untraced={at.node: reason} if reason else {})
 
-    def _down(self, at: Origin, other_readers: list[str]) -> Step:
-        step = Step()
+    def _downstream(self, at: Origin, other_readers: list[str]) -> Hop:
+        hop = Hop()
         for key in sorted({*self._graph.children.get(at.node, ()), *other_readers}):
             if self._graph.nodes[key].kind is Kind.EXPOSURE:
-                step.exposures.append(key)
+                hop.exposures.append(key)
             elif lineage := self._lineage.get(key):
-                step.columns += (Origin(key, name) for name in _fed_by(at, lineage))
+                hop.columns += (Origin(key, name) for name in _fed_by(at, lineage))
                 if problem := lineage.problem:  # The column may be among what could not be traced.
-                    step.untraced[key] = problem
-        return step
+                    hop.untraced[key] = problem
+        return hop
 
 
 def _fed_by(origin: Origin, lineage: Lineage) -> Iterator[str]:

@@ -7,7 +7,7 @@ import click
 
 from transform_assets.analysis.lineage.addresses import Addresses
 from transform_assets.analysis.lineage.formats import FORMATS
-from transform_assets.analysis.lineage.trail import Columns, Trail, nodes_to_trace
+from transform_assets.analysis.lineage.trail import GraphLineage, Trail, nodes_to_trace
 from transform_assets.cli.invocation import Invocation, command
 from transform_assets.cli.sessions import in_threads, open_sessions
 from transform_assets.core.errors import ProjectError
@@ -54,5 +54,5 @@ def _follow(graph: Graph, start: Node, column: str, *, downstream: bool) -> Trai
         results = [result for each in sessions.values() for result in in_threads(each, own, each.compile, quiet)]
         catalogs = {name: Catalog(session) for name, session in sessions.items()}
         compiled = {result.node.unique_id: result for result in results}
-        columns = Columns(graph, nodes, compiled, lambda node: catalogs[node.project].column_names(node))
+        columns = GraphLineage(graph, nodes, compiled, lambda node: catalogs[node.project].column_names(node))
         return columns.follow(start, column, downstream=downstream)

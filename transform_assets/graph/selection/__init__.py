@@ -26,7 +26,7 @@ def select(
     """The unique ids of the chosen nodes, imported ones included.
 
     `selector` names an entry of selectors.yml, and outranks `select` and `exclude`. Without any of the three, each
-    project's default selector applies. `warn` hears of each term that matches nothing.
+    project's default selector applies. `warn` is called for each term that matches nothing.
     """
     scope = Scope(graph, indirect=indirect, state=state, warn=warn)
     if selector:

@@ -21,7 +21,7 @@ _CRITERION_KEYS = (
 
 
 class DefinitionReader:
-    """`indirect` holds where a definition sets no mode of its own. `warn` hears of what has no effect."""
+    """`indirect` is the default indirect selection. `warn` is called for each key that has no effect."""
 
     def __init__(self, indirect: str, warn: Callable[[str], None]):
         self._indirect = indirect

@@ -19,7 +19,7 @@ _OPERATIONS: dict[str, Callable[..., set[str]]] = {
 
 class _Choice(NamedTuple):
     chosen: set[str]
-    possible: set[str]  # the chosen, and the tests that still wait for another parent to be chosen
+    possible: set[str]  # the chosen, and the tests of which only some parents are chosen so far
 
 
 def evaluate(spec: Spec, scope: Scope) -> set[str]:
@@ -38,7 +38,11 @@ class _Evaluation:
     def _criterion(self, criterion: Criterion) -> _Choice:
         graph = self._graph
         is_selector = criterion.method == "selector"
-        found = self._named(criterion.value) if is_selector else match(self._scope, criterion.method, criterion.value)
+        found = (
+            self._of_selectors(criterion.value)
+            if is_selector
+            else match(self._scope, criterion.method, criterion.value)
+        )
         chosen = found | graph.ancestors(found, criterion.parents_depth)
         chosen |= graph.descendants(found, criterion.children_depth)
         if criterion.childrens_parents:
@@ -49,9 +53,9 @@ class _Evaluation:
         tests = {child for key in chosen for child in graph.children[key] if graph.nodes[child].kind in TESTS}
         if criterion.indirect == "eager":
             return _Choice(chosen | tests, chosen | tests)
-        # A source needs no building, so it holds no buildable test back.
+        # Under `buildable`, a source counts as chosen, since it needs no building.
         given = self._scope.where(lambda node: node.kind is Kind.SOURCE) if criterion.indirect == "buildable" else set()
-        return _Choice(chosen | self._covered(tests, chosen | given, criterion.indirect), chosen | tests)
+        return _Choice(chosen | self._tests_with_parents_in(tests, chosen | given, criterion.indirect), chosen | tests)
 
     def _combination(self, combination: Combination) -> _Choice:
         parts = [self.of(part) for part in combination.parts] or [_Choice(set(), set())]
@@ -59,20 +63,20 @@ class _Evaluation:
         chosen = combine(*(part.chosen for part in parts))
         possible = combine(*(part.possible for part in parts))
         if combination.indirect in ("cautious", "buildable"):
-            chosen |= self._covered(possible - chosen, chosen, combination.indirect)
+            chosen |= self._tests_with_parents_in(possible - chosen, chosen, combination.indirect)
         if combination.must_match and not chosen:
             term = combination.must_match
             hint = did_you_mean(term.strip("+@"), {node.name for node in self._graph.nodes.values()})
             self._scope.warn("NoNodesForSelectionCriteria", f"'{term}' matches no enabled node. {hint or ''}".strip())
         return _Choice(chosen, possible | chosen)
 
-    def _covered(self, tests: set[str], chosen: set[str], indirect: str) -> set[str]:
+    def _tests_with_parents_in(self, tests: set[str], chosen: set[str], indirect: str) -> set[str]:
         """The tests whose parents are all chosen or, under `buildable`, lie upstream of what is."""
         if tests and indirect == "buildable":
             chosen = chosen | self._graph.ancestors(chosen)
         return {test for test in tests if chosen.issuperset(self._graph.parents[test])}
 
-    def _named(self, pattern: str) -> set[str]:
+    def _of_selectors(self, pattern: str) -> set[str]:
         names = [name for name in self._scope.selector_names if fnmatchcase(name, pattern)] or [pattern]
         found: set[str] = set()
         for name in names:

@@ -86,7 +86,7 @@ class Scope:
 
 
 def _names_of(node: Node) -> Iterator[str]:
-    """Its own name, and each start of its dotted path, with and without the package."""
+    """Its own name, and each prefix of its dotted path, with and without the package."""
     if node.version is not None:
         name, version = node.fqn[-2:]
         yield from (name, f"{name}.{version}", f"{name}_{version}", f"{node.fqn[0]}.{name}.{version}")

@@ -46,7 +46,7 @@ EVERYTHING = Criterion(method="resource_type", value="*")
 
 
 def parse_expression(words: Sequence[str], indirect: str, *, must_match: bool = False) -> Spec:
-    """Spaces unite, and commas intersect."""
+    """A space between terms is a union, and a comma an intersection."""
     terms = tuple(
         Combination(
             "intersection",

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from transform_assets.build.session import Session
 from transform_assets.core.errors import ProjectError
-from transform_assets.graph.gates import awaited_nodes, guarding_tests
+from transform_assets.graph.gates import awaited_nodes, blocking_tests
 from transform_assets.graph.nodes import Node
 from transform_assets.graph.results import Listener, NodeResult, Status
 from transform_assets.orchestration.translation.code_versions import CodeVersions
@@ -110,7 +110,7 @@ class RunState:
     def blocking_tests(self) -> dict[str, list[str]]:
         """By node, the tests with steps of their own that must pass first. For executors that apply no rules."""
         tests = [planned.step_node for planned in self.steps.values() if planned.step_node in self.layout.checks]
-        return guarding_tests(self.graph, tests, self.selected)
+        return blocking_tests(self.graph, tests, self.selected)
 
     @cached_property
     def _awaited(self) -> dict[str, set[str]]:

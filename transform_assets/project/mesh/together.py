@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from transform_assets.core.errors import ProjectError
 from transform_assets.graph.nodes import REFABLE, Kind, Node
 from transform_assets.graph.project import Project
-from transform_assets.graph.unique_names import set_apart
+from transform_assets.graph.unique_names import with_unique_suffix
 from transform_assets.warehouses import warehouse_class
 from transform_assets.warehouses.duckdb.profile import local_file
 
@@ -54,5 +54,5 @@ def check_relations(projects: Sequence[Project]) -> None:
                     )
     for project, place, test in sorted(stored_tests, key=lambda stored: stored[0].name):
         if builders.setdefault((*place, str(test.relation_name).lower()), test).project != test.project:
-            test.alias = set_apart(test.alias, test.unique_id)
+            test.alias = with_unique_suffix(test.alias, test.unique_id)
             test.relation_name = warehouse_class(project.target.type).relation_of(test).render()

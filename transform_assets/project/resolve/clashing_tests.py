@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from transform_assets.core.digests import md5_of
 from transform_assets.graph.nodes import Kind, Node
-from transform_assets.graph.unique_names import cut, set_apart
+from transform_assets.graph.unique_names import truncated, with_unique_suffix
 from transform_assets.project.parsing.parser import Parser
 from transform_assets.project.resolve.registration import relations_written
 
@@ -20,9 +20,9 @@ def part_repeated_tests(parser: Parser) -> None:
                 # A generic test's code holds the config that is written beside it.
                 ending = f"_{md5_of(node.raw_code)[:8]}"
                 if str(node.config.get("alias")).endswith(md5_of(node.name)):  # made for a long name, which both have
-                    node.config["alias"] = set_apart(node.config["alias"], node.raw_code)
+                    node.config["alias"] = with_unique_suffix(node.config["alias"], node.raw_code)
                 node.name += ending
-                node.alias = set_apart(node.alias, node.raw_code)
+                node.alias = with_unique_suffix(node.alias, node.raw_code)
                 node.fqn = [*node.fqn[:-1], node.name]
                 node.path = f"{node.path.removesuffix('.sql')}{ending}.sql"
                 node.unique_id = f"test.{node.package}.{node.name}.{node.unique_id.rpartition('.')[2]}"
@@ -46,9 +46,9 @@ def part_stored_failures(parser: Parser) -> None:
     # Those that always store go first, so that --store-failures takes no table from them.
     for test in sorted(tests, key=lambda test: not test.config["store_failures"]):
         [(_, key)] = relations_written(parser, test)
-        too_long = warehouse.max_name_bytes and cut(test.alias, warehouse.max_name_bytes) != test.alias
+        too_long = warehouse.max_name_bytes and truncated(test.alias, warehouse.max_name_bytes) != test.alias
         if too_long or (taken[key] and not _asks_for_taken_alias(test, taken[key])):
-            test.alias = set_apart(test.alias, test.unique_id)
+            test.alias = with_unique_suffix(test.alias, test.unique_id)
             test.relation_name = test.relation_name and warehouse.relation_of(test).render()
         taken[key].append(test)
 

@@ -1,7 +1,7 @@
 """Finished nodes join their project, and no two may share an id, a name or a relation."""
 
 from transform_assets.graph.nodes import REFABLE, Kind, Node
-from transform_assets.graph.unique_names import cut
+from transform_assets.graph.unique_names import truncated
 from transform_assets.project.parsing.parser import Draft, Parser
 from transform_assets.templating.naming import pointer_alias
 
@@ -53,6 +53,8 @@ def relations_written(parser: Parser, node: Node) -> list[tuple[str, str]]:
     aliases = filter(None, (node.alias, pointer_alias(parser.templates, node)))
     warehouse = parser.templates.warehouse_class
     folds = warehouse.dialect.ignores_case or not all(node.quoting)
-    schema = cut(node.schema, warehouse.max_name_bytes) if node.schema and warehouse.max_name_bytes else node.schema
+    schema = (
+        truncated(node.schema, warehouse.max_name_bytes) if node.schema and warehouse.max_name_bytes else node.schema
+    )
     names = [f"{node.database}.{schema}.{alias}" for alias in aliases]
     return [(name, name.lower() if folds else name) for name in names]
