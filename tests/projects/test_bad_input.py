@@ -17,7 +17,7 @@ from transform_assets.core.errors import ProjectError
 from transform_assets.graph.settings import Settings
 from transform_assets.project import load
 from transform_assets.project.config.automation import read_automation
-from transform_assets.project.files.reading import MAX_FILE_BYTES
+from transform_assets.project.files.source_files import MAX_FILE_BYTES
 
 PROGRAM = [sys.executable, "-m", "transform_assets"]
 

@@ -8,7 +8,7 @@ import pytest
 from manifest_stores import CLOUD_TOKEN, client_environment, running_store
 from postgres_server import free_port
 
-from transform_assets.project.files import downloads
+from transform_assets.core import downloads
 from transform_assets.project.mesh import fetch
 
 

@@ -13,9 +13,9 @@ import every_key
 import pytest
 import yaml
 
+from transform_assets.core import downloads
 from transform_assets.packages import archives
 from transform_assets.project.config.version_ranges import parse_version, satisfies
-from transform_assets.project.files import downloads
 
 
 def archive(files, links=None):

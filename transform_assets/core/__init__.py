@@ -1,1 +1,1 @@
-"""What every package needs: errors, files, secrets, digests and the cache."""
+"""What every package needs: errors, files, downloads, secrets, digests and the cache."""

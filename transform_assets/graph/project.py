@@ -94,6 +94,9 @@ class Project:
         """No two ephemeral models have the same one. First used once `nodes` is complete."""
         return self._cte_names.get(ephemeral.unique_id) or EPHEMERAL_PREFIX + ephemeral.alias
 
+    def warn(self, name: str, message: str) -> None:
+        self.warnings.append(LoadWarning(name, message))
+
     def owns(self, node: Node) -> bool:
         """Whether the node is this project's or one of its packages', rather than another project's."""
         return node.project == self.name and not node.imported

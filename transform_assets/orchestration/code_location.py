@@ -19,6 +19,7 @@ from dagster import (
 )
 
 from transform_assets.core.garbage_collection import seldom_collected
+from transform_assets.core.lists import listed
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import Kind, Node
 from transform_assets.graph.selection import select as select_nodes
@@ -33,7 +34,6 @@ from transform_assets.orchestration.translation.code_versions import CodeVersion
 from transform_assets.orchestration.translation.layout import Layout
 from transform_assets.orchestration.translation.specs import minimal_spec, source_metadata, with_documentation
 from transform_assets.project import load
-from transform_assets.project.files.entries import listed
 
 AdjustSpec = Callable[[AssetSpec, Node], AssetSpec]
 _LOG = logging.getLogger("transform_assets")

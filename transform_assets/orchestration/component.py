@@ -4,10 +4,10 @@ from typing import Any, Literal
 
 from dagster import AssetSpec, Component, ComponentLoadContext, Definitions, Model, Resolvable
 
+from transform_assets.core.lists import listed
 from transform_assets.graph.nodes import Node
 from transform_assets.orchestration.code_location import load_definitions
 from transform_assets.orchestration.runs.executors import thread_executor
-from transform_assets.project.files.entries import listed
 
 
 class ProjectComponent(Component, Model, Resolvable):

@@ -7,8 +7,8 @@ import zlib
 from pathlib import Path, PurePosixPath
 from typing import IO
 
+from transform_assets.core.downloads import MAX_BYTES, TransientError
 from transform_assets.core.errors import ProjectError
-from transform_assets.project.files.downloads import MAX_BYTES, Flawed
 
 MAX_FILES = 100_000
 
@@ -26,7 +26,7 @@ def unpack(file: IO[bytes], folder: Path) -> None:
                 _extract(archive, member, folder)
             _check_end(archive)
     except tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError:
-        raise Flawed("The download is not a whole tar archive.", hint="Point it at a .tar.gz file.") from None
+        raise TransientError("The download is not a whole tar archive.", hint="Point it at a .tar.gz file.") from None
 
 
 def _extract(archive: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) -> None:
@@ -42,7 +42,7 @@ def _extract(archive: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) ->
 
 
 def _check_end(archive: tarfile.TarFile) -> None:
-    """tarfile takes a cut between two files for the end, and stops before it comes to gzip's checksum."""
+    """tarfile accepts an archive that is cut off between two files, and never reads as far as gzip's checksum."""
     stream = archive.fileobj
     stream.seek(archive.offset)
     if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):

@@ -15,7 +15,7 @@ class Fetched(NamedTuple):
     top: Path  # the repository or archive that it came in
 
 
-class Gap(NamedTuple):
+class MissingFile(NamedTuple):
     """A file of the package whose content could not be had."""
 
     path: Path
@@ -23,14 +23,14 @@ class Gap(NamedTuple):
     remedy: str
 
 
-def copy_package(fetched: Fetched, to: Path) -> list[Gap]:
+def copy_package(fetched: Fetched, to: Path) -> list[MissingFile]:
     """A link within the package stays a link. One to the rest of its repository or archive becomes a copy."""
     package, top = fetched.folder.resolve(), fetched.top.resolve()
 
-    def copy(source: Path, path: Path, above: tuple[Path, ...]) -> Iterator[Gap]:
+    def copy(source: Path, path: Path, above: tuple[Path, ...]) -> Iterator[MissingFile]:
         real, place = source.resolve(), to / path
         if not real.is_relative_to(top):
-            yield Gap(path, "is a link that leads out of the package", "Have the package hold the file itself.")
+            yield MissingFile(path, "is a link that leads out of the package", "Have the package hold the file itself.")
         elif source.is_symlink() and real.is_relative_to(package):
             link = os.path.relpath(to / real.relative_to(package), place.parent)
             place.symlink_to(link, target_is_directory=real.is_dir())
@@ -38,7 +38,7 @@ def copy_package(fetched: Fetched, to: Path) -> list[Gap]:
             shutil.copy(real, place)
             if _is_lfs_pointer(real):
                 remedy = "Take the package from git, with git-lfs installed and `git lfs install` run once."
-                yield Gap(path, "is kept in Git LFS, and only its pointer came", remedy)
+                yield MissingFile(path, "is kept in Git LFS, and only its pointer came", remedy)
         elif real.is_dir() and not any(folder.is_relative_to(real) for folder in above):  # or it would hold itself
             place.mkdir()
             for entry in sorted(real.iterdir()):

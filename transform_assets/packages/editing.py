@@ -11,7 +11,7 @@ import yaml
 from transform_assets.core.errors import ProjectError
 from transform_assets.packages.lock import dump
 from transform_assets.project.config.package_specs import KEYS
-from transform_assets.project.files.reading import read_text
+from transform_assets.project.files.source_files import read_text
 from transform_assets.project.files.yaml_files import parse_yaml, top_mapping
 
 

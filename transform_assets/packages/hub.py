@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import IO, Any, NamedTuple
 
+from transform_assets.core.downloads import DownloadError, TransientError, download
 from transform_assets.core.errors import ProjectError, Warn, did_you_mean
 from transform_assets.graph.project import DBT_VERSION
 from transform_assets.project.config.package_specs import Spec
 from transform_assets.project.config.version_ranges import Version, parse_range, parse_version, satisfies
-from transform_assets.project.files.downloads import DownloadError, Flawed, download
 
 _DEFAULT_URL = "https://hub.getdbt.com/"
 
@@ -38,7 +38,7 @@ class Hub:
         fitting = [text for key, text in known.items() if all(bound.allows(key) for bound in bounds)]
         for text in reversed(fitting):
             needed = entries[text].get("require_dbt_version")
-            if not (self._version_check and needed) or _runs_here(needed):
+            if not (self._version_check and needed) or _allows_our_dbt_version(needed):
                 return _release(text, entries[text])
         wanted = " and ".join(dict.fromkeys(f"{spec.values['version']} ({spec.file})" for spec in specs))
         if fitting:
@@ -74,18 +74,18 @@ def _listing(answer: IO[bytes]) -> dict[str, Any]:
         match json.load(answer):
             case {"versions": dict()} as listing:
                 return dict(listing)
-    raise Flawed("The answer is not that of a package hub.", hint="Check DBT_PACKAGE_HUB_URL.")
+    raise TransientError("The answer is not that of a package hub.", hint="Check DBT_PACKAGE_HUB_URL.")
 
 
 def _ordered(entries: Mapping[str, Any]) -> list[tuple[Version, str]]:
     versions = []
     for text in entries:
-        with suppress(ProjectError):  # no range can name a version that is none
+        with suppress(ProjectError):  # not a semantic version, so no range could name it
             versions.append((parse_version(text), text))
     return sorted(versions)
 
 
-def _runs_here(requirement: Any) -> bool:
+def _allows_our_dbt_version(requirement: Any) -> bool:
     with suppress(ProjectError):
         return satisfies(DBT_VERSION, requirement)
     return False

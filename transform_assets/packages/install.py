@@ -13,7 +13,7 @@ from transform_assets.graph.project import PROJECT_FILE
 from transform_assets.packages import editing, lock
 from transform_assets.packages.contents import copy_package
 from transform_assets.packages.hub import Hub
-from transform_assets.packages.resolver import Pinned, Resolver, blamed_on
+from transform_assets.packages.resolver import ResolvedPackage, Resolver, errors_of
 from transform_assets.project.config.folders import Folders
 from transform_assets.project.config.package_specs import declared_packages, packages_file
 
@@ -27,7 +27,7 @@ def install_packages(
     upgrade: bool,
     lock_only: bool,
     version_check: bool,
-) -> list[Pinned]:
+) -> list[ResolvedPackage]:
     """`added` is an entry to put into the project's list, which happens only if it can be resolved."""
     root, file = folders.root, packages_file(folders.root)
     entries = editing.with_entry(declared_packages(root), added) if added else declared_packages(root)
@@ -49,7 +49,7 @@ def install_packages(
     return packages
 
 
-def _check_names(packages: Sequence[Pinned], project: str) -> None:
+def _check_names(packages: Sequence[ResolvedPackage], project: str) -> None:
     owners = {project: "this project"}
     for package in packages:
         if package.name in owners:
@@ -58,7 +58,7 @@ def _check_names(packages: Sequence[Pinned], project: str) -> None:
         owners[package.name] = package.spec.shown
 
 
-def _install(packages: Sequence[Pinned], folders: Folders, warn: Warn) -> None:
+def _install(packages: Sequence[ResolvedPackage], folders: Folders, warn: Warn) -> None:
     home = folders.packages.resolve()
     if folders.holds_sources(home):
         hint = "Give packages a folder of their own, such as dbt_packages."
@@ -68,7 +68,7 @@ def _install(packages: Sequence[Pinned], folders: Folders, warn: Warn) -> None:
         raise ProjectError(f"{folders.packages} is a link, and the projects behind it would be deleted.", hint=hint)
     fetched = {}
     for package in packages:
-        with blamed_on(package.spec):
+        with errors_of(package.spec):
             fetched[package.name] = package.files().folder
     local = {package.name: fetched[package.name] for package in packages if package.spec.kind == "local"}
     home.mkdir(parents=True, exist_ok=True)
@@ -83,7 +83,7 @@ def _install(packages: Sequence[Pinned], folders: Folders, warn: Warn) -> None:
         old.mkdir()
         for package in packages:
             if package.name not in local:
-                with blamed_on(package.spec):
+                with errors_of(package.spec):
                     _copy(package, new / package.name, folders, warn)
             elif package.name not in kept:
                 _link(local[package.name], new / package.name, home)
@@ -96,13 +96,13 @@ def _install(packages: Sequence[Pinned], folders: Folders, warn: Warn) -> None:
             entry.rename(home / entry.name)
 
 
-def _copy(package: Pinned, to: Path, folders: Folders, warn: Warn) -> None:
-    """A gap stops the installation where the package's nodes or macros would be missing or wrong for it."""
-    for gap in copy_package(package.files(), to):
-        own, path = Folders(to, folders.settings), to / gap.path
-        message = f"{gap.path.as_posix()} {gap.cause}."
+def _copy(package: ResolvedPackage, to: Path, folders: Folders, warn: Warn) -> None:
+    """A missing file stops the installation if nodes or macros could rest on it. Any other only warns."""
+    for missing in copy_package(package.files(), to):
+        own, path = Folders(to, folders.settings), to / missing.path
+        message = f"{missing.path.as_posix()} {missing.cause}."
         if own.is_source(path) or own.holds_sources(path):
-            raise ProjectError(message, hint=gap.remedy)
+            raise ProjectError(message, hint=missing.remedy)
         warn("PackageFileLeftOut", f"{package.name}: {message}")
 
 

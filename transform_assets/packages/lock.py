@@ -10,7 +10,7 @@ import yaml
 from transform_assets.core.digests import hash_of
 from transform_assets.core.files import write_atomically
 from transform_assets.core.secrets import Secrets
-from transform_assets.packages.resolver import Pinned
+from transform_assets.packages.resolver import ResolvedPackage
 from transform_assets.project.config.package_specs import KEYS, Spec, checked_entries
 from transform_assets.project.files.yaml_files import read_yaml
 
@@ -23,8 +23,8 @@ def locked_entries(root: Path, specs: Sequence[Spec]) -> list[dict[str, Any]] | 
     return checked_entries(lock.get("packages"), FILE) if lock.get("sha1_hash") == _digest(specs) else None
 
 
-def write_lock(root: Path, specs: Sequence[Spec], packages: Sequence[Pinned], secrets: Secrets) -> None:
-    def entry(package: Pinned) -> dict[str, Any]:
+def write_lock(root: Path, specs: Sequence[Spec], packages: Sequence[ResolvedPackage], secrets: Secrets) -> None:
+    def entry(package: ResolvedPackage) -> dict[str, Any]:
         spec = package.spec
         # An address stays as written, so that a token in it is read from the environment each time.
         is_address = spec.kind not in ("package", "local")

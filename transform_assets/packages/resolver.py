@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
+from transform_assets.core.downloads import download
 from transform_assets.core.errors import ProjectError, Warn
 from transform_assets.graph.project import PROJECT_FILE
 from transform_assets.packages import git
@@ -24,18 +25,17 @@ from transform_assets.project.config.package_specs import (
     packages_file,
     read_spec,
 )
-from transform_assets.project.files.downloads import download
 from transform_assets.project.files.yaml_files import read_yaml
 from transform_assets.templating.values import ValueRenderer
 
 
 @dataclass(kw_only=True)
-class Pinned:
+class ResolvedPackage:
     spec: Spec
     name: str  # of the folder that it is installed as
     version: str  # for people to read
     pin: dict[str, Any] = field(default_factory=dict)  # what package-lock.yml says besides its place and name
-    needs: Callable[[], list[Spec]]
+    dependencies: Callable[[], list[Spec]]
     files: Callable[[], Fetched]  # fetches them, if that has not happened yet
 
 
@@ -54,10 +54,10 @@ class Resolver:
     def read(self, entries: Sequence[dict[str, Any]], file: str, folder: Path | None = None) -> list[Spec]:
         return [read_spec(entry, self._renderer.render(entry, file), file, folder) for entry in entries]
 
-    def resolve(self, specs: Sequence[Spec], *, locked: bool) -> list[Pinned]:
+    def resolve(self, specs: Sequence[Spec], *, locked: bool) -> list[ResolvedPackage]:
         """A lock file lists the indirect packages already, so with `locked` none is added."""
         asked: dict[str, list[Spec]] = {}
-        pinned: dict[str, Pinned] = {}
+        pinned: dict[str, ResolvedPackage] = {}
         pending = deque(specs)
         while pending:
             spec = pending.popleft()
@@ -65,9 +65,9 @@ class Resolver:
             if any(spec.values == earlier.values for earlier in asked.setdefault(key, [])):
                 continue
             asked[key].append(spec)
-            with blamed_on(spec):
+            with errors_of(spec):
                 pinned[key] = self._pin(asked[key])
-                pending += [] if locked else pinned[key].needs()
+                pending += [] if locked else pinned[key].dependencies()
         return list(pinned.values())
 
     def _identity(self, spec: Spec) -> str:
@@ -75,26 +75,26 @@ class Resolver:
             return str(self._local_folder(spec))
         return f"{spec.location.removesuffix('.git')}/{spec.values.get('subdirectory') or ''}"
 
-    def _pin(self, specs: list[Spec]) -> Pinned:
+    def _pin(self, specs: list[Spec]) -> ResolvedPackage:
         kinds = {"package": self._from_hub, "local": self._from_folder, "tarball": self._from_tarball}
         pinned = kinds.get(specs[0].kind, self._from_git)(specs)
         if not re.fullmatch(r"\w[\w.-]*", pinned.name):
             raise ProjectError(f"{pinned.name!r} cannot be a package's name.", hint="Use letters, digits and '_'.")
         return pinned
 
-    def _from_hub(self, specs: list[Spec]) -> Pinned:
+    def _from_hub(self, specs: list[Spec]) -> ResolvedPackage:
         release = self._hub.choose(specs)
         file = f"{specs[0].location} {release.version}"
-        return Pinned(
+        return ResolvedPackage(
             spec=specs[0],
             name=release.name,
             version=release.version,
             pin={"version": release.version},
-            needs=lambda: [read_spec(entry, entry, file) for entry in checked_entries(release.packages, file)],
+            dependencies=lambda: [read_spec(entry, entry, file) for entry in checked_entries(release.packages, file)],
             files=lambda: self._download(release.tarball),
         )
 
-    def _from_git(self, specs: list[Spec]) -> Pinned:
+    def _from_git(self, specs: list[Spec]) -> ResolvedPackage:
         spec = specs[0]
         revisions = {str(each.values["revision"]): each.file for each in specs if each.values.get("revision")}
         if len(revisions) > 1:
@@ -106,39 +106,39 @@ class Resolver:
         url = spec.location if spec.kind == "git" else git.private_url(spec.location, spec.values.get("provider"))
         fetched, commit = self._check_out(url, revision, str(spec.values.get("subdirectory") or "."))
         kept = {key: spec.values[key] for key in ("subdirectory", "provider") if spec.values.get(key)}
-        return self._found_in(fetched, spec, commit[:12], {"revision": commit, **kept})
+        return self._from_files(fetched, spec, commit[:12], {"revision": commit, **kept})
 
-    def _from_tarball(self, specs: list[Spec]) -> Pinned:
-        pinned = self._found_in(self._download(specs[0].location), specs[0], "tarball", {})
+    def _from_tarball(self, specs: list[Spec]) -> ResolvedPackage:
+        pinned = self._from_files(self._download(specs[0].location), specs[0], "tarball", {})
         pinned.name = str(specs[0].values["name"])
         return pinned
 
-    def _from_folder(self, specs: list[Spec]) -> Pinned:
+    def _from_folder(self, specs: list[Spec]) -> ResolvedPackage:
         spec = specs[0]
         folder = self._local_folder(spec)
-        from_root = folder == (self._root / _portable(spec.location)).resolve()
-        return self._found_in(
+        from_root = folder == (self._root / _as_path(spec.location)).resolve()
+        return self._from_files(
             Fetched(folder, folder), spec, "local", {} if from_root else {"local": os.path.relpath(folder, self._root)}
         )
 
     def _local_folder(self, spec: Spec) -> Path:
         """dbt starts from the root project even in a package's own list, so that place is tried first."""
-        places = [(start / _portable(spec.location)).resolve() for start in (self._root, spec.folder) if start]
+        places = [(start / _as_path(spec.location)).resolve() for start in (self._root, spec.folder) if start]
         return next((place for place in places if (place / PROJECT_FILE).is_file()), places[0])
 
-    def _found_in(self, fetched: Fetched, spec: Spec, version: str, pin: dict[str, Any]) -> Pinned:
+    def _from_files(self, fetched: Fetched, spec: Spec, version: str, pin: dict[str, Any]) -> ResolvedPackage:
         folder = fetched.folder
         if not (folder / PROJECT_FILE).is_file():
             hint = "Set `subdirectory` to its folder." if "revision" in pin else "Point it at a dbt project."
             raise ProjectError(f"There is no {PROJECT_FILE} in it.", hint=hint)
         name = str(self._renderer.render(read_yaml(folder / PROJECT_FILE, PROJECT_FILE).get("name", "")))
         start = folder if spec.kind == "local" else None
-        return Pinned(
+        return ResolvedPackage(
             spec=spec,
             name=name,
             version=version,
             pin=pin,
-            needs=lambda: self.read(declared_packages(folder), f"{name}/{packages_file(folder)}", start),
+            dependencies=lambda: self.read(declared_packages(folder), f"{name}/{packages_file(folder)}", start),
             files=lambda: fetched,
         )
 
@@ -147,7 +147,7 @@ class Resolver:
         if not (top / subdirectory).resolve().is_relative_to(top):
             raise ProjectError("Its subdirectory lies outside the repository.")
         commit = git.check_out(url, revision, subdirectory, self._root, top)
-        return _within(top, top / subdirectory), commit
+        return _checked_for_links(top, top / subdirectory), commit
 
     def _unpacked(self, archive: IO[bytes]) -> Fetched:
         folder = Path(tempfile.mkdtemp(dir=self._scratch)).resolve()
@@ -155,10 +155,10 @@ class Resolver:
         projects = [*folder.glob(PROJECT_FILE)] or [*folder.glob(f"*/{PROJECT_FILE}")]
         if len(projects) != 1:
             raise ProjectError(f"The archive must hold one folder with a {PROJECT_FILE}.")
-        return _within(folder, projects[0].parent)
+        return _checked_for_links(folder, projects[0].parent)
 
 
-def _within(top: Path, folder: Path) -> Fetched:
+def _checked_for_links(top: Path, folder: Path) -> Fetched:
     for name in (PROJECT_FILE, "packages.yml", "dependencies.yml"):
         if not (folder / name).resolve().is_relative_to(top):
             raise ProjectError(f"Its {name} lies behind a link that leads outside the package.")
@@ -166,12 +166,12 @@ def _within(top: Path, folder: Path) -> Fetched:
 
 
 @contextmanager
-def blamed_on(spec: Spec) -> Iterator[None]:
+def errors_of(spec: Spec) -> Iterator[None]:
     try:
         yield
     except ProjectError as error:
         raise spec.error(f"{error.path}: {error.message}" if error.path else error.message, error.hint) from None
 
 
-def _portable(location: str) -> Path:
+def _as_path(location: str) -> Path:
     return Path(location.replace("\\", "/")).expanduser()

@@ -5,15 +5,15 @@ from pathlib import Path
 
 from transform_assets.core.errors import ProjectError, TaError
 from transform_assets.core.garbage_collection import seldom_collected
+from transform_assets.core.problems import Problems, masked
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.project import Project
 from transform_assets.graph.settings import Settings
 from transform_assets.project import mesh
 from transform_assets.project.config.project_file import read_project
-from transform_assets.project.files.problems import Problems, masked
 from transform_assets.project.parsing import naming, properties
 from transform_assets.project.parsing.parser import Parser
-from transform_assets.project.resolve import checks, clashing_tests, primary_keys, registration
+from transform_assets.project.resolve import clashing_tests, primary_keys, registration, validation
 from transform_assets.project.resolve.cycles import check_cycles
 from transform_assets.project.resolve.linking import link
 from transform_assets.project.resources import (
@@ -48,9 +48,9 @@ PASSES = (
     patches.apply_patches,
     functions.describe_functions,
     sources.read_sources,
-    clashing_tests.part_repeated_tests,
+    clashing_tests.rename_tests_with_one_id,
     naming.name_relations,
-    clashing_tests.part_stored_failures,
+    clashing_tests.rename_clashing_failure_tables,
     hooks.parse_node_hooks,
     unit_tests.read_unit_tests,
     exposures.read_exposures,
@@ -60,7 +60,7 @@ PASSES = (
     metrics.connect_metrics,
     docs.render_descriptions,
     primary_keys.infer_primary_keys,
-    checks.check_nodes,
+    validation.validate_nodes,
     registration.register_nodes,
 )
 
@@ -82,7 +82,7 @@ def load(project_dirs: Sequence[Path], settings: Settings) -> Graph:
         with problems:
             check_cycles(graph)
     for project in projects:
-        _sort_warnings(project, problems)
+        _apply_warning_levels(project, problems)
     _stop_if_any(problems, projects)
     return graph
 
@@ -107,7 +107,7 @@ def _parse(project_dir: Path, settings: Settings, problems: Problems) -> Project
         with problems:
             run(parser)
     parser.cache.save()
-    if parser.lost_a_file:  # Each use of what that file defines would be one more error, and no help.
+    if parser.shared_file_failed:  # Each use of what that file defines would be one more error, and no help.
         _stop_if_any(problems, [project])
     return project
 
@@ -125,7 +125,7 @@ def _stop_if_any(problems: Problems, projects: Sequence[Project]) -> None:
         raise masked(problems.errors, Graph(projects).mask)
 
 
-def _sort_warnings(project: Project, problems: Problems) -> None:
+def _apply_warning_levels(project: Project, problems: Problems) -> None:
     levels = {warning: project.settings.warning_level(warning.name) for warning in project.warnings}
     project.warnings = [warning for warning, level in levels.items() if level == "warn"]
     for warning, level in levels.items():

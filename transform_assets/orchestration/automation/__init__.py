@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from dagster import AssetKey, AssetsDefinition, Definitions
 
+from transform_assets.core.problems import Problems
 from transform_assets.graph.graph import Graph
 from transform_assets.orchestration.automation.conditions import condition_sensors
 from transform_assets.orchestration.automation.schedules import job_definition, schedule_definition
@@ -12,7 +13,6 @@ from transform_assets.orchestration.definitions.selection import Runnables
 from transform_assets.orchestration.internals.jobs import RESERVED_NAMES
 from transform_assets.orchestration.runs.project_set import ProjectSet
 from transform_assets.project.config.automation import read_automation
-from transform_assets.project.files.problems import Problems
 
 
 def automation_definitions(

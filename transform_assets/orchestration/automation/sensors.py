@@ -22,6 +22,7 @@ from dagster import (
 from transform_assets.build.session import Session
 from transform_assets.build.source_versions import watermark
 from transform_assets.core.errors import ProjectErrors, TaError
+from transform_assets.core.problems import masked
 from transform_assets.graph.graph import Graph
 from transform_assets.orchestration.automation.conditions import has_timed_condition
 from transform_assets.orchestration.definitions.selection import Runnables
@@ -29,7 +30,6 @@ from transform_assets.orchestration.internals.jobs import AssetJob
 from transform_assets.orchestration.runs.project_set import ProjectSet
 from transform_assets.project import load
 from transform_assets.project.config.automation import Sensor
-from transform_assets.project.files.problems import masked
 from transform_assets.warehouses.state import WarehouseBusy
 
 _LOCK_TIMEOUT_SECONDS = 1  # short, since the next tick comes soon enough

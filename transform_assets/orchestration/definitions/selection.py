@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 from dagster import AssetCheckKey, AssetKey, AssetsDefinition, AssetSelection, Definitions, OpDefinition
 
 from transform_assets.core.errors import ProjectError
+from transform_assets.core.lists import listed
 from transform_assets.graph.selection import select as select_nodes
 from transform_assets.orchestration.definitions.freshness import FreshnessStep
 from transform_assets.orchestration.runs.project_set import ProjectSet
 from transform_assets.orchestration.runs.step import Step
 from transform_assets.project import load
-from transform_assets.project.files.entries import listed
 
 
 class Runnables:

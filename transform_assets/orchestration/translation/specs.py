@@ -18,6 +18,7 @@ from dagster import (
 )
 
 from transform_assets.core.errors import ProjectError
+from transform_assets.core.lists import listed
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import REFABLE, Kind, Node
 from transform_assets.orchestration.translation.layout import Layout
@@ -104,7 +105,7 @@ def _description(node: Node) -> str:
 
 def _owners(graph: Graph, node: Node) -> list[str]:
     if chosen := node.dagster_meta.get("owners"):
-        owners = chosen if isinstance(chosen, list) else [chosen]
+        owners = listed(chosen)
         if not all(isinstance(owner, str) and _VALID_OWNER.fullmatch(owner) for owner in owners):
             message = f"meta.dagster.owners of {node.name} must be email addresses or teams."
             raise ProjectError(message, path=node.original_file_path, hint="Write [ana@example.com, team:finance].")
@@ -112,7 +113,7 @@ def _owners(graph: Graph, node: Node) -> list[str]:
     group = graph.project_of(node).groups.get(node.group or "")
     owner = node.exposure.owner if node.exposure else group.owner if group else {}
     emails = owner.get("email") or []
-    return [email for email in ([emails] if isinstance(emails, str) else emails) if _VALID_OWNER.fullmatch(email)]
+    return [email for email in listed(emails) if _VALID_OWNER.fullmatch(email)]
 
 
 def _tags(tags: Iterable[str]) -> dict[str, str]:

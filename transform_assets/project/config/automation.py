@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from transform_assets.core.errors import did_you_mean
+from transform_assets.core.problems import Problems, masked
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import BUILDABLE, TESTS, Node
 from transform_assets.graph.partitions import known_zone
 from transform_assets.graph.project import SETTINGS_FILE, Project
 from transform_assets.graph.selection import select
 from transform_assets.project.files.entries import Entry, read_entry
-from transform_assets.project.files.problems import Problems, masked
 from transform_assets.templating.standard import target_of
 from transform_assets.templating.values import ValueRenderer
 from transform_assets.warehouses import warehouse_class
@@ -73,8 +73,10 @@ def read_automation(graph: Graph, warn: Callable[[str], object]) -> Automation:
     for project in graph.projects.values():
         with problems:
             _Reader(graph, project, warn).read_into(automation, problems)
-    _refuse_twins((job.entry for job in automation.jobs), problems)
-    _refuse_twins([each.entry for each in automation.schedules] + [each.entry for each in automation.sensors], problems)
+    _refuse_repeated_names((job.entry for job in automation.jobs), problems)
+    _refuse_repeated_names(
+        [each.entry for each in automation.schedules] + [each.entry for each in automation.sensors], problems
+    )
     if problems.errors:
         raise masked(problems.errors, graph.mask)
     return automation
@@ -117,7 +119,7 @@ class _Reader:
         def warn(_name: str, message: str) -> None:
             self._warn(str(entry.error(message, place)))
 
-        with entry.placing(place):
+        with entry.errors_at(place):
             chosen = select(self._graph, wanted, unwanted, selector=selector or None, warn=warn)
         nodes = {key for key in chosen if self._can_run(self._graph.nodes[key])}
         if not nodes:
@@ -141,7 +143,7 @@ class _Reader:
 
     def _schedule(self, entry: Entry) -> Schedule:
         zone = entry.text("timezone")
-        with entry.placing("timezone"):
+        with entry.errors_at("timezone"):
             timezone = known_zone(zone) if zone else None
         return Schedule(
             entry=entry,
@@ -204,7 +206,7 @@ def _refuse_unknown_keys(entry: Entry, known: tuple[str, ...]) -> None:
             raise entry.error(f"Unknown key `{key}`.", key, hint=hint)
 
 
-def _refuse_twins(entries: Iterable[Entry], problems: Problems) -> None:
+def _refuse_repeated_names(entries: Iterable[Entry], problems: Problems) -> None:
     first: dict[str, Entry] = {}
     for entry in entries:
         if (other := first.setdefault(entry.name, entry)) is not entry:

@@ -19,7 +19,7 @@ def with_project_flags(settings: Settings, project_file: Entry) -> Settings:
         name: not default for name, default in _DEFAULTS.items() if flags.get(name, bool) not in (None, default)
     }
     if (options := flags.mapping("warn_error_options")) and not settings.warn_error_options:
-        with flags.placing("warn_error_options"):
+        with flags.errors_at("warn_error_options"):
             changes["warn_error_options"] = checked_warning_options(options)
     return replace(settings, arguments={**settings.arguments, **changes}, **changes)
 

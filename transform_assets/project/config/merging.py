@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from transform_assets.core.errors import TaError
+from transform_assets.core.lists import listed
+from transform_assets.core.problems import Problems
 from transform_assets.graph.config import SNAPSHOT_COLUMNS, Config
 from transform_assets.graph.nodes import Kind
 from transform_assets.project.config.values import ValueProblem, checked, checked_extra
-from transform_assets.project.files.entries import Entry, listed
-from transform_assets.project.files.problems import Problems
+from transform_assets.project.files.entries import Entry
 
 _COMMON: dict[str, Any] = {
     "enabled": True,
@@ -113,13 +114,13 @@ class Layer(NamedTuple):
 
     values: Mapping[str, Any]
     unrendered: Mapping[str, Any]
-    blame: Callable[[str, str, str | None], TaError]  # from a key, a message and a hint to an error at that key
+    error_at: Callable[[str, str, str | None], TaError]  # from a key, a message and a hint to an error at that key
 
     @classmethod
     def of_config(cls, entry: Entry) -> Layer:
         """What stands under an entry's `config`."""
         config = entry.child("config")
-        return cls(config.data, config.raw, entry.blame)
+        return cls(config.data, config.raw, entry.error_at)
 
 
 @dataclass(slots=True)
@@ -131,7 +132,7 @@ class _Level:
 
     @classmethod
     def of(cls, entry: Entry) -> _Level:
-        level = cls(entry, Layer(_settings(entry.data), _settings(entry.raw), entry.blame))
+        level = cls(entry, Layer(_settings(entry.data), _settings(entry.raw), entry.error_at))
         for key, value in entry.data.items():
             if isinstance(value, dict) and not str(key).startswith("+"):
                 level.below[str(key)] = cls.of(entry.child(key))
@@ -223,17 +224,17 @@ def _merge(kind: Kind, layers: Sequence[Layer], errors: list[TaError]) -> Config
                 else:
                     config[key] = checked_extra(key, value)
             except ValueProblem as problem:
-                bad[key] = layer.blame(written, f"The config `{written}` {problem.message}.", problem.hint)
+                bad[key] = layer.error_at(written, f"The config `{written}` {problem.message}.", problem.hint)
             else:
                 if bad and not merge:
                     bad.pop(key, None)
     errors += bad.values()
     if kind is Kind.TEST and layers:
-        _settle_store_failures(config)
+        _reconcile_store_failures(config)
     return config
 
 
-def _settle_store_failures(config: Config) -> None:
+def _reconcile_store_failures(config: Config) -> None:
     if config["store_failures_as"] is not None:
         config["store_failures"] = config["store_failures_as"] != "ephemeral"
     elif config["store_failures"] is not None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from transform_assets.core.errors import ProjectError, did_you_mean
 from transform_assets.core.secrets import MASK
-from transform_assets.project.files.reading import read_text
+from transform_assets.project.files.source_files import read_text
 from transform_assets.project.files.yaml_files import as_written, read_yaml
 
 _GIT_KEYS = ("revision", "warn-unpinned", "subdirectory")

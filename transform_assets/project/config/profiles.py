@@ -20,7 +20,7 @@ _TEXT_KEYS = _NAME_KEYS | {"password", "pass", "user", "host", "role", "path"}
 
 
 @dataclass(kw_only=True)
-class Surroundings:
+class ProjectInputs:
     """What is known before any of a project's files is rendered."""
 
     root: Path
@@ -35,17 +35,17 @@ class Surroundings:
         return getattr(self.settings, name) or next(filter(None, map(self.env.get, variables)), None)
 
 
-def read_target(project_file: Entry, around: Surroundings) -> tuple[Target, str]:
+def read_target(project_file: Entry, inputs: ProjectInputs) -> tuple[Target, str]:
     """The target to run with, and the name of the profile's own default."""
-    renderer = ValueRenderer(around.settings, around.env, around.settings.vars, secrets_allowed=True)
-    with project_file.placing("profile"):
-        name = around.option("profile") or renderer.render(project_file.data.get("profile"))
+    renderer = ValueRenderer(inputs.settings, inputs.env, inputs.settings.vars, secrets_allowed=True)
+    with project_file.errors_at("profile"):
+        name = inputs.option("profile") or renderer.render(project_file.data.get("profile"))
     if not name:
-        return _built_in_target(project_file, around), "dev"
-    profile = _find_profile(str(name), project_file, around)
-    with profile.placing("target"):
+        return _built_in_target(project_file, inputs), "dev"
+    profile = _find_profile(str(name), project_file, inputs)
+    with profile.errors_at("target"):
         default = str(renderer.render(profile.data.get("target") or "default"))
-    target = str(around.option("target") or default)
+    target = str(inputs.option("target") or default)
     outputs = _section(profile, "outputs")
     if target not in outputs.data:
         known = list(map(str, outputs.data))
@@ -59,8 +59,8 @@ def read_target(project_file: Entry, around: Surroundings) -> tuple[Target, str]
     output.require("type", str)
     if isinstance(output.data.get("path"), str):
         output.data["path"] = output.path("path")
-    with output.placing():
-        chosen = _target(target, str(name), output.data, around)
+    with output.errors_at():
+        chosen = _target(target, str(name), output.data, inputs)
     chosen.has_secret_names = any(SECRET_PREFIX in str(written.data.get(key)) for key in _NAME_KEYS)
     return chosen, default
 
@@ -79,44 +79,44 @@ def _is_plain_password(output: dict[str, Any], keys: tuple[Any, ...]) -> bool:
     return keys in (("password",), ("pass",)) and "var(" not in str(output[keys[0]]).replace(" ", "")
 
 
-def _find_profile(name: str, project_file: Entry, around: Surroundings) -> Entry:
-    if chosen := around.option("profiles_dir"):
-        files = [around.working_dir / Path(chosen).expanduser() / FILE]
+def _find_profile(name: str, project_file: Entry, inputs: ProjectInputs) -> Entry:
+    if chosen := inputs.option("profiles_dir"):
+        files = [inputs.working_dir / Path(chosen).expanduser() / FILE]
     else:
-        near = around.working_dir / FILE
-        files = list(dict.fromkeys([near if near.is_file() else Path.home() / ".dbt" / FILE, around.root / FILE]))
+        near = inputs.working_dir / FILE
+        files = list(dict.fromkeys([near if near.is_file() else Path.home() / ".dbt" / FILE, inputs.root / FILE]))
     known: list[str] = []
     for file in filter(Path.is_file, files):
-        profiles = read_entry(file, FILE if file.parent == around.root else str(file))
+        profiles = read_entry(file, FILE if file.parent == inputs.root else str(file))
         if name in profiles.data:
             return _section(profiles, name)
         known += map(str, profiles.data)
     hint = (
-        f"Add it there, point --profiles-dir at its folder, or remove `profile:` to use a DuckDB file in {around.root}."
+        f"Add it there, point --profiles-dir at its folder, or remove `profile:` to use a DuckDB file in {inputs.root}."
     )
     message = f"The profile '{name}' was not found in {' or '.join(map(str, files))}."
     raise project_file.error(message, "profile", hint=did_you_mean(name, known) or hint)
 
 
-def _built_in_target(project_file: Entry, around: Surroundings) -> Target:
-    if (target := around.option("target")) not in (None, "dev"):
+def _built_in_target(project_file: Entry, inputs: ProjectInputs) -> Target:
+    if (target := inputs.option("target")) not in (None, "dev"):
         hint = f"Name a profile with `profile:`, and give it that target in {FILE}."
         raise project_file.error(f"The project names no profile, so it has no target '{target}'.", hint=hint)
-    output = {"type": "duckdb", "path": str(around.root / f"{project_file.name}.duckdb"), "threads": 4}
-    return _target("dev", project_file.name, output, around)
+    output = {"type": "duckdb", "path": str(inputs.root / f"{project_file.name}.duckdb"), "threads": 4}
+    return _target("dev", project_file.name, output, inputs)
 
 
-def _target(name: str, profile: str, output: dict[str, Any], around: Surroundings) -> Target:
+def _target(name: str, profile: str, output: dict[str, Any], inputs: ProjectInputs) -> Target:
     warehouse = warehouse_class(output["type"])
-    threads = around.settings.threads or output.get("threads") or 1
+    threads = inputs.settings.threads or output.get("threads") or 1
     if not str(threads).isdecimal() or int(threads) < 1:
         raise ProjectError(f"`threads` must be a whole number from 1 up, but is '{threads}'.")
-    options = warehouse.read_profile(output | {"threads": int(threads)}, around.working_dir)
-    # A password such as `postgres` is on show anyway, and masking it would spoil all SQL that has the word.
-    on_show = [output["type"], *(options.get(key) for key in ("user", "database", "schema"))]
+    options = warehouse.read_profile(output | {"threads": int(threads)}, inputs.working_dir)
+    # A password such as `postgres` is shown anyway, and masking it would spoil all SQL that has the word.
+    public = [output["type"], *(options.get(key) for key in ("user", "database", "schema"))]
     for secret in warehouse.secret_options(options):
-        if secret not in on_show:
-            around.secrets.add(str(secret))
+        if secret not in public:
+            inputs.secrets.add(str(secret))
     return Target(
         name=name,
         profile_name=profile,

@@ -7,17 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from transform_assets.core.errors import ProjectError, TaError
+from transform_assets.core.lists import listed
+from transform_assets.core.problems import Problems, masked
 from transform_assets.core.secrets import Secrets
 from transform_assets.graph.nodes import Quoting
 from transform_assets.graph.project import DBT_VERSION, PROJECT_FILE, Package, Project
 from transform_assets.graph.settings import Settings
 from transform_assets.project.config.flags import with_project_flags
 from transform_assets.project.config.installed_packages import installed_folders
-from transform_assets.project.config.profiles import Surroundings, read_target
+from transform_assets.project.config.profiles import ProjectInputs, read_target
 from transform_assets.project.files.dotenv import environment
-from transform_assets.project.files.entries import Entry, listed, read_entry
-from transform_assets.project.files.problems import Problems, masked
-from transform_assets.project.files.reading import shown_folder
+from transform_assets.project.files.entries import Entry, read_entry
+from transform_assets.project.files.source_files import shown_folder
 from transform_assets.templating.standard import target_of
 from transform_assets.templating.values import ValueRenderer
 
@@ -54,9 +55,9 @@ def read_project(folder: Path, settings: Settings, *, with_packages: bool) -> tu
     working_dir = settings.working_dir or root
     env = environment(working_dir)
     secrets = Secrets.of_environment(env)
-    around = Surroundings(root=root, working_dir=working_dir, settings=settings, env=env, secrets=secrets)
+    inputs = ProjectInputs(root=root, working_dir=working_dir, settings=settings, env=env, secrets=secrets)
     try:
-        project, entry = _read_root(around, vars_required=with_packages)
+        project, entry = _read_root(inputs, vars_required=with_packages)
         return project, {project.name: entry} | (_read_packages(project) if with_packages else {})
     except TaError as error:
         raise masked([error], secrets.mask) from None
@@ -79,33 +80,33 @@ def _project_file(root: Path) -> Entry:
     return read_entry(root / PROJECT_FILE, PROJECT_FILE)
 
 
-def _read_root(around: Surroundings, *, vars_required: bool) -> tuple[Project, Entry]:
-    written = _project_file(around.root)
-    target, default_target = read_target(written, around)
-    vars_file = read_entry(around.root / "vars.yml", "vars.yml")
+def _read_root(inputs: ProjectInputs, *, vars_required: bool) -> tuple[Project, Entry]:
+    written = _project_file(inputs.root)
+    target, default_target = read_target(written, inputs)
+    vars_file = read_entry(inputs.root / "vars.yml", "vars.yml")
     if vars_file.mapping("vars") and written.mapping("vars"):
         raise vars_file.error(
             f"Vars are set both here and in {PROJECT_FILE}.", "vars", hint="Keep them all in one of the two."
         )
-    variables = vars_file.mapping("vars") | dict(around.settings.vars)
+    variables = vars_file.mapping("vars") | dict(inputs.settings.vars)
     names = {"target": target_of(target)}
-    renderer = ValueRenderer(around.settings, around.env, variables, names, vars_required=vars_required)
-    entry = _read_package(written, around.root, renderer)
-    settings = with_project_flags(around.settings, entry)
+    renderer = ValueRenderer(inputs.settings, inputs.env, variables, names, vars_required=vars_required)
+    entry = _read_package(written, inputs.root, renderer)
+    settings = with_project_flags(inputs.settings, entry)
     _check_version(entry, settings)
     package = entry.file.package
     package.vars = vars_file.mapping("vars") or package.vars
     flags, quoting = entry.child("flags"), entry.child("quoting")
     project = Project(
         name=package.name,
-        root=around.root,
-        working_dir=around.working_dir,
-        target_path=around.root / (around.option("target_path") or package.config["target-path"]),
+        root=inputs.root,
+        working_dir=inputs.working_dir,
+        target_path=inputs.root / (inputs.option("target_path") or package.config["target-path"]),
         target=target,
         default_target=default_target,
         settings=settings,
-        env=around.env,
-        secrets=around.secrets,
+        env=inputs.env,
+        secrets=inputs.secrets,
         packages={package.name: package},
         quoting=Quoting(*(quoting.get(part, bool) is not False for part in Quoting._fields)),
         flags=flags.data
@@ -117,7 +118,7 @@ def _read_root(around: Surroundings, *, vars_required: bool) -> tuple[Project, E
             item.require("macro_namespace", str): item.texts("search_order") for item in entry.children("dispatch")
         },
         query_comment=_query_comment(entry),
-        selectors=_selectors(read_entry(around.root / "selectors.yml", "selectors.yml").rendered(renderer)),
+        selectors=_selectors(read_entry(inputs.root / "selectors.yml", "selectors.yml").rendered(renderer)),
     )
     return project, entry
 
@@ -144,7 +145,7 @@ def _read_packages(project: Project) -> dict[str, Entry]:
 
 
 def _read_package(written: Entry, root: Path, renderer: ValueRenderer) -> Entry:
-    entry = written.rendered(renderer, _is_late)
+    entry = written.rendered(renderer, _is_rendered_later)
     if not re.fullmatch(r"[^\d\W]\w*", entry.name) or entry.name == "dbt":
         hint = "Use letters, digits and underscores, and start with a letter."
         raise entry.error(f"A project cannot be named '{entry.name}'.", "name", hint=hint)
@@ -163,7 +164,7 @@ def _read_package(written: Entry, root: Path, renderer: ValueRenderer) -> Entry:
     return replace(entry, file=replace(entry.file, package=package, original_file_path=f"./{PROJECT_FILE}"))
 
 
-def _is_late(keys: tuple[Any, ...]) -> bool:
+def _is_rendered_later(keys: tuple[Any, ...]) -> bool:
     """The profile's name is rendered before the rest; vars, hooks and the query comment when they are used."""
     return keys[0] in ("profile", "vars", "query-comment", *RUN_HOOKS) or str(keys[-1]).lstrip("+ ") in HOOK_KEYS
 
@@ -173,7 +174,7 @@ def _check_version(entry: Entry, settings: Settings) -> None:
     if required and settings.version_check:
         from transform_assets.project.config.version_ranges import satisfies
 
-        with entry.placing("require-dbt-version"):
+        with entry.errors_at("require-dbt-version"):
             if not satisfies(DBT_VERSION, required):
                 raise ProjectError(
                     f"'{entry.name}' needs dbt {', '.join(required)}, and this program follows dbt {DBT_VERSION}.",

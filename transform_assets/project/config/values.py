@@ -6,9 +6,10 @@ from contextlib import suppress
 from typing import Any
 
 from transform_assets.core.errors import TaError, did_you_mean
+from transform_assets.core.lists import listed
 from transform_assets.graph.config import SNAPSHOT_COLUMNS
 from transform_assets.graph.nodes import ACCESS_LEVELS
-from transform_assets.project.files.entries import describe, listed
+from transform_assets.project.files.entries import describe
 
 Check = Callable[[Any], Any]
 
@@ -16,7 +17,7 @@ PERIODS = ("minute", "hour", "day")
 
 
 class ValueProblem(TaError):
-    """Its message goes on from "The config `x` ..."."""
+    """Its message is the rest of a sentence that starts "The config `x`"."""
 
 
 def checked(key: str, value: Any) -> Any:
@@ -109,7 +110,7 @@ def _fields(**checks: Check) -> Check:
 def _hooks(value: Any) -> list[dict[str, Any]]:
     hooks = []
     for hook in listed(value):
-        if isinstance(hook, str) and hook.lstrip().startswith('{"'):  # what `after_commit()` and its kin give
+        if isinstance(hook, str) and hook.lstrip().startswith('{"'):  # what `after_commit()` and similar macros give
             with suppress(ValueError):
                 hook = json.loads(hook)
         given = _HOOK({"sql": hook} if isinstance(hook, str) else hook) if isinstance(hook, str | dict) else {}

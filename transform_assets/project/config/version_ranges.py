@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from transform_assets.core.errors import ProjectError
+from transform_assets.core.lists import listed
 
 _BOUND = re.compile(
     r"\s*(?P<operator>[<>=]=?)?\s*v?(?P<numbers>[0-9]{1,9}(?:\.[0-9]{1,9}){0,2})"
@@ -35,8 +36,7 @@ def parse_version(text: str) -> Version:
 
 
 def parse_range(requirement: Any) -> list[Bound]:
-    parts = requirement if isinstance(requirement, list) else [requirement]
-    return [_parse_bound(bound) for part in parts for bound in str(part).split(",")]
+    return [_parse_bound(bound) for part in listed(requirement) for bound in str(part).split(",")]
 
 
 def satisfies(version: str, requirement: str | Sequence[str]) -> bool:

@@ -4,7 +4,7 @@ import io
 from pathlib import Path
 
 from transform_assets.core.environment import Environment, shell_variables
-from transform_assets.project.files.reading import read_text
+from transform_assets.project.files.source_files import read_text
 
 
 def environment(start: Path) -> Environment:

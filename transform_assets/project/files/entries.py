@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from transform_assets.core.errors import ProjectError, TaError, did_you_mean
+from transform_assets.core.lists import listed
 from transform_assets.graph.project import Package
-from transform_assets.project.files.reading import SourceFile, read_text
+from transform_assets.project.files.source_files import SourceFile, read_text
 from transform_assets.project.files.yaml_files import BACKSLASHES, Keys, line_of, parse_yaml, top_mapping
 from transform_assets.templating.jinja.literal import has_jinja
 from transform_assets.templating.values import ValueRenderer
@@ -20,11 +21,6 @@ _TYPE_NAMES = {str: "text", bool: "true or false", int: "a whole number", list: 
 def describe(value: Any) -> str:
     """A wrong value, briefly."""
     return "empty" if value is None else _TYPE_NAMES[dict] if isinstance(value, dict) else f"{value!r:.60}"
-
-
-def listed(value: Any) -> list[Any]:
-    """dbt takes one item wherever it takes a list of them."""
-    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
 
 
 @dataclass(slots=True)
@@ -47,31 +43,34 @@ class Entry:
             return "config", setting
         return next(((key,) for key in self.data if str(key).lstrip("+ ") == setting), ())
 
-    def blame(self, setting: str, message: str, hint: str | None = None) -> ProjectError:
+    def error_at(self, setting: str, message: str, hint: str | None = None) -> ProjectError:
+        """An error on the line of a setting, wherever in the entry that is written."""
         return self.error(message, *self.keys_to(setting), hint=hint)
 
     @contextmanager
-    def placing(self, *keys: str | int) -> Iterator[None]:
+    def errors_at(self, *keys: str | int) -> Iterator[None]:
         """Gives the errors of a block the place of a value."""
         try:
             yield
         except TaError as error:
             raise self.error(error.message, *keys, hint=error.hint) from None
 
-    def rendered(self, renderer: ValueRenderer, is_late: Callable[[Keys], bool] = lambda keys: False) -> Entry:
-        """With its Jinja rendered and its dates as text, but for what lies below the keys that `is_late` accepts."""
+    def rendered(
+        self, renderer: ValueRenderer, is_rendered_later: Callable[[Keys], bool] = lambda keys: False
+    ) -> Entry:
+        """With its Jinja rendered and its dates as text, except below the keys that are rendered later."""
 
         def render(value: Any, keys: Keys) -> Any:
             if isinstance(value, str):
-                if not (has_jinja(value) or value.endswith("\n")) or is_late(keys):
+                if not (has_jinja(value) or value.endswith("\n")) or is_rendered_later(keys):
                     return value
                 if not has_jinja(value):  # dbt renders every text, and Jinja drops the line break that ends a block
                     return value.removesuffix("\n")
-                with self.placing(*keys):
+                with self.errors_at(*keys):
                     return renderer.render(value)
-            if isinstance(value, dict) and not (keys and is_late(keys)):
+            if isinstance(value, dict) and not (keys and is_rendered_later(keys)):
                 return {key: render(item, (*keys, key)) for key, item in value.items()}
-            if isinstance(value, list) and not is_late(keys):
+            if isinstance(value, list) and not is_rendered_later(keys):
                 return [render(item, (*keys, index)) for index, item in enumerate(value)]
             return value.isoformat() if isinstance(value, date) else value
 

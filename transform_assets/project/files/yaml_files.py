@@ -14,7 +14,7 @@ import yaml
 
 from transform_assets.core.errors import ProjectError
 from transform_assets.graph.nodes import Unquoted
-from transform_assets.project.files.reading import read_text
+from transform_assets.project.files.source_files import read_text
 
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 1_000_000
@@ -201,17 +201,17 @@ def _unknown_tag(event: Any) -> ProjectError:
 
 def line_of(text: str, keys: Sequence[Any]) -> int:
     """The line of the value that `keys` lead to, or of the last one on the way that exists."""
-    lines = [int(label.start_mark.line) + 1 for label, _ in _way(text, keys)]
+    lines = [int(label.start_mark.line) + 1 for label, _ in _yaml_nodes_along(text, keys)]
     return lines[-1] if lines else 1
 
 
 def as_written(text: str, keys: Sequence[Any]) -> str | None:
     """The characters of a single value, which YAML may have read as something else: 1.10 as 1.1, or 0123 as 83."""
-    way = [node for _, node in _way(text, keys)]
+    way = [node for _, node in _yaml_nodes_along(text, keys)]
     return str(way[-1].value) if len(way) == len(keys) and isinstance(way[-1], yaml.ScalarNode) else None
 
 
-def _way(text: str, keys: Sequence[Any]) -> Iterator[tuple[Any, Any]]:
+def _yaml_nodes_along(text: str, keys: Sequence[Any]) -> Iterator[tuple[Any, Any]]:
     """For each key that exists, the nodes of the key and of its value."""
     node = _composed(text)
     for key in keys:

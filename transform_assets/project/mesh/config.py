@@ -6,9 +6,9 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from transform_assets.core.errors import did_you_mean
-from transform_assets.graph.project import SETTINGS_FILE, LoadWarning, Project
+from transform_assets.graph.project import SETTINGS_FILE, Project
 from transform_assets.project.files.entries import Entry, entry_of, read_entry
-from transform_assets.project.files.reading import read_text
+from transform_assets.project.files.source_files import read_text
 
 LOOM_CONFIG = "dbt_loom.config.yml"
 
@@ -26,7 +26,7 @@ _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reference:
+class ManifestReference:
     """One entry of dbt-loom's `manifests`."""
 
     name: str
@@ -54,13 +54,13 @@ class Reference:
         return package in self.included if self.included else package not in self.excluded
 
 
-def references(project: Project, *, from_environment: bool = True) -> list[Reference]:
+def references(project: Project, *, from_environment: bool = True) -> list[ManifestReference]:
     """The manifests that a project lists. dbt-loom looks in the working directory; we look in the project's too."""
     if from_environment and (chosen := project.env.get("DBT_LOOM_CONFIG")):
         base, name = project.working_dir, chosen
         if not (base / name).exists():
             message = f"DBT_LOOM_CONFIG names {name}, which does not exist, so no manifest is imported."
-            project.warnings.append(LoadWarning("MissingLoomConfig", message))
+            project.warn("MissingLoomConfig", message)
     else:
         base = project.working_dir if (project.working_dir / LOOM_CONFIG).exists() else project.root
         name = LOOM_CONFIG
@@ -87,7 +87,7 @@ def asset_key_prefix(root: Path) -> tuple[str, ...]:
     return prefix
 
 
-def _reference(project: Project, entry: Entry, base: Path) -> Reference:
+def _reference(project: Project, entry: Entry, base: Path) -> ManifestReference:
     _check_keys(project, entry, _ENTRY_KEYS)
     if (written := entry.text("type")) in _REFUSED_TYPES:
         hint = f"Copy the manifest to a place that one of these types reads: {', '.join(_CONFIG_KEYS)}."
@@ -99,7 +99,7 @@ def _reference(project: Project, entry: Entry, base: Path) -> Reference:
     optional = _BOOLEANS.get(str(entry.data.get("optional") or False).lower())
     if optional is None:
         raise entry.error("`optional` must be true or false.", "optional")
-    return Reference(
+    return ManifestReference(
         name=entry.name,
         type=kind,
         config=_source_config(project, entry.child("config"), kind),
@@ -137,4 +137,4 @@ def _check_keys(project: Project, entry: Entry, known: tuple[str, ...]) -> None:
     for key in entry.data:
         if key not in known:
             problem = entry.error(f"Unknown key `{key}`.", key, hint=did_you_mean(str(key), known))
-            project.warnings.append(LoadWarning("UnknownLoomKey", str(problem)))
+            project.warn("UnknownLoomKey", str(problem))

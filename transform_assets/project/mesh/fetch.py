@@ -10,10 +10,10 @@ from typing import IO, Any
 
 import orjson
 
+from transform_assets.core.downloads import DownloadError, TransientError, download
 from transform_assets.core.errors import TaError
 from transform_assets.graph.project import Project
-from transform_assets.project.files.downloads import DownloadError, Flawed, download
-from transform_assets.project.mesh.config import Reference
+from transform_assets.project.mesh.config import ManifestReference
 
 MAX_MANIFEST_BYTES = 2**30
 DBT_CLOUD_API = "https://cloud.getdbt.com/api/v2"
@@ -21,15 +21,15 @@ _DBT_CLOUD_SUCCESS = 10
 _CLIENTS = {"s3": "s3fs", "gcs": "gcsfs", "azure": "adlfs"}
 
 
-class Unavailable(TaError):
+class ManifestUnavailable(TaError):
     """A manifest could not be read."""
 
 
-class Missing(Unavailable):
+class ManifestMissing(ManifestUnavailable):
     """There is no manifest yet."""
 
 
-def fetch_manifest(reference: Reference, project: Project) -> dict[str, Any]:
+def fetch_manifest(reference: ManifestReference, project: Project) -> dict[str, Any]:
     try:
         if reference.file:
             return _manifest(_read(reference.file))
@@ -40,7 +40,7 @@ def fetch_manifest(reference: Reference, project: Project) -> dict[str, Any]:
                 return _from_dbt_cloud(reference.config, project)
             return _manifest(_from_bucket(reference, project))
     except DownloadError as error:
-        failure = Missing if error.status in (404, 410) else Unavailable
+        failure = ManifestMissing if error.status in (404, 410) else ManifestUnavailable
         raise failure(error.message.removesuffix("."), hint=error.hint) from None
 
 
@@ -49,9 +49,11 @@ def _read(file: Path) -> bytes:
         _check_size(file.stat().st_size)
         return file.read_bytes()
     except FileNotFoundError, NotADirectoryError:
-        raise Missing(f"{file} does not exist", hint="Run `ta parse` in that project, or correct the path.") from None
+        raise ManifestMissing(
+            f"{file} does not exist", hint="Run `ta parse` in that project, or correct the path."
+        ) from None
     except OSError as error:
-        raise Unavailable(f"{file}: {error.strerror}") from None
+        raise ManifestUnavailable(f"{file}: {error.strerror}") from None
 
 
 def _downloaded_manifest(answer: IO[bytes]) -> dict[str, Any]:
@@ -65,11 +67,11 @@ def _manifest(content: bytes) -> dict[str, Any]:
                 content = _joined(iter(lambda: packed.read(2**20), b""))
         manifest = orjson.loads(content.decode("utf-8-sig"))
     except OSError, EOFError, zlib.error:
-        raise Flawed("its gzip data is damaged") from None
+        raise TransientError("its gzip data is damaged") from None
     except ValueError:
-        raise Flawed("it is not valid JSON") from None
+        raise TransientError("it is not valid JSON") from None
     if not isinstance(manifest, dict) or not all(isinstance(manifest.get(key), dict) for key in ("metadata", "nodes")):
-        raise Flawed("it is not a dbt manifest", hint="Point the entry at a manifest.json.")
+        raise TransientError("it is not a dbt manifest", hint="Point the entry at a manifest.json.")
     return manifest
 
 
@@ -83,20 +85,22 @@ def _joined(chunks: Iterator[bytes]) -> bytes:
 
 def _check_size(size: int) -> None:
     if size > MAX_MANIFEST_BYTES:
-        raise Unavailable(f"it is larger than the limit of {MAX_MANIFEST_BYTES >> 20} MiB")
+        raise ManifestUnavailable(f"it is larger than the limit of {MAX_MANIFEST_BYTES >> 20} MiB")
 
 
 def _from_dbt_cloud(config: Mapping[str, str], project: Project) -> dict[str, Any]:
     """The manifest of the job's latest successful run."""
     token = project.env.get("DBT_CLOUD_API_TOKEN", "").strip()
     if not token:
-        raise Unavailable("DBT_CLOUD_API_TOKEN is not set", hint="Set it to a token that may read the job's runs.")
+        raise ManifestUnavailable(
+            "DBT_CLOUD_API_TOKEN is not set", hint="Set it to a token that may read the job's runs."
+        )
     project.secrets.add(token)
     runs = f"{config.get('api_endpoint', DBT_CLOUD_API).rstrip('/')}/accounts/{config['account_id']}/runs/"
     latest = {"job_definition_id": config["job_id"], "status": _DBT_CLOUD_SUCCESS, "order_by": "-finished_at"}
     run = download(runs, _first_run, params={**latest, "limit": 1}, token=token)
     if run is None:
-        raise Missing(f"the dbt Cloud job {config['job_id']} has no successful run")
+        raise ManifestMissing(f"the dbt Cloud job {config['job_id']} has no successful run")
     url = f"{runs}{run}/artifacts/manifest.json"
     return download(url, _downloaded_manifest, params={"step": config.get("step")}, token=token)
 
@@ -107,10 +111,10 @@ def _first_run(answer: IO[bytes]) -> int | None:
     except IndexError:
         return None
     except KeyError, TypeError, ValueError:
-        raise Flawed("dbt Cloud gave no list of runs", hint="Check `api_endpoint`.") from None
+        raise TransientError("dbt Cloud gave no list of runs", hint="Check `api_endpoint`.") from None
 
 
-def _from_bucket(reference: Reference, project: Project) -> bytes:
+def _from_bucket(reference: ManifestReference, project: Project) -> bytes:
     config = reference.config
     path = f"{config.get('bucket_name') or config['container_name']}/{config['object_name']}"
     with _store_errors(reference.type, path):
@@ -128,27 +132,27 @@ def _store_errors(kind: str, path: str) -> Iterator[None]:
         raise
     except ImportError:
         hint = f"Install it: pip install {_CLIENTS[kind]}"
-        raise Unavailable(f"the client for {kind} is not installed", hint=hint) from None
+        raise ManifestUnavailable(f"the client for {kind} is not installed", hint=hint) from None
     except FileNotFoundError:
-        raise Missing(f"{path} does not exist in {kind}") from None
+        raise ManifestMissing(f"{path} does not exist in {kind}") from None
     except Exception as error:  # Each cloud's client has a family of errors of its own.
         cause = str(error).partition("\n")[0] or type(error).__name__
-        raise Unavailable(f"{path} in {kind}: {cause}", hint="Check the name, and your credentials.") from None
+        raise ManifestUnavailable(f"{path} in {kind}: {cause}", hint="Check the name, and your credentials.") from None
 
 
-def _s3(reference: Reference, project: Project) -> Any:
+def _s3(reference: ManifestReference, project: Project) -> Any:
     from s3fs import S3FileSystem
 
     return S3FileSystem(skip_instance_cache=True)
 
 
-def _gcs(reference: Reference, project: Project) -> Any:
+def _gcs(reference: ManifestReference, project: Project) -> Any:
     from gcsfs.core import GCSFileSystem
 
     config = reference.config
     key_file = reference.base / config["credentials"] if "credentials" in config else None
     if key_file and not key_file.is_file():
-        raise Unavailable(f"the credentials file {key_file} does not exist")
+        raise ManifestUnavailable(f"the credentials file {key_file} does not exist")
     if emulator := project.env.get("STORAGE_EMULATOR_HOST"):  # As Google's own client, send an emulator no credentials.
         endpoint = emulator if "://" in emulator else f"http://{emulator}"
         return GCSFileSystem(config["project_id"], token="anon", endpoint_url=endpoint, skip_instance_cache=True)
@@ -163,7 +167,7 @@ def _gcs(reference: Reference, project: Project) -> Any:
     return GCSFileSystem(config["project_id"], token=credentials, skip_instance_cache=True)
 
 
-def _azure(reference: Reference, project: Project) -> Any:
+def _azure(reference: ManifestReference, project: Project) -> Any:
     from adlfs import AzureBlobFileSystem
 
     if connection_string := project.env.get("AZURE_STORAGE_CONNECTION_STRING"):

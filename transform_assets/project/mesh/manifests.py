@@ -15,7 +15,7 @@ from transform_assets.graph.config import Config
 from transform_assets.graph.nodes import REFABLE, ColumnInfo, Group, Imported, Kind, Model, Node, Quoting, SourceTable
 from transform_assets.graph.project import Project
 
-# What tells where a node lives, what it is called in Dagster, and how it is cut in time.
+# What tells where a node lives, what it is called in Dagster, and how it is partitioned.
 _KEPT_CONFIG = (
     *("enabled", "materialized", "database", "schema", "alias", "meta", "group", "access"),
     *("event_time", "incremental_strategy", "begin", "batch_size", "snapshot_meta_column_names"),

@@ -6,15 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from transform_assets.core.errors import ProjectError
+from transform_assets.core.lists import listed
 from transform_assets.graph.project import PROJECT_FILE, Project
 from transform_assets.graph.settings import Settings
-from transform_assets.project.files.entries import listed
+from transform_assets.project.config.project_file import SOURCE_PATHS
 from transform_assets.project.files.yaml_files import read_yaml
-from transform_assets.project.mesh.config import Reference, references
+from transform_assets.project.mesh.config import ManifestReference, references
 
 Parse = Callable[[Path, Settings], Project]
 
-_NODE_FOLDERS = {"model-paths": "models", "seed-paths": "seeds", "snapshot-paths": "snapshots", "macro-paths": "macros"}
+_NODE_FOLDERS = ("model-paths", "seed-paths", "snapshot-paths", "macro-paths")
 
 
 def projects_on_disk(project: Project) -> list[Path]:
@@ -22,7 +23,7 @@ def projects_on_disk(project: Project) -> list[Path]:
     return [folder for reference in references(project) if (folder := project_folder(reference, project))]
 
 
-def project_folder(reference: Reference, consumer: Project) -> Path | None:
+def project_folder(reference: ManifestReference, consumer: Project) -> Path | None:
     """The project that writes this manifest, if it is on disk."""
     file = reference.file
     if file is None or not file.name.startswith("manifest.json"):
@@ -42,8 +43,8 @@ def newer_file(folder: Path, manifest: Path) -> Path | None:
     except ProjectError:
         config = {}
     files = [folder / PROJECT_FILE]
-    for key, default in _NODE_FOLDERS.items():
-        for top in listed(config.get(key, default)):
+    for key in _NODE_FOLDERS:
+        for top in listed(config.get(key, SOURCE_PATHS[key])):
             for directory, _, names in os.walk(folder / str(top)):
                 files += [Path(directory, name) for name in names if not name.startswith(".")]
     return next((file for file in files if file.lstat().st_mtime > written), None)

@@ -1,10 +1,9 @@
 """Files that dbt reads and we do not. No result depends on them, so they only give a warning."""
 
-from transform_assets.graph.project import LoadWarning
 from transform_assets.project.parsing.parser import Parser
 
 
-def warn_of_unread(parser: Parser) -> None:
+def warn_of_ignored_files(parser: Parser) -> None:
     project = parser.project
     reasons = {}
     if (project.root / "catalogs.yml").exists():
@@ -13,4 +12,4 @@ def warn_of_unread(parser: Parser) -> None:
         if any((project.root / folder).rglob("*.json")):
             reasons[folder] = "OSI documents are not supported, so their semantic models are not in the manifest"
     for name, reason in reasons.items():
-        project.warnings.append(LoadWarning("UnsupportedFile", f"{name} is not read: {reason}."))
+        project.warn("UnsupportedFile", f"{name} is not read: {reason}.")

@@ -22,12 +22,12 @@ def name_relations(parser: Parser) -> None:
         else:
             namer.name(node)
             if not node.schema and parser.project.flags.get("require_valid_schema_from_generate_schema_name"):
-                raise draft.blame("schema", f"generate_schema_name gives no schema for '{node.name}'.")
-            if _is_stored(parser, node):
+                raise draft.error_at("schema", f"generate_schema_name gives no schema for '{node.name}'.")
+            if _has_relation(parser, node):
                 node.relation_name = parser.templates.warehouse_class.relation_of(node).render()
 
 
-def _is_stored(parser: Parser, node: Node) -> bool:
+def _has_relation(parser: Parser, node: Node) -> bool:
     if node.kind is Kind.TEST:
         stores = node.config["store_failures"]
         return bool(parser.project.settings.store_failures if stores is None else stores)
@@ -75,7 +75,7 @@ def _name_source(parser: Parser, draft: Draft) -> None:
     try:
         relation = parser.templates.warehouse_class.relation_of(node)
     except TaError as error:
-        raise draft.blame("meta", error.message, error.hint) from None
+        raise draft.error_at("meta", error.message, error.hint) from None
     policy = parser.project.quoting._asdict()
     own = {part: quoted for part, quoted in node.source.quoting.items() if part in policy and quoted is not None}
     node.relation_name = relation.quote(**policy | own).render()

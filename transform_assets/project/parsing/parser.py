@@ -11,12 +11,13 @@ from transform_assets.artifacts.manifest import graph_dict
 from transform_assets.artifacts.shapes import node_dict
 from transform_assets.core.digests import digest
 from transform_assets.core.errors import ProjectError
+from transform_assets.core.lists import listed
+from transform_assets.core.problems import Problems
 from transform_assets.graph.nodes import Kind, Model, Node
-from transform_assets.graph.project import LoadWarning, Project
+from transform_assets.graph.project import Project
 from transform_assets.project.config.merging import SECTIONS, ConfigTrees, Layer
-from transform_assets.project.files.entries import Entry, listed
-from transform_assets.project.files.problems import Problems
-from transform_assets.project.files.reading import Files, SourceFile
+from transform_assets.project.files.entries import Entry
+from transform_assets.project.files.source_files import Files, SourceFile
 from transform_assets.project.parsing.cache import ParseCache
 from transform_assets.templating.context import Templates
 from transform_assets.templating.standard import target_of
@@ -25,20 +26,20 @@ from transform_assets.templating.values import ValueRenderer
 
 @dataclass(slots=True, eq=False)
 class Draft:
-    """A node, with the places that configure it."""
+    """A node while it is being parsed, with the places that configure it."""
 
     node: Node
     file: SourceFile
     configured_by: str  # the package whose dbt_project.yml applies first
     calls: list[Layer] = field(default_factory=list)
     entry: Entry | None = None  # the YAML that defines or describes it
-    failed: bool = False  # its error is reported already, so what it lacks needs no second one
+    failed: bool = False  # its error is reported already, so later passes add none
 
-    def blame(self, word: str, message: str, hint: str | None = None) -> ProjectError:
+    def error_at(self, word: str, message: str, hint: str | None = None) -> ProjectError:
         """An error where the node's code, or else its YAML, has this word."""
         node = self.node
         if self.entry and (self.entry.file is self.file or word not in node.raw_code):
-            return self.entry.blame(word, message, hint)
+            return self.entry.error_at(word, message, hint)
         line = node.line + node.raw_code.count("\n", 0, max(node.raw_code.find(word), 0))
         return ProjectError(message, path=self.file.shown, line=line, hint=hint)
 
@@ -56,7 +57,7 @@ class Parser:
         self.entries: dict[str, list[Entry]] = defaultdict(list)  # of the properties files, by top-level key
         self.drafts: list[Draft] = []
         self.by_name: dict[str, list[Draft]] = defaultdict(list)  # all but generic tests
-        self.lost_a_file = False
+        self.shared_file_failed = False
 
     def _renderer(self, package: str, **names: Any) -> ValueRenderer:
         """For the Jinja in a package's properties files."""
@@ -70,7 +71,7 @@ class Parser:
         return Templates(self.project, node_dict, graph_dict)
 
     @cached_property
-    def surroundings(self) -> bytes:
+    def template_inputs_digest(self) -> bytes:
         """A digest of all that a node's templates can read, apart from the node itself and the environment."""
         project = self.project
         macros = [macro.sql for macros in project.macros.values() for macro in macros.values()]
@@ -129,12 +130,12 @@ class Parser:
         node.access = config.get("access") or "protected"
 
     @contextmanager
-    def reading(self) -> Iterator[None]:
-        """For a file that others rest on. Its errors are noted, and end the load before any node is linked."""
+    def reading_shared_file(self) -> Iterator[None]:
+        """For a file of macros, docs or properties. An error in it ends the load before any node is linked."""
         before = len(self.problems.errors)
         with self.problems:
             yield
-        self.lost_a_file |= len(self.problems.errors) > before
+        self.shared_file_failed |= len(self.problems.errors) > before
 
     def warn(self, name: str, message: str, entry: Entry, *keys: str | int) -> None:
-        self.project.warnings.append(LoadWarning(name, str(entry.error(message, *keys))))
+        self.project.warn(name, str(entry.error(message, *keys)))

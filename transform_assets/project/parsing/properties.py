@@ -7,12 +7,11 @@ from typing import Any
 
 from transform_assets.core.digests import digest
 from transform_assets.core.errors import did_you_mean
-from transform_assets.graph.project import LoadWarning
 from transform_assets.project.config.project_file import HOOK_KEYS, RUN_HOOKS, SOURCE_PATHS
 from transform_assets.project.files.entries import Entry
-from transform_assets.project.files.reading import SourceFile
+from transform_assets.project.files.source_files import SourceFile
 from transform_assets.project.files.yaml_files import parse_yaml, top_mapping
-from transform_assets.project.parsing.ignored_files import warn_of_unread
+from transform_assets.project.parsing.ignored_files import warn_of_ignored_files
 from transform_assets.project.parsing.parser import Parser
 
 _SECTIONS = (
@@ -34,15 +33,15 @@ _PROJECT_KEYS = (
     ),
 )
 # These hold Jinja that is rendered later, with more at hand than the properties file has.
-_LATE = HOOK_KEYS | {"description", "tests", "data_tests", "loaded_at_query"}
+_RENDERED_LATER = HOOK_KEYS | {"description", "tests", "data_tests", "loaded_at_query"}
 _NEEDS_RENDERING = re.compile(r"\{[{%#]|\d{4}-\d\d?-\d|[|>]\s*[\n#]")  # Jinja, a date or a block of text
 
 
 def read_properties(parser: Parser) -> None:
     warn_of_typos(parser, parser.project_files[parser.project.name], _PROJECT_KEYS)
-    warn_of_unread(parser)
+    warn_of_ignored_files(parser)
     for file in parser.files.find(SOURCE_PATHS, ".yml", ".yaml"):
-        with parser.reading():
+        with parser.reading_shared_file():
             _read_file(parser, file)
 
 
@@ -52,7 +51,7 @@ def _read_file(parser: Parser, file: SourceFile) -> None:
     top = Entry(file, text, (), data, data)
     for key, line in repeated:
         message = f"{file.shown}:{line}: `{key}` is given twice, and only the last one counts."
-        parser.project.warnings.append(LoadWarning("DuplicateYAMLKeysDeprecation", message))
+        parser.project.warn("DuplicateYAMLKeysDeprecation", message)
     warn_of_typos(parser, top, (*_SECTIONS, "version", "anchors", "tests"))
     for section in data:
         for entry in top.children(section) if section in _SECTIONS else ():
@@ -61,7 +60,7 @@ def _read_file(parser: Parser, file: SourceFile) -> None:
                 rendered = (
                     entry
                     if is_plain
-                    else entry.rendered(parser.renderer(file.package.name), partial(_is_late, section))
+                    else entry.rendered(parser.renderer(file.package.name), partial(_is_rendered_later, section))
                 )
                 parser.entries[section].append(rendered)
 
@@ -71,11 +70,11 @@ def _parse(text: str, shown: str) -> tuple[dict[str, Any], list[tuple[str, int]]
     return top_mapping(parse_yaml(text, shown, repeated), shown), repeated, not _NEEDS_RENDERING.search(text)
 
 
-def _is_late(section: str, keys: tuple[Any, ...]) -> bool:
+def _is_rendered_later(section: str, keys: tuple[Any, ...]) -> bool:
     key = keys[-1]
     if key == "filter":
         return "metrics" in (section, keys[0])
-    return key in _LATE or (key == "where" and section == "saved_queries")
+    return key in _RENDERED_LATER or (key == "where" and section == "saved_queries")
 
 
 def warn_of_typos(parser: Parser, entry: Entry, known: Collection[str]) -> None:

@@ -38,7 +38,7 @@ def parse_python(draft: Draft) -> None:
             case "dbt.source", [str(source), str(table)], _:
                 node.sources.append((source, table))
             case ("dbt.config", [], values) | ("dbt.config", [dict(values)], _):
-                draft.calls.append(Layer(values, values, draft.blame))
+                draft.calls.append(Layer(values, values, draft.error_at))
             case _, [str(key), *default], options if name in _KEY_READERS and len(default) < 2:
                 keys_read[f"{_KEY_READERS[name]}_used"].append(key)
                 fallback = default[0] if default else options.get("default")
@@ -46,7 +46,7 @@ def parse_python(draft: Draft) -> None:
             case _:
                 raise _error(draft, f"{name}() does not take these arguments.", call.lineno)
     if any(keys_read.values()):
-        draft.calls.append(Layer(keys_read, keys_read, draft.blame))
+        draft.calls.append(Layer(keys_read, keys_read, draft.error_at))
 
 
 def _check_signature(draft: Draft, tree: ast.Module) -> None:

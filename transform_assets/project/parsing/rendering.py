@@ -6,7 +6,6 @@ from typing import Any
 from transform_assets.core.digests import digest
 from transform_assets.core.errors import TaError
 from transform_assets.graph.nodes import Node
-from transform_assets.graph.project import LoadWarning
 from transform_assets.project.config.merging import Layer
 from transform_assets.project.config.unrendered import unrendered_call
 from transform_assets.project.parsing.parser import Draft, Parser
@@ -14,7 +13,7 @@ from transform_assets.templating.context import Parsed
 from transform_assets.templating.jinja.literal import has_jinja
 from transform_assets.templating.parsing import parse_code, parse_text
 
-Result = tuple[Parsed, dict[str, Any]]  # and the `config()` call as written
+Result = tuple[Parsed, dict[str, Any]]  # what the Jinja asked for, and its `config()` call as written
 
 _COMPARE_UNRENDERED = "state_modified_compare_more_unrendered_values"
 
@@ -44,15 +43,15 @@ def parse_node(parser: Parser, draft: Draft, test_config: Layer | None = None) -
     except TaError as error:
         draft.failed = True
         is_in_yaml = draft.entry and error.path == parser.project.display_path(node)
-        parser.problems.errors.append(draft.blame("", error.message, error.hint) if is_in_yaml else error)
+        parser.problems.errors.append(draft.error_at("", error.message, error.hint) if is_in_yaml else error)
         parsed, written = Parsed(), {}
-    _note(parser, node, parsed)
+    _add_to_node(parser, node, parsed)
     node.sets_header = any("sql_header" in values for values in parsed.configs) and not (
         test_config and "sql_header" in test_config.values
     )
-    # dbt keeps the call as written where it can, and else what the calls came to.
+    # dbt's unrendered config has the call as written if possible, and otherwise the rendered values.
     unrendered = test_config.values if test_config else written
-    draft.calls += [Layer(values, unrendered or values, draft.blame) for values in parsed.configs]
+    draft.calls += [Layer(values, unrendered or values, draft.error_at) for values in parsed.configs]
     draft.calls += [test_config] if test_config else []
     parser.configure(draft)
 
@@ -67,8 +66,8 @@ def parse_snippet(parser: Parser, draft: Draft, text: str, setting: str) -> None
         parsed, _ = _cached(parser, lambda: (parse_text(parser.templates, node, text), {}), *key, _entry_of(draft))
     except TaError as error:
         written = setting if setting in node.raw_code else setting.replace("-", "_")
-        raise draft.blame(written, f"In `{setting}`: {error.message}", error.hint) from None
-    _note(parser, node, parsed)
+        raise draft.error_at(written, f"In `{setting}`: {error.message}", error.hint) from None
+    _add_to_node(parser, node, parsed)
 
 
 def _entry_of(draft: Draft) -> dict[str, Any] | None:
@@ -77,11 +76,13 @@ def _entry_of(draft: Draft) -> dict[str, Any] | None:
 
 def _cached(parser: Parser, compute: Callable[[], Result], *key: Any) -> Result:
     return parser.cache.get(
-        digest(parser.surroundings, *key), compute, lambda result: None if result[0].volatile else result[0].env_read
+        digest(parser.template_inputs_digest, *key),
+        compute,
+        lambda result: None if result[0].volatile else result[0].env_read,
     )
 
 
-def _note(parser: Parser, node: Node, parsed: Parsed) -> None:
+def _add_to_node(parser: Parser, node: Node, parsed: Parsed) -> None:
     node.refs += parsed.refs
     node.sources += parsed.sources
     node.functions += parsed.functions
@@ -90,6 +91,4 @@ def _note(parser: Parser, node: Node, parsed: Parsed) -> None:
     node.vars_read |= parsed.vars_read
     node.env_read |= parsed.env_read
     for warning in parsed.warnings:
-        parser.project.warnings.append(
-            LoadWarning("JinjaLogWarning", f"{parser.project.display_path(node)}: {warning}")
-        )
+        parser.project.warn("JinjaLogWarning", f"{parser.project.display_path(node)}: {warning}")

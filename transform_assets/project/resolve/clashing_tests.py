@@ -9,7 +9,7 @@ from transform_assets.project.parsing.parser import Parser
 from transform_assets.project.resolve.registration import relations_written
 
 
-def part_repeated_tests(parser: Parser) -> None:
+def rename_tests_with_one_id(parser: Parser) -> None:
     """A test's id leaves out its config. The first test keeps that id, and the others are named after their config."""
     first: dict[str, Node] = {}
     for draft in parser.drafts:
@@ -28,7 +28,7 @@ def part_repeated_tests(parser: Parser) -> None:
                 node.unique_id = f"test.{node.package}.{node.name}.{node.unique_id.rpartition('.')[2]}"
 
 
-def part_stored_failures(parser: Parser) -> None:
+def rename_clashing_failure_tables(parser: Parser) -> None:
     """A test whose table would be another node's, or has too long a name, gets another alias."""
     nodes = [draft.node for draft in parser.drafts if draft.node.config.enabled]
     macros, warehouse = parser.templates.macros, parser.templates.warehouse_class
@@ -54,7 +54,7 @@ def part_stored_failures(parser: Parser) -> None:
 
 
 def _asks_for_taken_alias(test: Node, owners: list[Node]) -> bool:
-    """That is the user's own slip, which registering the test reports."""
+    """If the user chose the clashing alias, it stays, and registering the test reports the clash."""
     alias = test.config.get("alias")
     is_chosen = alias and not alias.endswith(md5_of(test.name))  # dbt makes such an alias for a long name
     return bool(is_chosen and test.relation_name) and any(owner.alias == test.alias for owner in owners)

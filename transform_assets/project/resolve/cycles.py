@@ -1,10 +1,10 @@
-"""No node may depend on itself, however far around."""
+"""No node may depend on itself, directly or through others."""
 
 from graphlib import CycleError, TopologicalSorter
 
+from transform_assets.core.problems import Problems
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import TESTS
-from transform_assets.project.files.problems import Problems
 from transform_assets.project.resolve.linking import error_at
 
 _MAX_REPORTED = 10

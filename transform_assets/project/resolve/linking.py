@@ -6,10 +6,10 @@ from contextlib import suppress
 from datetime import datetime
 
 from transform_assets.core.errors import MAX_NEAR_MISSES, ProjectError, did_you_mean
+from transform_assets.core.problems import Problems
 from transform_assets.graph.nodes import Kind, Node, Ref
-from transform_assets.graph.project import LoadWarning, Project
-from transform_assets.project.files.problems import Problems
-from transform_assets.project.files.reading import read_text
+from transform_assets.graph.project import Project
+from transform_assets.project.files.source_files import read_text
 
 
 def link(project: Project) -> None:
@@ -24,7 +24,7 @@ def link(project: Project) -> None:
             problems.errors.append(error_at(project, node, node.group, f"There is no group '{node.group}'.", hint))
         if node.model and (date := node.model.deprecation_date) and _has_passed(project, date):
             message = f"{_label(node)} has passed its deprecation date, {date[:10]}. Remove or disable it."
-            project.warnings.append(LoadWarning("DeprecatedModel", message))
+            project.warn("DeprecatedModel", message)
         if node.orphaned:
             node.config["enabled"] = False
             project.disabled.append(project.nodes.pop(node.unique_id))
@@ -52,10 +52,12 @@ def _link_call(project: Project, node: Node, call: str, ref: Ref) -> None:
         if not node.orphaned:
             raise error_at(project, node, word, error.message, error.hint) from None
         # Finding a line reads the whole file, which may hold thousands of such tests.
-        is_early = len(project.warnings) < MAX_NEAR_MISSES
-        placed = error_at(project, node, word, "", error.hint) if is_early else error.at(project.display_path(node))
+        is_among_first = len(project.warnings) < MAX_NEAR_MISSES
+        placed = (
+            error_at(project, node, word, "", error.hint) if is_among_first else error.at(project.display_path(node))
+        )
         placed.message = f"The test '{node.name}' is left out: {error.message}"
-        project.warnings.append(LoadWarning("NodeNotFoundOrDisabled", str(placed)))
+        project.warn("NodeNotFoundOrDisabled", str(placed))
         return
     if parent.unique_id not in node.depends_on:
         node.depends_on.append(parent.unique_id)
@@ -72,10 +74,12 @@ def _check_access(project: Project, node: Node, parent: Node) -> None:
     if project.owns(parent):
         if parent.kind is not Kind.MODEL:
             return
-        is_closed = parent.package != node.package and project.packages[parent.package].config.get("restrict-access")
+        is_restricted = parent.package != node.package and project.packages[parent.package].config.get(
+            "restrict-access"
+        )
     else:
-        is_closed = parent.package in project.other_projects or not parent.imported
-    if is_closed:
+        is_restricted = parent.package in project.other_projects or not parent.imported
+    if is_restricted:
         message = f"{_label(parent)} is {parent.access}, so only '{parent.package}' can use it."
         raise ProjectError(message, hint=f"Give it `access: public` in '{parent.package}'.")
     if parent.access == "private" and (node.group != parent.group if node.group else not project.uses_loom):
@@ -91,7 +95,7 @@ def _warn_of_deprecation(project: Project, node: Node, parent: Node) -> None:
     if parent.version != parent.model.latest_version:
         message += f" Move to version {parent.model.latest_version}."
     name = "DeprecatedReference" if passed else "UpcomingReferenceDeprecation"
-    project.warnings.append(LoadWarning(name, str(error_at(project, node, parent.name, message))))
+    project.warn(name, str(error_at(project, node, parent.name, message)))
 
 
 def _has_passed(project: Project, date: str) -> bool:

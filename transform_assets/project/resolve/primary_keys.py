@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
+from transform_assets.core.lists import listed
 from transform_assets.graph.nodes import Kind, Node
-from transform_assets.project.files.entries import listed
 from transform_assets.project.parsing.parser import Parser
 
 

@@ -21,7 +21,7 @@ def register_nodes(parser: Parser) -> None:
             continue
         with parser.problems:
             if (other := ids.setdefault(node.unique_id, draft)) is not draft:
-                raise draft.blame("", f"The {node.kind} '{node.name}' is also defined {_place(other)}.", _RENAME)
+                raise draft.error_at("", f"The {node.kind} '{node.name}' is also defined {_place(other)}.", _RENAME)
             project.nodes[node.unique_id] = node
             if node.kind in REFABLE:
                 other = names.setdefault((node.package, node.name), draft)
@@ -29,20 +29,20 @@ def register_nodes(parser: Parser) -> None:
                     message = f"The {node.kind} '{node.name}' has the name of the {other.node.kind} {_place(other)}."
                     is_allowed = node.version is None and other.node.version is None
                     if not is_allowed or project.flags["require_unique_project_resource_names"]:
-                        raise draft.blame("", message, _RENAME)
+                        raise draft.error_at("", message, _RENAME)
             written = relations_written(parser, node) if node.relation_name else []
             if len(written) > len({key for _, key in written}):
                 message = f"The latest version of '{node.name}' is built as {written[0][0]}, like its pointer."
-                raise draft.blame("alias", message, "Remove the alias, or turn `latest_version_pointer` off.")
+                raise draft.error_at("alias", message, "Remove the alias, or turn `latest_version_pointer` off.")
             for name, key in written:
                 if (other := relations.setdefault(key, draft)) is not draft:
-                    twin = f"'{other.node.name}' {_place(other)}"
-                    message = f"The {node.kind} '{node.name}' would be built as {name}, like {twin}."
-                    raise draft.blame("alias", message, "Give one of them another name, `alias` or `schema`.")
+                    named = f"'{other.node.name}' {_place(other)}"
+                    message = f"The {node.kind} '{node.name}' would be built as {name}, like {named}."
+                    raise draft.error_at("alias", message, "Give one of them another name, `alias` or `schema`.")
 
 
 def _place(draft: Draft) -> str:
-    error = draft.blame("", "")
+    error = draft.error_at("", "")
     return f"at {error.path}:{error.line}"
 
 
@@ -52,9 +52,9 @@ def relations_written(parser: Parser, node: Node) -> list[tuple[str, str]]:
         return []
     aliases = filter(None, (node.alias, pointer_alias(parser.templates, node)))
     warehouse = parser.templates.warehouse_class
-    folds = warehouse.dialect.ignores_case or not all(node.quoting)
+    ignores_case = warehouse.dialect.ignores_case or not all(node.quoting)
     schema = (
         truncated(node.schema, warehouse.max_name_bytes) if node.schema and warehouse.max_name_bytes else node.schema
     )
     names = [f"{node.database}.{schema}.{alias}" for alias in aliases]
-    return [(name, name.lower() if folds else name) for name in names]
+    return [(name, name.lower() if ignores_case else name) for name in names]

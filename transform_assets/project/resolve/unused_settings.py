@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from transform_assets.core.errors import did_you_mean
 from transform_assets.graph.nodes import Node
-from transform_assets.graph.project import LoadWarning
 from transform_assets.project.config.merging import DEFAULTS
 from transform_assets.project.parsing.parser import Parser
 
@@ -20,17 +19,16 @@ _DAGSTER = (
 _UNSUPPORTED = ("freshness_check", "freshness_policy")
 
 
-def warn_of_idle_settings(parser: Parser) -> None:
+def warn_of_unused_settings(parser: Parser) -> None:
     """Once for each key, at the first of the root project's nodes that has it."""
     seen: set[str] = set()
     for draft in parser.drafts:
         if draft.node.package == draft.node.project:
-            for key, message in _idle(draft.node, seen):
-                warning = LoadWarning("CustomKeyInConfigDeprecation", str(draft.blame(key, message)))
-                parser.project.warnings.append(warning)
+            for key, message in _unused_settings(draft.node, seen):
+                parser.project.warn("CustomKeyInConfigDeprecation", str(draft.error_at(key, message)))
 
 
-def _idle(node: Node, seen: set[str]) -> Iterator[tuple[str, str]]:
+def _unused_settings(node: Node, seen: set[str]) -> Iterator[tuple[str, str]]:
     defaults = DEFAULTS[node.kind]
     for key in sorted(node.config.keys() - defaults.keys() - seen):
         seen.add(key)

@@ -5,7 +5,7 @@ from typing import Any
 
 from transform_assets.graph.nodes import Kind
 from transform_assets.project.config.merging import Layer
-from transform_assets.project.files.reading import SourceFile, checksum
+from transform_assets.project.files.source_files import SourceFile, checksum
 from transform_assets.project.parsing.parser import Draft, Parser
 from transform_assets.project.parsing.python_models import parse_python
 from transform_assets.project.parsing.rendering import parse_node
@@ -25,7 +25,7 @@ def read_models(parser: Parser) -> None:
 def python_default(draft: Draft) -> Layer:
     """A Python model is a table unless its own file or YAML says otherwise, whatever its folder's default."""
     values = {"materialized": "table"}
-    return Layer(values, values, draft.blame)
+    return Layer(values, values, draft.error_at)
 
 
 def read_analyses(parser: Parser) -> None:

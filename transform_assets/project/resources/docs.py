@@ -7,7 +7,7 @@ from typing import Any
 from transform_assets.core.digests import digest
 from transform_assets.core.errors import ProjectError, TaError, did_you_mean
 from transform_assets.graph.nodes import ColumnInfo, Doc, Kind, Node
-from transform_assets.project.files.reading import SourceFile
+from transform_assets.project.files.source_files import SourceFile
 from transform_assets.project.parsing.parser import Draft, Parser
 from transform_assets.templating.jinja.blocks import split_blocks
 from transform_assets.templating.jinja.compiler import render
@@ -21,7 +21,7 @@ _WITH_DOC_BLOCKS = {Kind.MODEL, Kind.SEED, Kind.SNAPSHOT, Kind.ANALYSIS, Kind.TE
 def read_docs(parser: Parser) -> None:
     docs = parser.project.docs
     for file in parser.files.find(["docs-paths"], ".md"):
-        with parser.reading():
+        with parser.reading_shared_file():
             text, package = file.read(), file.package.name
             for name, line, contents in parser.cache.get(digest("docs", text), partial(_blocks, file, text)):
                 doc = Doc(name=name, package=package, original_file_path=file.original_file_path, contents=contents)
@@ -82,11 +82,11 @@ def render_descriptions(parser: Parser) -> None:
             try:
                 _render_node(descriptions, draft)
             except TaError as error:
-                parser.problems.errors.append(_placed(draft, error))
+                parser.problems.errors.append(_at_description(draft, error))
     for entry in parser.entries["macros"]:
         package = entry.file.package.name
         if macro := parser.project.macros[package].get(entry.name):
-            with parser.problems, entry.placing("description"):
+            with parser.problems, entry.errors_at("description"):
                 macro.description = descriptions.render(package, macro.description)[0]
                 descriptions.render_within(package, macro.arguments)
 
@@ -105,7 +105,7 @@ def _render_node(descriptions: _Descriptions, draft: Draft) -> None:
         descriptions.render_within(node.package, list(node.properties.values()))
 
 
-def _placed(draft: Draft, error: TaError) -> TaError:
+def _at_description(draft: Draft, error: TaError) -> TaError:
     """At the first description that is still not rendered."""
     assert draft.entry
     if not has_jinja(draft.node.description):

@@ -19,13 +19,15 @@ def describe_functions(parser: Parser) -> None:
     for draft in drafts:
         if entry := draft.entry:
             with parser.problems:
-                overloads = [_absorb(parser, draft, item, drafts) for item in entry.children("overloads")]
+                overloads = [_take_overload(parser, draft, item, drafts) for item in entry.children("overloads")]
                 entry.require("returns", dict)
                 draft.node.properties |= _signature(entry) | {"overloads": overloads}
     for draft in drafts:
         if not draft.entry and draft.node.config.enabled and draft in parser.drafts:
             hint = "List it under `functions:` in a properties file, with its `arguments` and `returns`."
-            parser.problems.errors.append(draft.blame("", f"The function '{draft.node.name}' has no signature.", hint))
+            parser.problems.errors.append(
+                draft.error_at("", f"The function '{draft.node.name}' has no signature.", hint)
+            )
 
 
 def _signature(entry: Entry) -> dict[str, Any]:
@@ -44,7 +46,7 @@ def _typed(entry: Entry) -> dict[str, Any]:
     return {"data_type": entry.require("data_type", str), "description": entry.get("description", str)}
 
 
-def _absorb(parser: Parser, owner: Draft, entry: Entry, functions: list[Draft]) -> dict[str, Any]:
+def _take_overload(parser: Parser, owner: Draft, entry: Entry, functions: list[Draft]) -> dict[str, Any]:
     name, node = entry.require("defined_in", str), owner.node
     others = {
         draft.node.name: draft for draft in functions if draft.node.package == node.package and draft is not owner

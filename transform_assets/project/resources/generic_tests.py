@@ -24,12 +24,12 @@ _TEST_NAME = re.compile(r"(?:([a-zA-Z_]\w*)\.)?([a-zA-Z_]\w*)")
 _UNSAFE = re.compile(r"[^0-9a-zA-Z_]+")
 _MAX_NAME = 63
 _PLAIN_TESTS = ("macro.dbt.test_unique", "macro.dbt.test_not_null")  # most tests; they read only their subject
-_SHAPE = "Write `- unique`, or `- accepted_values:` with its arguments indented further than the name."
+_SYNTAX_HINT = "Write `- unique`, or `- accepted_values:` with its arguments indented further than the name."
 
 
 @dataclass(slots=True, kw_only=True)
 class Subject:
-    """What a list of tests is about."""
+    """The model, seed, snapshot or source that a list of tests is written under."""
 
     label: str  # its part of a test's name
     call: str
@@ -86,19 +86,19 @@ def _split(owner: Entry, key: str, index: int, written: Any) -> tuple[str, Entry
             [(name, data)] = written.items()
             keys, data = (*keys, name), {} if data is None else data
         case dict():
-            raise owner.error(f"A test has one name, but this has {len(written)} keys.", key, index, hint=_SHAPE)
+            raise owner.error(f"A test has one name, but this has {len(written)} keys.", key, index, hint=_SYNTAX_HINT)
         case _:
-            raise owner.error(f"A test cannot be {describe(written)}.", key, index, hint=_SHAPE)
+            raise owner.error(f"A test cannot be {describe(written)}.", key, index, hint=_SYNTAX_HINT)
     if not isinstance(data, dict):
         raise owner.error(
-            f"The arguments of `{name}` must be a mapping, but are {describe(data)}.", key, index, hint=_SHAPE
+            f"The arguments of `{name}` must be a mapping, but are {describe(data)}.", key, index, hint=_SYNTAX_HINT
         )
     return str(name), Entry(owner.file, owner.source, keys, data, data)
 
 
 def _add(parser: Parser, subject: Subject, written: str, entry: Entry, column: str | None, tags: Sequence[str]) -> None:
     if not (matched := _TEST_NAME.match(written)):
-        raise entry.error(f"'{written}' is not the name of a test.", hint=_SHAPE)
+        raise entry.error(f"'{written}' is not the name of a test.", hint=_SYNTAX_HINT)
     namespace, test_name = matched.groups()
     kwargs = entry.data | ({} if column is None else {"column_name": column})
     if "arguments" in kwargs and parser.project.flags["require_generic_test_arguments_property"]:
@@ -142,7 +142,7 @@ def _add(parser: Parser, subject: Subject, written: str, entry: Entry, column: s
     )
     draft.entry = entry
     draft.node.tags = sorted({*tags, *own_tags})
-    _parse(parser, draft, subject, Layer(config, config, entry.blame) if config else None)
+    _parse(parser, draft, subject, Layer(config, config, entry.error_at) if config else None)
     if attached:
         draft.node.group = attached.group
 
@@ -176,7 +176,7 @@ def _take_config(parser: Parser, entry: Entry, kwargs: dict[str, Any]) -> dict[s
     render = parser.renderer(entry.file.package.name).render
     for key, value in (config := config | nested).items():
         if isinstance(value, str):
-            with entry.placing(*entry.keys_to(key)):
+            with entry.errors_at(*entry.keys_to(key)):
                 config[key] = render(value.removesuffix("\n"))
     return {key: value for key, value in config.items() if value is not None}
 

@@ -2,7 +2,7 @@
 
 from transform_assets.graph.nodes import Kind
 from transform_assets.project.config.project_file import RUN_HOOKS
-from transform_assets.project.files.reading import checksum
+from transform_assets.project.files.source_files import checksum
 from transform_assets.project.parsing.parser import Parser
 from transform_assets.project.parsing.rendering import parse_node, parse_snippet
 from transform_assets.templating.headers import is_template
@@ -47,4 +47,4 @@ def parse_node_hooks(parser: Parser) -> None:
                 parse_snippet(parser, draft, header, "sql_header")
         if node.kind is Kind.SEED and (node.refs or node.sources):
             hint = "Move the hook to a model, or to on-run-end."
-            parser.problems.errors.append(draft.blame("hook", "A seed's hooks cannot use ref() or source().", hint))
+            parser.problems.errors.append(draft.error_at("hook", "A seed's hooks cannot use ref() or source().", hint))

@@ -6,7 +6,7 @@ from transform_assets.core.digests import digest
 from transform_assets.core.errors import ProjectError, did_you_mean
 from transform_assets.graph.nodes import Macro
 from transform_assets.project.files.entries import Entry
-from transform_assets.project.files.reading import SourceFile
+from transform_assets.project.files.source_files import SourceFile
 from transform_assets.project.parsing.parser import Parser
 from transform_assets.templating.jinja import blocks
 
@@ -15,7 +15,7 @@ def read_macros(parser: Parser) -> None:
     parser.project.macros = {name: {} for name in parser.project.packages}
     generic = (file for file in parser.files.find(["test-paths"], ".sql") if file.path.startswith("generic/"))
     for file in (*parser.files.find(["macro-paths"], ".sql"), *generic):
-        with parser.reading():
+        with parser.reading_shared_file():
             _read_file(parser, file)
 
 

@@ -104,7 +104,7 @@ def _patch(parser: Parser, draft: Draft, entry: Entry, layer: Layer, columns: Se
     node.columns = read_columns(columns)
     if layer.values or node.version is not None:
         draft.configured_by = package
-        # dbt merges what is written into what it came to, so that lists appear twice. Its manifests must compare equal.
+        # dbt merges the unrendered values into the rendered ones, so lists appear twice. We must match it.
         as_written = (
             parser.project.flags["state_modified_compare_more_unrendered_values"] and node.kind is not Kind.TEST
         )
@@ -124,7 +124,7 @@ def _patch_model(parser: Parser, draft: Draft, entry: Entry, version: Entry) -> 
             parse_snippet(parser, draft, "{{ " + constraint["to"] + " }}", "constraints")
             if len(node.refs) + len(node.sources) == before:
                 message = f"A foreign key's `to` must be a call of ref() or source(), but is '{constraint['to']}'."
-                raise entry.blame("constraints", message)
+                raise entry.error_at("constraints", message)
     if spine := entry.mapping("time_spine") and entry.child("time_spine"):
         custom = spine.children("custom_granularities")
         node.properties["time_spine"] = {
@@ -171,7 +171,7 @@ def _patch_version(parser: Parser, entry: Entry, version: Entry, latest: Version
         node.fqn[-1:] = [entry.name, f"v{number}"]
         shared, own = _layer(entry), Layer.of_config(version)
         values = _deep_merge(shared.values, own.values)
-        _patch(parser, draft, entry, Layer(values, own.unrendered, entry.blame), columns)
+        _patch(parser, draft, entry, Layer(values, own.unrendered, entry.error_at), columns)
         node.description = version.text("description") or node.description
         if "access" in version.data and "access" not in values:
             node.access = version.choice("access", ACCESS_LEVELS)

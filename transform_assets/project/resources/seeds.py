@@ -5,7 +5,7 @@ from pathlib import Path
 from transform_assets.core.digests import hash_of
 from transform_assets.core.errors import ProjectError
 from transform_assets.graph.nodes import Kind
-from transform_assets.project.files.reading import SourceFile
+from transform_assets.project.files.source_files import SourceFile
 from transform_assets.project.parsing.parser import Parser
 
 

@@ -1,7 +1,7 @@
 """Snapshots, written as blocks or as YAML."""
 
 from transform_assets.graph.nodes import Kind
-from transform_assets.project.files.reading import checksum
+from transform_assets.project.files.source_files import checksum
 from transform_assets.project.parsing.parser import Parser
 from transform_assets.project.parsing.rendering import parse_node
 from transform_assets.templating.jinja.blocks import split_blocks

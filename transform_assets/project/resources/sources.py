@@ -132,11 +132,11 @@ def _layer(source: Entry, table: Entry) -> Layer:
     values.pop("freshness", None)
     values |= _freshness(places) | _loaded_at(source, table)
 
-    def blame(key: str, message: str, hint: str | None) -> Any:
-        return (table if table.keys_to(key) else source).blame(key, message, hint)
+    def error_at(key: str, message: str, hint: str | None) -> Any:
+        return (table if table.keys_to(key) else source).error_at(key, message, hint)
 
     # An unset `loaded_at_field` leaves the one of dbt_project.yml in force.
-    return Layer({k: v for k, v in values.items() if v is not None or not k.startswith("loaded_at")}, values, blame)
+    return Layer({k: v for k, v in values.items() if v is not None or not k.startswith("loaded_at")}, values, error_at)
 
 
 def _freshness(places: tuple[Entry, ...]) -> dict[str, Any]:
@@ -166,7 +166,7 @@ def _loaded_at(source: Entry, table: Entry) -> dict[str, Any]:
         config = entry.child("config")
         given = {key: entry.get(key, str) or config.get(key, str) for key in keys}
         if all(given.values()):
-            raise entry.blame(keys[1], "Both `loaded_at_field` and `loaded_at_query` are set.", "Keep one of them.")
+            raise entry.error_at(keys[1], "Both `loaded_at_field` and `loaded_at_query` are set.", "Keep one of them.")
         if given["loaded_at_field"] or "loaded_at_field" in entry.data:
             chosen = given
         elif given["loaded_at_query"]:  # A query wins over a field when freshness is measured.

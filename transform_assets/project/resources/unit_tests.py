@@ -11,9 +11,10 @@ from typing import Any
 
 from transform_assets.core.digests import digest, hash_of
 from transform_assets.core.errors import ProjectError, did_you_mean
+from transform_assets.core.lists import listed
 from transform_assets.graph.nodes import Fixture, Kind, Node, UnitTest, Unquoted
-from transform_assets.project.files.entries import Entry, listed
-from transform_assets.project.files.reading import SourceFile
+from transform_assets.project.files.entries import Entry
+from transform_assets.project.files.source_files import SourceFile
 from transform_assets.project.files.yaml_files import parse_verbatim
 from transform_assets.project.parsing.parser import Parser
 from transform_assets.templating.jinja.literal import has_jinja
@@ -122,7 +123,7 @@ def _fixture(parser: Parser, fixtures: Fixtures, verbatim: Any, entry: Entry, so
         text = _file_text(entry, name, fixtures) if name else entry.text("rows")
         if form == "sql":
             return Fixture(rows=text or entry.require("rows", str), input=source, format=form, fixture=name)
-        with entry.placing("fixture" if name else "rows"):
+        with entry.errors_at("fixture" if name else "rows"):
             rows = _csv_rows(text)
         written = list(rows)
     # A row without NULLs goes first, where it settles the column types.

@@ -5,10 +5,11 @@ from typing import Any
 
 from transform_assets.artifacts.shapes import Shape
 from transform_assets.core.errors import did_you_mean
+from transform_assets.core.lists import listed
 from transform_assets.graph.nodes import Kind, Node
-from transform_assets.project.files.entries import Entry, listed
+from transform_assets.project.files.entries import Entry
 from transform_assets.project.parsing.parser import Draft, Parser
-from transform_assets.project.resources.semantic.semantic_models import embedded_name, filters, shaped
+from transform_assets.project.resources.semantic.semantic_models import embedded_name, filters, pick
 
 _TYPES = ("simple", "ratio", "cumulative", "derived", "conversion")
 
@@ -41,7 +42,7 @@ def _from_measure(measure: Entry, owner: Node) -> Shape:
 
 def _add(parser: Parser, entry: Entry, model: Entry | None) -> None:
     kind = entry.choice("type", _TYPES, "simple")
-    properties = shaped(entry, "time_granularity", "metadata") | {
+    properties = pick(entry, "time_granularity", "metadata") | {
         "label": entry.text("label") or entry.name,
         "type": kind,
         "type_params": _parameters(entry, kind, model),
@@ -59,13 +60,13 @@ def _parameters(entry: Entry, kind: str, model: Entry | None) -> Shape:
     conversion = cumulative = None
     if kind == "conversion":
         source = given.child("conversion_type_params") if is_older else given
-        conversion = shaped(source, "entity", "constant_properties", calculation="conversion_rate")
+        conversion = pick(source, "entity", "constant_properties", calculation="conversion_rate")
         conversion |= {key: _measure(source.data.get(key)) for key in ("base_measure", "conversion_measure")}
         conversion |= {key: _metric(source, source.data.get(key)) for key in ("base_metric", "conversion_metric")}
         conversion["window"] = _window(source, source.data.get("window"))
     if kind == "cumulative":
         source = replace(given, data=given.data | given.mapping("cumulative_type_params"))
-        cumulative = shaped(source, "grain_to_date", period_agg="first")
+        cumulative = pick(source, "grain_to_date", period_agg="first")
         cumulative["window"] = _window(source, source.data.get("window"))
         cumulative["metric"] = _metric(source, source.data.get("input_metric"))
     return {
@@ -94,7 +95,7 @@ def _aggregation(entry: Entry, model: Entry | None) -> Shape:
     return {
         "semantic_model": embedded_name(model),
         "agg": entry.text("agg").lower(),
-        "agg_params": shaped(entry, "percentile")
+        "agg_params": pick(entry, "percentile")
         | {
             "use_discrete_percentile": percentile == "discrete",
             "use_approximate_percentile": percentile == "continuous",
@@ -141,7 +142,7 @@ def connect_metrics(parser: Parser) -> None:
     def find(draft: Draft, what: str, name: str, known: dict[str, Any]) -> Any:
         if name not in known:
             message = f"The metric '{draft.node.name}' uses the {what} '{name}', which is missing or disabled."
-            raise draft.blame("type_params", message, did_you_mean(name, known))
+            raise draft.error_at("type_params", message, did_you_mean(name, known))
         return known[name]
 
     def connect(draft: Draft) -> list[Shape]:

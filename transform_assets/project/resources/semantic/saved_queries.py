@@ -8,7 +8,7 @@ from transform_assets.graph.nodes import Kind, Node, Ref
 from transform_assets.project.files.entries import Entry
 from transform_assets.project.parsing.naming import Namer
 from transform_assets.project.parsing.parser import Parser
-from transform_assets.project.resources.semantic.semantic_models import filters, shaped
+from transform_assets.project.resources.semantic.semantic_models import filters, pick
 
 
 def read_saved_queries(parser: Parser) -> None:
@@ -17,8 +17,8 @@ def read_saved_queries(parser: Parser) -> None:
             entry.require("query_params", dict)
             query = entry.child("query_params")
             parameters: Shape = {key: query.texts(key) for key in ("metrics", "group_by", "order_by")}
-            parameters |= shaped(query, "limit") | {"where": filters(query.data.get("where"))}
-            properties = shaped(entry, "label", "metadata") | {"query_params": parameters}
+            parameters |= pick(query, "limit") | {"where": filters(query.data.get("where"))}
+            properties = pick(entry, "label", "metadata") | {"query_params": parameters}
             node = parser.add_entry(Kind.SAVED_QUERY, entry, properties).node
             node.tags = sorted({*entry.texts("tags"), *node.tags})
             node.metrics = [Ref(name) for name in query.texts("metrics")]

@@ -4,13 +4,14 @@ from dataclasses import replace
 from typing import Any
 
 from transform_assets.artifacts.shapes import Shape
+from transform_assets.core.lists import listed
 from transform_assets.graph.nodes import Kind, Node
-from transform_assets.project.files.entries import Entry, listed
+from transform_assets.project.files.entries import Entry
 from transform_assets.project.parsing.parser import Parser
 from transform_assets.project.parsing.rendering import parse_snippet
 
 
-def shaped(entry: Entry, *optional: str, **defaults: Any) -> Shape:
+def pick(entry: Entry, *optional: str, **defaults: Any) -> Shape:
     """These keys of an entry. Those that it lacks are None, or have their default."""
     data = entry.data
     return {
@@ -38,10 +39,10 @@ def read_semantic_models(parser: Parser) -> None:
     for entry in parser.entries["models"]:
         with parser.problems:
             if name := embedded_name(entry):
-                _add(parser, replace(entry, data=_on_its_own(entry, name)))
+                _add(parser, replace(entry, data=_as_standalone(entry, name)))
 
 
-def _on_its_own(model: Entry, name: str) -> Shape:
+def _as_standalone(model: Entry, name: str) -> Shape:
     """An embedded semantic model, as it would be written under `semantic_models`."""
     config: Shape = {}
     if isinstance(model.data["semantic_model"], dict):
@@ -79,12 +80,12 @@ def _time_params(dimension: Shape) -> Shape | None:
 
 def _add(parser: Parser, entry: Entry) -> None:
     call = entry.require("model", str)
-    draft = parser.add_entry(Kind.SEMANTIC_MODEL, entry, shaped(entry, "label", "primary_entity", "metadata"))
+    draft = parser.add_entry(Kind.SEMANTIC_MODEL, entry, pick(entry, "label", "primary_entity", "metadata"))
     node = draft.node
     node.properties |= {
         "model": call,
         "node_relation": None,
-        "defaults": shaped(entry.child("defaults"), "agg_time_dimension") if entry.mapping("defaults") else None,
+        "defaults": pick(entry.child("defaults"), "agg_time_dimension") if entry.mapping("defaults") else None,
         "entities": [_entity(node, item) for item in entry.children("entities")],
         "measures": [_measure(node, item) for item in entry.children("measures")],
         "dimensions": [_dimension(node, item) for item in entry.children("dimensions")],
@@ -94,7 +95,7 @@ def _add(parser: Parser, entry: Entry) -> None:
 
 def _element(owner: Node, entry: Entry) -> Shape:
     expression = entry.data.get("expr")
-    return shaped(entry, "description", "label") | {
+    return pick(entry, "description", "label") | {
         "name": entry.name,
         "expr": None if expression is None else str(expression),
         "config": {"meta": owner.meta | entry.child("config").mapping("meta")},
@@ -103,22 +104,22 @@ def _element(owner: Node, entry: Entry) -> Shape:
 
 def _entity(owner: Node, entry: Entry) -> Shape:
     kind = entry.choice("type", ("primary", "unique", "foreign", "natural"))
-    return _element(owner, entry) | shaped(entry, "role") | {"type": kind}
+    return _element(owner, entry) | pick(entry, "role") | {"type": kind}
 
 
 def _measure(owner: Node, entry: Entry) -> Shape:
-    measure = _element(owner, entry) | shaped(entry, "agg_time_dimension", "agg_params", "non_additive_dimension")
+    measure = _element(owner, entry) | pick(entry, "agg_time_dimension", "agg_params", "non_additive_dimension")
     if measure["agg_params"]:
         measure["agg_params"] = _aggregation_parameters(entry.child("agg_params"))
     if measure["non_additive_dimension"]:
-        measure["non_additive_dimension"] = shaped(
+        measure["non_additive_dimension"] = pick(
             entry.child("non_additive_dimension"), "name", "window_choice", window_groupings=[]
         )
     return measure | {"agg": entry.require("agg", str).lower(), "create_metric": False}
 
 
 def _aggregation_parameters(entry: Entry) -> Shape:
-    return shaped(entry, "percentile", use_discrete_percentile=False, use_approximate_percentile=False)
+    return pick(entry, "percentile", use_discrete_percentile=False, use_approximate_percentile=False)
 
 
 def _dimension(owner: Node, entry: Entry) -> Shape:
@@ -127,11 +128,9 @@ def _dimension(owner: Node, entry: Entry) -> Shape:
         validity = given.child("validity_params")
         parameters = {
             "time_granularity": given.require("time_granularity", str).lower(),
-            "validity_params": shaped(validity, is_start=False, is_end=False) if validity.data else None,
+            "validity_params": pick(validity, is_start=False, is_end=False) if validity.data else None,
         }
     kind = entry.choice("type", ("categorical", "time"))
     return (
-        _element(owner, entry)
-        | shaped(entry, "metadata", is_partition=False)
-        | {"type": kind, "type_params": parameters}
+        _element(owner, entry) | pick(entry, "metadata", is_partition=False) | {"type": kind, "type_params": parameters}
     )

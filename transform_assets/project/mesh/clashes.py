@@ -33,7 +33,7 @@ def separate_package_nodes(projects: Sequence[Project]) -> None:
 
 
 def check_relations(projects: Sequence[Project]) -> None:
-    """Two projects that build one table would overwrite each other's rows. A test's failures give way."""
+    """Two projects that build one table would overwrite each other's rows. A test's table of failures is renamed."""
     builders: dict[tuple[str, ...], Node] = {}
     stored_tests: list[tuple[Project, tuple[str, ...], Node]] = []
     for project in projects:

@@ -7,21 +7,21 @@ from transform_assets.graph.nodes import REFABLE, Kind
 from transform_assets.graph.partitions import partitioning_of
 from transform_assets.project.parsing.parser import Draft, Parser
 from transform_assets.project.resolve.primary_keys import declared_keys
-from transform_assets.project.resolve.unused_settings import warn_of_idle_settings
+from transform_assets.project.resolve.unused_settings import warn_of_unused_settings
 
 _SCHEMA_CHANGES = ("append_new_columns", "fail")
 
 
-def check_nodes(parser: Parser) -> None:
+def validate_nodes(parser: Parser) -> None:
     for draft in parser.drafts:
         node = draft.node
         if node.config.enabled and not draft.failed:
             with parser.problems:
                 if " " in node.name and _is_named_by_user(draft) and parser.project.flags[_NO_SPACES_FLAG]:
-                    raise draft.blame("name", f"The name '{node.name}' has a space in it.", "Use underscores.")
+                    raise draft.error_at("name", f"The name '{node.name}' has a space in it.", "Use underscores.")
                 if check := _CHECKS.get(node.kind):
                     check(draft)
-    warn_of_idle_settings(parser)
+    warn_of_unused_settings(parser)
     for entry in parser.trees.unused():
         message = f"Nothing matches `{'.'.join(map(str, entry.keys))}`, so its settings have no effect."
         parser.warn("UnusedResourceConfigPath", message, entry)
@@ -37,21 +37,23 @@ def _is_named_by_user(draft: Draft) -> bool:
 def _check_model(draft: Draft) -> None:
     node, config = draft.node, draft.node.config
     if node.access == "public" and node.is_ephemeral:
-        raise draft.blame("access", "An ephemeral model cannot be public.", "Make it a view, or make it protected.")
+        raise draft.error_at("access", "An ephemeral model cannot be public.", "Make it a view, or make it protected.")
     if len(declared_keys(node)) > 1:
         hint = "Declare it once, as a constraint of the model with all its `columns`."
-        raise draft.blame("constraints", f"'{node.name}' has more than one primary key.", hint)
+        raise draft.error_at("constraints", f"'{node.name}' has more than one primary key.", hint)
     if config.get("submission_method", "local") != "local":
         message = f"The submission_method '{config['submission_method']}' is not supported."
-        raise draft.blame("submission_method", message, "Remove it: Python models run in this process.")
+        raise draft.error_at("submission_method", message, "Remove it: Python models run in this process.")
     if config.contract_enforced:
         _check_contract(draft)
     if config.is_microbatch and not (isinstance(config["lookback"], int) and config["lookback"] >= 0):
-        raise draft.blame("lookback", f"`lookback` must be a whole number of batches, but is {config['lookback']!r}.")
+        raise draft.error_at(
+            "lookback", f"`lookback` must be a whole number of batches, but is {config['lookback']!r}."
+        )
     try:
         partitioning_of(node)
     except TaError as error:
-        raise draft.blame("microbatch" if config.is_microbatch else "meta", error.message, error.hint) from None
+        raise draft.error_at("microbatch" if config.is_microbatch else "meta", error.message, error.hint) from None
     if config.is_microbatch:
         config["begin"] = datetime.fromisoformat(str(config["begin"]))
 
@@ -62,9 +64,9 @@ def _check_contract(draft: Draft) -> None:
         message = (
             f"An incremental model with a contract cannot have on_schema_change '{node.config['on_schema_change']}'."
         )
-        raise draft.blame("on_schema_change", message, f"Set it to {' or '.join(_SCHEMA_CHANGES)}.")
+        raise draft.error_at("on_schema_change", message, f"Set it to {' or '.join(_SCHEMA_CHANGES)}.")
     if node.language != "sql":
-        raise draft.blame("contract", "Only a SQL model can enforce a contract.", "Remove `contract`.")
+        raise draft.error_at("contract", "Only a SQL model can enforce a contract.", "Remove `contract`.")
     if draft.entry and not node.columns:
         message = f"'{node.name}' enforces a contract, but declares no columns."
         raise draft.entry.error(message, hint="List its `columns`, each with a `data_type`.")
@@ -78,12 +80,14 @@ def _check_snapshot(draft: Draft) -> None:
         *{"check": ["check_cols"], "timestamp": ["updated_at"]}.get(config["strategy"], ()),
     ):
         if not config[key]:
-            raise draft.blame("config", f"The snapshot '{draft.node.name}' has no `{key}`.", "Add it to its config.")
+            raise draft.error_at("config", f"The snapshot '{draft.node.name}' has no `{key}`.", "Add it to its config.")
     if config["strategy"] == "timestamp" and config["check_cols"]:
-        raise draft.blame("check_cols", "The timestamp strategy takes no `check_cols`.", "Remove it, or use `check`.")
+        raise draft.error_at(
+            "check_cols", "The timestamp strategy takes no `check_cols`.", "Remove it, or use `check`."
+        )
     if isinstance(config["check_cols"], str) and config["check_cols"] != "all":
         message = "`check_cols` must be `all` or a list of columns."
-        raise draft.blame("check_cols", message, f"Write ['{config['check_cols']}'].")
+        raise draft.error_at("check_cols", message, f"Write ['{config['check_cols']}'].")
     _check_materialized(draft)
 
 
@@ -91,7 +95,7 @@ def _check_materialized(draft: Draft) -> None:
     node = draft.node
     if node.config.materialized != node.kind:
         message = f"A {node.kind} cannot be materialized as '{node.config.materialized}'."
-        raise draft.blame("materialized", message, "Remove that setting.")
+        raise draft.error_at("materialized", message, "Remove that setting.")
 
 
 _CHECKS = {Kind.MODEL: _check_model, Kind.SNAPSHOT: _check_snapshot, Kind.SEED: _check_materialized}

@@ -1,4 +1,4 @@
-"""Downloads of packages and manifests. One that fails in a way that may pass is tried again."""
+"""Downloads of packages and manifests. A failure that may be temporary is tried again."""
 
 import tempfile
 import time
@@ -20,7 +20,7 @@ class DownloadError(ProjectError):
         self.status = status  # of the HTTP answer, if that was an error
 
 
-class Flawed(DownloadError):
+class TransientError(DownloadError):
     """The answer is missing or damaged, and the next one may be whole."""
 
     retry_after = 0  # the seconds that the server asks for
@@ -29,7 +29,7 @@ class Flawed(DownloadError):
 def download[T](
     url: str, read: Callable[[IO[bytes]], T], *, params: Mapping[str, Any] | None = None, token: str | None = None
 ) -> T:
-    """What `read` makes of the answer. It raises `Flawed` to have another."""
+    """What `read` makes of the answer. It may raise `TransientError` to download again."""
 
     def attempt() -> T:
         with tempfile.TemporaryFile() as file:
@@ -40,8 +40,8 @@ def download[T](
     for pause in PAUSES:
         try:
             return attempt()
-        except Flawed as flaw:
-            time.sleep(max(pause, min(flaw.retry_after, _LONGEST_PAUSE)))
+        except TransientError as error:
+            time.sleep(max(pause, min(error.retry_after, _LONGEST_PAUSE)))
     return attempt()
 
 
@@ -52,25 +52,25 @@ def _receive(url: str, params: Mapping[str, Any] | None, token: str | None, file
     try:
         with requests.get(url, params, headers=headers, timeout=_TIMEOUT, stream=True) as response:
             if not response.ok:
-                raise _refusal(url, response.status_code, response.reason, response.headers.get("Retry-After", ""))
+                raise _status_error(url, response.status_code, response.reason, response.headers.get("Retry-After", ""))
             for chunk in response.iter_content(2**16):
                 file.write(chunk)
                 if file.tell() > MAX_BYTES:
                     raise DownloadError(f"{_shown(url)} is larger than the limit of {MAX_BYTES >> 20} MiB.")
     except (requests.RequestException, ValueError) as error:
         # A ValueError is about the address itself. The text of either may quote credentials.
-        kind = DownloadError if isinstance(error, ValueError) else Flawed
+        kind = DownloadError if isinstance(error, ValueError) else TransientError
         hint = "Check the address, the network and the proxy variables."
         raise kind(f"{_shown(url)} cannot be downloaded ({type(error).__name__}).", hint=hint) from None
 
 
-def _refusal(url: str, status: int, reason: str, retry_after: str) -> DownloadError:
+def _status_error(url: str, status: int, reason: str, retry_after: str) -> DownloadError:
     message = f"{_shown(url)} answered {status} {reason}."
     if status < 500 and status not in (408, 425, 429):
         return DownloadError(message, status=status)
-    flaw = Flawed(message, status=status)
-    flaw.retry_after = int(retry_after) if retry_after.isdecimal() else 0
-    return flaw
+    error = TransientError(message, status=status)
+    error.retry_after = int(retry_after) if retry_after.isdecimal() else 0
+    return error
 
 
 def _shown(url: str) -> str:

@@ -95,7 +95,7 @@ class Files:
         is_ignored = _ignore_rule(package.root, shown)
         allow_jinja = self._project.flags.get("allow_jinja_file_extensions")
         top = os.path.normpath(package.root / folder)
-        for directory, subfolders, names in os.walk(top, onerror=_unless_absent):
+        for directory, subfolders, names in os.walk(top, onerror=_raise_unless_absent):
             subfolders.sort()
             below = directory[len(top) + 1 :].replace(os.sep, "/")
             relative, original = posixpath.join(below, ""), posixpath.join(folder, below, "")
@@ -110,7 +110,7 @@ class Files:
                     yield SourceFile(package, relative + name, path, shown + path, stem, "." + suffix.lower())
 
 
-def _unless_absent(error: OSError) -> None:
+def _raise_unless_absent(error: OSError) -> None:
     """A folder that cannot be listed must not pass for an empty one."""
     if not isinstance(error, FileNotFoundError | NotADirectoryError):
         raise ProjectError(f"The folder cannot be read: {error.strerror}.", path=error.filename)

@@ -1,0 +1,11 @@
+"""Settings that take one item or several."""
+
+from collections.abc import Iterator, Set, ValuesView
+from typing import Any
+
+
+def listed(value: Any) -> list[Any]:
+    """dbt takes one item wherever it takes a list of them. Jinja's filters and methods give iterators and views."""
+    if isinstance(value, list | tuple | Set | Iterator | ValuesView):
+        return list(value)
+    return [] if value is None else [value]
