@@ -128,7 +128,7 @@ def test_a_printed_table_shows_no_secret(duck, method):
     duck.sql(f"create table raw.t as select '{secret}' as token")
     duck.write({"macros/m.sql": f"{{% macro m() %}}{{% do run_query('from raw.t').{method}() %}}{{% endmacro %}}"})
     output = duck.ta("run-operation m", env={"DBT_ENV_SECRET_TOKEN": secret}).output
-    assert "*****" in output
+    assert "*****" in output and "..." not in output
     assert "a-token" not in output
 
 

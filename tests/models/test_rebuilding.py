@@ -215,6 +215,14 @@ def test_a_foreign_key_and_its_rows_outlive_a_rebuild(pg, roles, action, may_alt
     assert (count(pg, "pg_constraint where conrelid = 'raw.notes'::regclass"), index_count(pg, "m")) == (1, 1)
 
 
+def test_a_handmade_foreign_key_on_a_model_is_not_given_up_as_a_contracts_is(pg):
+    parent = table(ROWS, post_hook="create unique index on {{ this }} (id)")
+    pg.write({"models/m.sql": parent, "models/child.sql": table("select 3 as id")}).ta("run")
+    pg.sql("alter table analytics.child add foreign key (id) references analytics.m (id)")
+    assert "child" in pg.ta("run -s m --vars 'n: 2'", exit=1).output
+    assert (count(pg, "pg_constraint where conrelid = 'analytics.child'::regclass"), count(pg, "analytics.m")) == (1, 3)
+
+
 def test_a_handmade_materialized_view_keeps_its_rows(pg):
     pg.write({"models/m.sql": table(ROWS), "models/v.sql": "select id from {{ ref('m') }}"}).ta("run")
     pg.sql("create materialized view raw.a as table analytics.m; create materialized view raw.b as table analytics.v")

@@ -258,3 +258,14 @@ def test_a_project_may_load_the_rows_its_own_way(project):
     """
     project.write({"macros/m.sql": macro, "seeds/s.csv": "n,note\n3,c\n1,100%s\n2,it's\n"}).ta("seed")
     assert project.sql("select * from analytics.s order by 1") == [(1, "100%s"), (2, "it's")]
+
+
+@pytest.mark.parametrize("delimiter", ["", "||", '"'])
+def test_a_delimiter_that_cannot_work_is_refused(read, delimiter):
+    with pytest.raises(DataError, match="must be one character, and no quote"):
+        read("a,b\n1,2\n", delimiter)
+
+
+def test_a_file_that_has_gone_is_named(tmp_path):
+    with pytest.raises(DataError, match="cannot be read: No such file"):
+        Seed(tmp_path / "gone.csv", column_types={}, delimiter=",", bare_decimal=(18, 3))

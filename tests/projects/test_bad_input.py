@@ -192,6 +192,8 @@ def test_input_past_a_limit_is_refused_within_a_cap_on_time_and_memory(duck):
     cases = {
         "models/huge.sql": ("", "larger than the limit of 50 MiB"),
         "models/deep.yml": ("anchors: " + "[" * 10**6, "deeper than the limit of 100 levels"),
+        "models/nested.yml": ("anchors: " + "[" * 101 + "]" * 101, "deeper than the limit of 100 levels"),
+        "models/stacked.yml": (f"anchors: [&a {'[' * 60}{']' * 60}, {'[' * 60}*a{']' * 60}]", "limit of 100 levels"),
         "models/aliases.yml": (doubling_aliases(), "more than the limit of 1,000,000 values"),
         "models/texts.yml": (f"anchors: [&a {'x' * 10**6}, {'*a, ' * 10**4}]", "more than the limit of 1,000,000"),
         "models/recursion.sql": ("{{ again() }}", "Macros call each other more than 120 deep"),

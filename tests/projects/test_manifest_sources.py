@@ -96,6 +96,20 @@ def test_a_passing_failure_is_tried_again(ls, store, mishap):
     assert "cannot be read" in ls(SOURCES["http"], exit=2)
 
 
+@pytest.mark.parametrize(
+    ("entry", "variable"),
+    [(CLOUD % "", "DBT_CLOUD_API_TOKEN"), (SOURCES["azure"].replace("BUCKET", "a"), "AZURE_STORAGE_CONNECTION_STRING")],
+    ids=["dbt Cloud", "azure"],
+)
+def test_a_credential_that_was_used_is_a_secret_from_then_on(ls, duck, store, tmp_path, entry, variable):
+    credential = client_environment(store.url, tmp_path)[variable]
+    store.objects["a/prod/manifest.json"] = store.objects["runs/1/artifacts/manifest.json"] = manifest()
+    store.runs.append({"id": 1, "job_definition_id": 3, "status": 10, "finished_at": "2024-01-01"})
+    duck.write({"models/m.sql": f"select '{credential}'"})
+    ls(entry)
+    assert "select '*****'" in (duck.root / "target/manifest.json").read_text()
+
+
 def test_credentials_in_a_url_stay_out_of_errors(ls, store):
     for port in (store.server_port, free_port()):
         output = ls(f"type: file, config: {{path: 'http://me:hunter2@127.0.0.1:{port}/m.json?sig=abc123'}}", exit=2)

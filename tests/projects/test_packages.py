@@ -344,6 +344,8 @@ def test_a_token_in_an_address_is_neither_printed_nor_locked(duck, hub):
     output += duck.ta("deps", env={"DBT_ENV_SECRET_TOKEN": "plum-wrong"}, exit=2).output
     assert "404" in output
     assert "plum" not in output
+    deps(duck, entry | {"tarball": f"{hub.url}/plum-4711/kit.tgz"}, env={"DBT_ENV_SECRET_TOKEN": "plum-4711"})
+    assert "plum" not in str(lock(duck))
 
 
 def test_nothing_is_unpacked_outside_the_packages_folder(duck, hub, tmp_path_factory, monkeypatch):
@@ -446,3 +448,11 @@ def test_clean_refuses_what_is_outside_or_the_projects_own(duck, target):
     (duck.root / "inner/linked").symlink_to(duck.root / "outside")
     assert "nothing was deleted" in duck.ta("clean", folder="inner", exit=2).output
     assert all((duck.root / name).exists() for name in ("inner/target/a", "inner/models/staging/a.sql", "outside/kept"))
+
+
+@pytest.mark.parametrize(("limited", "says"), [(downloads, "is larger than the limit"), (archives, "beyond the limit")])
+def test_a_package_that_is_too_large_is_not_installed(duck, hub, monkeypatch, limited, says):
+    hub.pages["/kit.tgz"] = archive({"kit/dbt_project.yml": "name: kit"})
+    monkeypatch.setattr(limited, "MAX_BYTES", 8)
+    assert says in deps(duck, {"tarball": f"{hub.url}/kit.tgz", "name": "kit"}, exit=2).output
+    assert not (duck.root / "dbt_packages/kit").exists()

@@ -165,9 +165,10 @@ def test_only_profiles_and_packages_can_read_a_secret_variable(duck, files):
 
 
 def test_a_password_that_is_the_users_name_spoils_no_sql(duck):
+    model = "select '{{ this }}', '{{ target.user }}'"
     login = "{type: postgres, host: localhost, user: ana, password: ana, dbname: shop, schema: analytics}"
-    duck.write({"profiles.yml": f"shop: {{outputs: {{default: {login}}}}}", "models/m.sql": "select '{{ this }}'"})
-    assert '"shop"."analytics"."m"' in duck.ta("compile -s m").output
+    duck.write({"profiles.yml": f"shop: {{outputs: {{default: {login}}}}}", "models/m.sql": model})
+    assert """'"shop"."analytics"."m"', 'ana'""" in duck.ta("compile -s m").output
 
 
 @pytest.mark.parametrize("word", ["dbt", "id", "1", "select", "analytics"])

@@ -152,6 +152,15 @@ def test_a_model_that_filters_on_this_is_refused_before_it_erases_a_slice(projec
     assert {name: ids(project, name) for name in models} == {name: [1, 2, 3] for name in models}
 
 
+def test_a_model_that_picks_its_rows_by_the_clock_is_refused_before_it_erases_a_slice(duck):
+    recent = "select * from raw.t {% if is_incremental() %} where ts > current_date - 3 {% endif %}"
+    events(duck, 1, 2)
+    duck.sql("create schema analytics; create table analytics.m as from raw.t")
+    output = duck.write({"models/m.sql": daily(recent)}).ta(f"run {DAYS(1, 2)}", exit=1).output
+    assert "ignores its partition and filters on is_incremental()" in output
+    assert ids(duck) == [1, 2]
+
+
 def test_rows_that_no_batch_would_store_fail_their_batch(project):
     shifted = "select id, ts + interval '13 hours' as ts from {{ source('raw', 't') }}"
     project.write(TIMED | {"models/m.sql": microbatch(shifted)})
@@ -371,3 +380,13 @@ def test_a_python_model_loses_no_shifted_row(duck):
     duck.write(TIMED | {"models/m.py": code})
     events(duck, 1, 2)
     assert "stored by neither" in duck.ta(f"run {DAYS(1, 4)}", exit=1).output
+
+
+def test_a_merge_may_not_delete_the_rows_of_other_partitions(duck):
+    clauses = {"when_not_matched": [{"action": "insert"}, {"action": "delete", "by": "source"}]}
+    merge = {"unique_key": "id", "incremental_strategy": "merge"}
+    events(duck, 1, 2)
+    duck.write({"models/m.sql": daily("select * from raw.t", **merge)}).ta(f"run {DAYS(1, 3)}")
+    duck.write({"models/m.sql": daily("select * from raw.t", **merge, merge_clauses=clauses)})
+    assert "would change the rows of all other partitions" in duck.ta(f"run {DAYS(2, 3)}", exit=1).output
+    assert ids(duck) == [1, 2]

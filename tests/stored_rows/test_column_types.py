@@ -1,9 +1,11 @@
 """A stored column changes type only when a value needs it, and only if every stored value survives."""
 
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import pytest
 from model_helpers import load, model, snapshot, stored
+from waiting import blocked_sessions, wait_for
 
 MODES = ("ignore", "append_new_columns", "sync_all_columns")
 
@@ -145,3 +147,17 @@ def test_macros_cut_no_text_and_leave_their_source_alone(pg):
     pg.sql("insert into analytics.m values ('123456789', 2)")
     assert stored(pg) == [("123456789", 2), ("ab", 1)]
     assert pg.sql("select pg_typeof(n)::text from raw.t") == [("bigint",)]
+
+
+def test_a_row_that_is_committed_while_a_column_widens_is_not_rounded(pg):
+    beyond_floats = 2**53 + 1
+    load(pg, "id, v", "(1, 1::bigint)")
+    pg.write({"models/m.sql": model()}).ta("run")
+    load(pg, "id, v", "(2, 1e300::float)")
+    with ThreadPoolExecutor() as pool, pg.connect() as writer:
+        writer.execute(f"begin; insert into analytics.m values (3, {beyond_floats})")
+        run = pool.submit(pg.ta, "run", exit=None)
+        wait_for(lambda: blocked_sessions(pg), "the build to wait")
+        writer.execute("commit")
+    run.result()
+    assert pg.sql("select v::numeric from analytics.m where id = 3") == [(beyond_floats,)]

@@ -250,3 +250,14 @@ def test_a_dry_run_takes_back_what_hooks_did_to_stored_rows(project):
     assert stored(project) == [(1, None)]
     project.ta("run")
     assert stored(project) == [(2, "new")]
+
+
+def test_syncing_with_a_relation_that_does_not_exist_drops_no_column(duck):
+    sync = """
+        {% macro sync() %}
+          {% set missing = ref('m').incorporate(path={'identifier': 'missing'}) %}
+          {% do process_schema_changes('sync_all_columns', missing, ref('m')) %}
+        {% endmacro %}"""
+    duck.write({"macros/sync.sql": sync, "models/m.sql": model("select 1 as a, 2 as b")}).ta("run")
+    assert "cannot be read" in duck.ta("run-operation sync", exit=1).output
+    assert stored(duck) == [(1, 2)]

@@ -248,3 +248,23 @@ def test_json_columns_are_checked_too(project):
         load(project, "id, doc", f"(1, cast('{document}' as json))")
         project.ta("snapshot")
     assert stored(project, "s", "cast(doc as text), dbt_valid_to is null") == [("[1]", False), ("[2]", True)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "says"), [("view", "is a view, not a snapshot table"), ("table", "it has no column dbt_")]
+)
+def test_a_relation_that_is_no_snapshot_is_left_alone(duck, kind, says):
+    load(duck, "id", "(1)")
+    duck.sql(f"create schema analytics; create {kind} analytics.s as select 7 as id")
+    assert says in duck.write(snapshot(**CHECK)).ta("snapshot", exit=1).output
+    assert stored(duck, "s") == [(7,)]
+
+
+def test_new_record_is_refused_on_a_table_that_cannot_mark_deletions(duck):
+    load(duck, "id", "(1), (2)")
+    duck.write(snapshot(**CHECK)).ta("snapshot")
+    before = stored(duck, "s")
+    load(duck, "id", "(1)")
+    output = duck.write(snapshot(**CHECK, hard_deletes="new_record")).ta("snapshot", exit=1).output
+    assert "new_record needs the column dbt_is_deleted" in output
+    assert stored(duck, "s") == before

@@ -29,3 +29,9 @@ def test_sources_are_judged_by_their_newest_row(project):
         "queried": "pass",
         "absent": "runtime error",
     }
+
+
+def test_a_source_that_was_loaded_at_no_timestamp_is_an_error(duck):
+    rules = "{loaded_at_query: select 7, freshness: {error_after: {count: 1, period: day}}}"
+    duck.write({"models/_sources.yml": f"sources: [{{name: raw, tables: [{{name: t, config: {rules}}}]}}]"})
+    assert "loaded at 7, which is no timestamp" in duck.ta("source freshness", exit=1).output

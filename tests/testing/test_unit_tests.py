@@ -1,5 +1,7 @@
 import dagster as dg
+import pytest
 from dagster_runs import definitions, launch
+from model_helpers import model
 
 MODELS = {
     "models/prices.sql": "select 1 as id, cast(1.5 as numeric(6, 2)) as price, date '2024-01-01' as day, 'x' as note",
@@ -116,3 +118,26 @@ def test_a_model_may_name_and_inspect_its_inputs(project):
         test = f"{{name: {name}, model: {name}, given: {given}, expect: {{rows: [{{id: 5}}]}}}}"
         project.write({f"models/{name}.sql": sql.replace("T", t), f"models/{name}.yml": f"unit_tests: [{test}]"})
     assert launch(definitions(project), dg.DagsterInstance.ephemeral()).checks == dict.fromkeys(models, True)
+
+
+@pytest.mark.parametrize(
+    ("given", "says"),
+    [
+        ("rows: [{id: 1, ID: 2}]", "names a column twice"),
+        ('format: csv, rows: "id,id\\n1,2"', "The header names a column twice"),
+        ("rows: [{id: 1}]", "gives no rows for `this`"),
+    ],
+)
+def test_a_fixture_that_is_ambiguous_or_missing_is_refused(duck, given, says):
+    query = "select id from {{ ref('a') }} {% if var('again', 0) %} except select id from {{ this }} {% endif %}"
+    duck.write({"models/a.sql": "select 1 as id", "models/m.sql": model(query)}).ta("run")
+    unit_test = f"""
+        unit_tests:
+          - name: u
+            model: m
+            overrides: {{vars: {{again: 1}}}}
+            given: [{{input: ref('a'), {given}}}]
+            expect: {{rows: [{{id: 1}}]}}
+    """
+    outcome = duck.write({"models/m.yml": unit_test}).ta("test", exit=None)
+    assert outcome.code and says in outcome.output

@@ -101,7 +101,7 @@ def test_a_build_that_waited_sees_the_rows_of_the_one_before(pg, postgres, level
         other.execute("begin; select pg_advisory_xact_lock(hashtextextended('analytics.m', 0))")
         build = threading.Thread(target=pg.ta, args=["run"])
         build.start()
-        wait_for(lambda: blocked_sessions(pg), "the build to wait")
+        wait_for(lambda: blocked_sessions(pg) or not build.is_alive(), "the build to wait")
         other.execute("insert into analytics.m values (2); commit")
         build.join()
     assert pg.sql("select id from analytics.m order by 1") == [(1,), (2,)]
@@ -273,3 +273,10 @@ def test_a_query_in_a_hook_runs_to_its_end_on_duckdb(duck):
     guard = "select case when range = 2999999 then error('the last row is bad') end from range(3000000)"
     duck.write({"dbt_project.yml": f'name: shop\nprofile: shop\non-run-end: "{guard}"', "models/m.sql": "select 1"})
     assert "the last row is bad" in duck.ta("run", exit=1).output
+
+
+def test_a_write_that_returns_an_unreadable_interval_is_not_run_twice(duck):
+    write = "insert into raw.t values (1) returning interval 170000000 years"
+    duck.sql("create table raw.t (id integer)")
+    duck.write({"macros/m.sql": f"{{% macro write() %}}{{% do run_query('{write}') %}}{{% endmacro %}}"})
+    assert "an interval too long to read" in duck.ta("run-operation write", exit=1).output
