@@ -9,8 +9,13 @@ INSTALL := $(UV) pip install --compile-bytecode
 OLDEST_TESTS := orchestration/test_deployment orchestration/test_automation orchestration/test_conditions \
 	orchestration/test_definitions orchestration/test_partitions orchestration/test_run_history \
 	stored_rows/test_batches warehouses/test_warehouses
+QUICK_TESTS := command_line/test_commands command_line/test_selection command_line/test_column_tracing \
+	projects/test_loading projects/test_parse_cache jinja/test_macros models/test_materializations models/test_hooks \
+	models/test_seeds stored_rows/test_incremental stored_rows/test_snapshots stored_rows/test_unique_keys \
+	testing/test_data_tests testing/test_unit_tests orchestration/test_definitions security/test_sandbox \
+	security/test_masked_places
 
-.PHONY: install demo dev test test-oldest lint
+.PHONY: install demo dev test test-quick test-oldest lint
 
 install: $(VENV)/installed  ## The package and the PostgreSQL driver, in a virtual environment
 
@@ -22,6 +27,9 @@ dev: $(VENV)/installed  ## Open the example in the Dagster UI
 
 test: $(VENV)/installed-dev
 	$(BIN)/pytest -n auto
+
+test-quick: $(VENV)/installed-dev  ## The everyday features, on DuckDB alone
+	$(BIN)/pytest -n auto -m 'not postgres' $(QUICK_TESTS:%=tests/%.py)
 
 test-oldest: $(OLDEST)/installed  ## The oldest Dagster that is allowed, and runs on several processes
 	$(OLDEST)/bin/pytest -n auto -m '' $(OLDEST_TESTS:%=tests/%.py)
