@@ -13,7 +13,8 @@ from typing import NamedTuple
 from transform_assets.core.errors import TemplateError
 from transform_assets.graph.nodes import BUILDABLE, TESTS, Macro, Node
 from transform_assets.graph.project import Project
-from transform_assets.templating.macro_lookup import AnyMacro, MacroTable
+from transform_assets.macros import macro_table
+from transform_assets.templating.macro_lookup import AnyMacro
 from transform_assets.warehouses import warehouse_class
 
 # Built-in macros are Python, so what they call cannot be read off their text. They are sorted by topic instead, and
@@ -64,7 +65,7 @@ class UsedMacros:
     def __init__(self, project: Project):
         self._project = project
         self._dialect = warehouse_class(project.target.type).dialect
-        self.table = MacroTable(project)
+        self.table = macro_table(project)
         self._overrides = cache(self._find_overrides)
         self._topic = cache(self._find_topic)
 
@@ -116,7 +117,7 @@ class UsedMacros:
         names = [f"materialization_{node.config.materialized}_{to}" for to in (self._project.target.type, "default")]
         if any(name in macros for macros in self._project.macros.values() for name in names):
             with suppress(TemplateError):  # The build reports it.
-                found = self.table.defined_materialization(node.config.materialized)
+                found = self.table.materialization(node.config.materialized)
                 return found if isinstance(found, Macro) else None
         return None
 

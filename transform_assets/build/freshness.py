@@ -8,6 +8,7 @@ from typing import Any
 from transform_assets.core.errors import DataError, ProjectError
 from transform_assets.graph.results import Freshness, NodeResult, Status
 from transform_assets.sql import sqltext
+from transform_assets.sql.queries import collect_freshness, collect_freshness_custom_sql
 from transform_assets.sql.results import raw_rows
 from transform_assets.templating.context import Context
 
@@ -21,9 +22,9 @@ def measure(context: Context, result: NodeResult) -> None:
     limits = source.freshness or {}
     if source.loaded_at_query:
         query = sqltext.without_terminator(context.render(source.loaded_at_query))
-        collected = context.call("collect_freshness_custom_sql", context.this, query)
+        collected = collect_freshness_custom_sql(context, context.this, query)
     elif source.loaded_at_field:
-        collected = context.call("collect_freshness", context.this, source.loaded_at_field, limits.get("filter"))
+        collected = collect_freshness(context, context.this, source.loaded_at_field, limits.get("filter"))
     else:
         raise ProjectError("Nothing says when this source was loaded.", hint="Set loaded_at_field or loaded_at_query.")
     newest, now = raw_rows(collected)[1][0]

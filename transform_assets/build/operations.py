@@ -7,7 +7,11 @@ from transform_assets.core.errors import ProjectError, TemplateError, did_you_me
 from transform_assets.graph.nodes import Kind, Macro, Node
 from transform_assets.graph.project import Project
 from transform_assets.graph.results import NodeResult
-from transform_assets.templating.context import Context, Templates
+from transform_assets.sql.queries import get_show_sql
+from transform_assets.sql.seeds import load_agate_table
+from transform_assets.templating.compiling import compile_code
+from transform_assets.templating.context import Context
+from transform_assets.templating.templates import Templates
 from transform_assets.warehouses.connection import QueryResult
 
 
@@ -45,17 +49,17 @@ def macro_call(
     node.unique_id = macro.unique_id
     if isinstance(macro, Macro):
         node.original_file_path = macro.original_file_path
-    return node, lambda context, result: context.invoke(macro, (), dict(arguments))
+    return node, lambda context, result: context.calls.invoke(macro, **arguments)
 
 
 def show(context: Context, limit: int | None, shown: QueryResult) -> None:
     if context.node.kind is Kind.SEED:
-        table = context.call("load_agate_table")
+        table = load_agate_table(context)
         shown.columns, shown.rows = table.column_names, [tuple(row) for row in table.rows[:limit]]
         return
     if context.node.language != "sql":
         raise TemplateError("A Python model has no query to show.", hint="Build it, and show `select * from` its ref.")
-    sql = context.call("get_show_sql", context.compile(), context.config.get("sql_header"), limit)
+    sql = get_show_sql(context, compile_code(context), context.config.get("sql_header"), limit)
     if not context.connection.in_transaction:
         context.connection.run("begin")  # whatever the profile says, so that what the query writes is rolled back
     found = context.execute(sql, fetch=True)

@@ -6,7 +6,9 @@ from typing import Any
 from transform_assets.graph.nodes import Kind
 from transform_assets.graph.project import Project
 from transform_assets.graph.results import NodeResult, Status
-from transform_assets.templating.context import Context, Templates
+from transform_assets.templating.compiling import compile_code
+from transform_assets.templating.context import Context
+from transform_assets.templating.templates import Templates
 from transform_assets.templating.variables.records import Record, node_record
 
 _DONE = (Status.SUCCESS, Status.PASS, Status.WARN)  # tests that store their failures have a schema too
@@ -14,7 +16,7 @@ _DONE = (Status.SUCCESS, Status.PASS, Status.WARN)  # tests that store their fai
 
 def run(context: Context, result: NodeResult, names: Mapping[str, Any]) -> None:
     context.names.update(names)
-    result.message = context.execute(context.compile(), begin=False).message
+    result.message = context.execute(compile_code(context), begin=False).message
 
 
 def end_names(templates: Templates, results: Sequence[NodeResult]) -> dict[str, Any]:

@@ -7,7 +7,9 @@ from functools import cache
 from typing import Any, Self
 
 from transform_assets.artifacts.state import Deferral
-from transform_assets.build import freshness, materializations, operations, run_hooks
+from transform_assets.build import freshness, operations, run_hooks
+from transform_assets.build.materializations import BUILT_IN, materialize
+from transform_assets.build.materializations.test import stores_failures
 from transform_assets.build.testing import data_tests, unit_tests
 from transform_assets.build.testing.shared_scans import pass_together
 from transform_assets.build.version_pointers import point_at
@@ -15,13 +17,18 @@ from transform_assets.core.errors import DatabaseError, ProjectError
 from transform_assets.graph.nodes import BUILDABLE, Kind, Node
 from transform_assets.graph.project import Project
 from transform_assets.graph.results import Listener, NodeResult, Slice, Status
+from transform_assets.macros import templates_for
+from transform_assets.sql.context import ProjectRun
+from transform_assets.sql.lease import Begin, Lease
 from transform_assets.sql.results import Response
-from transform_assets.templating.context import Begin, Context, Run, Templates
-from transform_assets.templating.registry import Builtin
+from transform_assets.sql.schema.relations import create_schema
+from transform_assets.templating.compiling import compile_code
+from transform_assets.templating.context import Context
+from transform_assets.templating.query_comment import query_comment
+from transform_assets.templating.variables.references import References
+from transform_assets.warehouses import warehouse_class
 from transform_assets.warehouses.connection import QueryResult
 from transform_assets.warehouses.relation import Relation
-
-__all__ = ["Session", "materializations"]  # importing the materializations registers them
 
 Work = Callable[[Context, NodeResult], object]
 
@@ -32,10 +39,12 @@ class Session:
     def __init__(self, project: Project, listener: Listener | None = None, selected: Collection[str] = ()):
         self.project = project
         deferral = Deferral(project)
-        self.templates = Templates(project, deferral.node_dict, deferral.graph_dict)
+        self.templates = templates_for(project, deferral.node_dict, deferral.graph_dict)
         listener = listener or Listener()
-        self.warehouse = self.templates.warehouse_class(project, listener)
-        self._run = Run(warehouse=self.warehouse, listener=listener, selected=selected, deferred=deferral.relations)
+        self.warehouse = warehouse_class(project.target.type)(project, listener)
+        self._run = ProjectRun(
+            listener=listener, materializations=BUILT_IN, selected=selected, deferred=deferral.relations
+        )
         self._schemas: set[tuple[str | None, str]] = set()
         self._schemas_lock = threading.Lock()
         self._row_counts: dict[str, int] = {}  # of the tables that this run has built, where they came free
@@ -47,7 +56,9 @@ class Session:
         self.close()
 
     def context(self, node: Node) -> Context:
-        return Context(self.templates, node, self._run)
+        return Context(
+            self.templates, node, self._run, Lease(self.warehouse, lambda: query_comment(self.templates, node))
+        )
 
     def connect(self) -> None:
         target = self.project.target
@@ -121,7 +132,7 @@ class Session:
     def compile(self, node: Node) -> NodeResult:
         if node.kind is Kind.SEED or not node.raw_code:
             return NodeResult(node=node)
-        return self._attempt(node, lambda context, result: context.compile(), Begin.ALWAYS, commit=False)
+        return self._attempt(node, lambda context, result: compile_code(context), Begin.ALWAYS, commit=False)
 
     def show(self, node: Node, limit: int | None) -> tuple[NodeResult, QueryResult]:
         """The first rows of a node's query, or of a seed's file."""
@@ -153,7 +164,7 @@ class Session:
         """The columns that a node has in the warehouse, with their types: none where it cannot be read."""
         with self.context(node) as context:
             try:
-                relation = context.references.located(node)
+                relation = References(context).located(node)
                 if relation.external:
                     found = context.connection.describe(f"select * from {relation}")
                 else:
@@ -174,7 +185,7 @@ class Session:
         result = NodeResult(node=node, thread=threading.current_thread().name)
         mask, started = self.project.secrets.mask, time.perf_counter()
         context = self.context(node)
-        context.outcome, context.begin = result, begin
+        context.outcome, context.lease.begin = result, begin
         try:
             with context:
                 work(context, result)
@@ -195,14 +206,14 @@ class Session:
     def _build(self, context: Context, result: NodeResult, part: Slice | None) -> None:
         node = context.node
         cloning = self.project.settings.command == "clone"
-        materialization = self.templates.macros.materialization("clone" if cloning else node.config.materialized)
+        materialization = "clone" if cloning else node.config.materialized
+        self.templates.macros.materialization(materialization)  # an unknown one fails before anything is made
         context.slice = part
         self._ensure_schema(node)
         # An incremental model compiles itself, once it holds the lock that settles is_incremental().
-        compiles_itself = isinstance(materialization, Builtin) and node.config.materialized == "incremental"
-        if not (cloning or compiles_itself or node.kind is Kind.SEED):
-            context.compile()
-        context.invoke(materialization, (), {})
+        if not (materialization in ("clone", "incremental") or node.kind is Kind.SEED):
+            compile_code(context)
+        materialize(context, materialization)
         if node.version is not None and not cloning:
             point_at(context)
         if result.rows is not None:
@@ -214,8 +225,8 @@ class Session:
 
     def _test(self, context: Context, result: NodeResult) -> None:
         self._ensure_schema(context.node)
-        context.compile()
-        context.invoke(self.templates.macros.materialization(context.config.materialized or "test"), (), {})
+        compile_code(context)
+        materialize(context, context.config.materialized or "test")
         data_tests.judge(context, result)
 
     def _ensure_schema(self, node: Node) -> None:
@@ -225,12 +236,12 @@ class Session:
             return
         with self._schemas_lock, context:
             if key not in self._schemas and node.schema not in context.connection.schemas(node.database):
-                context.call("create_schema", Relation.of(node).without_identifier())
+                create_schema(context, Relation.of(node).without_identifier())
                 context.commit()
             self._schemas.add(key)
 
 
 def _writes(context: Context) -> bool:
     if context.node.kind is Kind.TEST:
-        return data_tests.stores_failures(context)
+        return stores_failures(context)
     return context.node.kind in BUILDABLE and not context.node.is_ephemeral

@@ -8,7 +8,8 @@ from pathlib import Path
 from transform_assets.build import freshness
 from transform_assets.core.errors import ProjectError
 from transform_assets.graph.results import NodeResult
-from transform_assets.templating.context import Begin, Context
+from transform_assets.sql.lease import Begin
+from transform_assets.templating.context import Context
 from transform_assets.warehouses.duckdb.profile import local_file
 from transform_assets.warehouses.relation import literal
 
@@ -22,7 +23,7 @@ def watermark(context: Context) -> str | None:
     assert source is not None
     if not (source.loaded_at_query or source.loaded_at_field):
         return _of_files(context)
-    context.begin = Begin.AS_DBT
+    context.lease.begin = Begin.AS_DBT
     result = NodeResult(node=context.node)
     freshness.measure(context, result)
     newest = result.freshness.max_loaded_at if result.freshness else None

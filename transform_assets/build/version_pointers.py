@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+from transform_assets.build.materializations import materialize
 from transform_assets.graph.config import Config
+from transform_assets.macros.naming import pointer_alias
 from transform_assets.templating.context import Context
-from transform_assets.templating.naming import pointer_alias
 
 # It has the model's grants, but nothing that belongs to building the model itself.
 _LEFT_OUT = ("pre-hook", "post-hook", "persist_docs", "sql_header", "contract")
@@ -18,4 +19,4 @@ def point_at(context: Context) -> None:
         view = replace(node, unique_id=f"{node.unique_id}__pointer", alias=alias, language="sql", config=config)
         pointer = context.derive(view)
         pointer.use_sql(f"select * from {context.this.render()}")
-        pointer.invoke(context.templates.macros.materialization("view"), (), {})
+        materialize(pointer, "view")

@@ -1,31 +1,24 @@
-"""dbt's built-in macros. The cross-database ones are the methods of `warehouse.dialect.Dialect`."""
+"""dbt's built-in macros and its `adapter`, as Jinja sees them. Most are the statements of `sql`."""
 
-from transform_assets.macros import catalog, duckdb_tables, naming, python_models, series, statements
-from transform_assets.sql import data_tests, external, functions, seeds
-from transform_assets.sql.incremental import keys, merge_clauses, merging, snapshot_changes, snapshots
-from transform_assets.sql.schema import comments, contracts, ddl, grants, indexes, relations, schema_changes
+from collections.abc import Callable
+from typing import Any
 
-__all__ = [
-    "catalog",
-    "comments",
-    "contracts",
-    "data_tests",
-    "ddl",
-    "duckdb_tables",
-    "external",
-    "functions",
-    "grants",
-    "indexes",
-    "keys",
-    "merge_clauses",
-    "merging",
-    "naming",
-    "python_models",
-    "relations",
-    "schema_changes",
-    "seeds",
-    "series",
-    "snapshot_changes",
-    "snapshots",
-    "statements",
-]
+from transform_assets.graph.nodes import Node
+from transform_assets.graph.project import Project
+from transform_assets.macros.adapter import Adapter
+from transform_assets.macros.table import builtins_for
+from transform_assets.templating.macro_lookup import MacroTable
+from transform_assets.templating.templates import Templates
+from transform_assets.templating.variables.table import VARIABLES
+
+
+def macro_table(project: Project) -> MacroTable:
+    return MacroTable(project, builtins_for(project.target.type))
+
+
+def templates_for(
+    project: Project,
+    describe_node: Callable[[Node, Project], dict[str, Any]],
+    describe_graph: Callable[[Project], dict[str, Any]],
+) -> Templates:
+    return Templates(project, macro_table(project), VARIABLES | {"adapter": Adapter}, describe_node, describe_graph)

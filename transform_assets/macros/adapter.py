@@ -4,24 +4,39 @@ As in dbt, a method that has a macro of its name goes through it, so that a proj
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from datetime import date, datetime, timedelta
-from decimal import Decimal
-from functools import partial
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from transform_assets.core.errors import TemplateError
+from transform_assets.macros.python_models import submit_python_job
+from transform_assets.sql.builtin import Builtin
+from transform_assets.sql.external import location_exists
+from transform_assets.sql.incremental.snapshots import hard_deletes_of
 from transform_assets.sql.results import Response, to_table
-from transform_assets.sql.sqltext import with_aliases, without_terminator
+from transform_assets.sql.schema.column_types import (
+    alter_column_type,
+    alter_relation_add_remove_columns,
+    expand_column_types,
+)
+from transform_assets.sql.schema.contracts import render_raw_columns_constraints, render_raw_model_constraints
+from transform_assets.sql.schema.ddl import drop_relation, rename_relation, truncate_relation
+from transform_assets.sql.schema.grants import by_privilege
+from transform_assets.sql.schema.indexes import Index
+from transform_assets.sql.schema.relations import (
+    create_schema,
+    drop_schema,
+    get_columns_in_relation,
+    list_relations_without_caching,
+    list_schemas,
+    query_columns,
+)
+from transform_assets.sql.seeds import get_binding_char, seed_column, sql_type_of
+from transform_assets.templating.context import Context
 from transform_assets.templating.variables.records import Record, project_record
 from transform_assets.warehouses.connection import Swap
+from transform_assets.warehouses.dialect import Dialect
 from transform_assets.warehouses.relation import Relation, quote
 from transform_assets.warehouses.relation_cache import Key
-
-if TYPE_CHECKING:
-    from transform_assets.templating.context import Context
-
-_SQL_TYPES = {bool: "boolean", datetime: "timestamp without time zone", date: "date", timedelta: "time", str: "text"}
 
 
 class _Flag(int):
@@ -54,19 +69,16 @@ class Adapter:
             )
         context = self._context
         macro = context.templates.macros.dispatch(macro_name, macro_namespace, context.node.package)
-        return lambda *args, **kwargs: context.invoke(macro, args, kwargs)
+        return lambda *args, **kwargs: context.calls.invoke(macro, *args, **kwargs)
 
-    def _through(self, name: str, *args: Any) -> Any:
-        """The root project's macro of this name, or else the built-in one."""
+    def _through[**P](self, builtin: Builtin[Context, P, Any], *args: P.args, **kwargs: P.kwargs) -> Any:
+        """The root project's version of the macro, or else the built-in one."""
         context = self._context
         if context.run is None:
             return ""
-        macro = context.templates.macros.find(name, context.project.name)
+        macro = context.templates.macros.find(builtin.name, context.project.name)
         assert macro is not None
-        return context.invoke(macro, args, {})
-
-    def _builtin(self, name: str, *args: Any) -> Any:
-        return self._context.names["dbt"][name](*args)
+        return context.calls.invoke(macro, *args, **kwargs)
 
     # What it is.
 
@@ -91,7 +103,7 @@ class Adapter:
 
     def catalog_rebuilds_indexes_on_alter(self, relation: Any = None) -> bool:
         """The built-in macros that alter columns keep the indexes themselves."""
-        return self._context.overridden("alter_relation_add_remove_columns", "alter_column_type")
+        return self._context.overridden(alter_relation_add_remove_columns, alter_column_type)
 
     def disable_transactions(self) -> bool:
         return bool(self._context.run) and not self._context.warehouse.begins_transactions
@@ -138,7 +150,7 @@ class Adapter:
         return ""
 
     def submit_python_job(self, parsed_model: Any, compiled_code: str) -> Any:
-        return self._through("submit_python_job", parsed_model, compiled_code)
+        return self._through(submit_python_job, parsed_model, compiled_code)
 
     def warn_once(self, msg: str) -> str:
         if self._context.run:
@@ -147,7 +159,7 @@ class Adapter:
 
     # Relations and schemas.
 
-    def get_relation(self, database: str | None, schema: str, identifier: str) -> Any:
+    def get_relation(self, database: str | None, schema: str | None, identifier: str | None) -> Any:
         if self._context.run is None:
             return None
         found = self._context.connection.find(self.Relation.create(database, schema, identifier))
@@ -161,11 +173,11 @@ class Adapter:
         return self.list_relations_without_caching(self.Relation.create(database, schema))
 
     def list_relations_without_caching(self, schema_relation: Any) -> list[Any]:
-        rows = self._through("list_relations_without_caching", schema_relation)
+        rows = self._through(list_relations_without_caching, schema_relation)
         return [Relation(database, schema, name, kind) for database, name, schema, kind in rows]
 
     def list_schemas(self, database: str | None) -> list[str]:
-        return [row[0] for row in self._through("list_schemas", database)]
+        return [row[0] for row in self._through(list_schemas, database)]
 
     def check_schema_exists(self, database: str | None, schema: str) -> bool:
         context = self._context
@@ -180,18 +192,18 @@ class Adapter:
         return ""
 
     def create_schema(self, relation: Any) -> str:
-        self._through("create_schema", relation.without_identifier())
+        self._through(create_schema, relation.without_identifier())
         return self.commit()
 
     def drop_schema(self, relation: Any) -> str:
-        self._through("drop_schema", relation.without_identifier())
+        self._through(drop_schema, relation.without_identifier())
         return self.commit()
 
     def drop_relation(self, relation: Any) -> str:
         if self._context.run and relation.type is None:
             relation = self._context.connection.find(relation)
         if relation is not None:
-            self._through("drop_relation", relation)
+            self._through(drop_relation, relation)
         return ""
 
     def rename_relation(self, from_relation: Any, to_relation: Any) -> str:
@@ -202,22 +214,26 @@ class Adapter:
         if backup and (backup := context.connection.find(backup)):
             self._take_over(backup, from_relation, to_relation)
             return ""
-        self._through("rename_relation", from_relation, to_relation)
+        self._through(rename_relation, from_relation, to_relation)
         if self.type() == "postgres" and to_relation.identifier.endswith("__dbt_backup"):
             self._backups[context.warehouse.key(from_relation)] = to_relation
         return ""
 
     def _take_over(self, backup: Any, draft: Any, target: Any) -> None:
         """Views and foreign keys followed the old relation to its backup name, and would be dropped with it."""
-        context, rename = self._context, partial(self._through, "rename_relation")
+        context = self._context
+
+        def rename(old: Relation, new: Relation) -> None:
+            self._through(rename_relation, old, new)
+
         old = target.incorporate(type=backup.type)
         with context.connection.atomic():
             rename(backup, old)
             swap = Swap(old, lambda aside: rename(aside, backup), lambda: rename(draft, target))
-            context.connection.replace(swap, context.run.selected if context.run else ())
+            context.connection.replace(swap, context.selected)
 
     def truncate_relation(self, relation: Any) -> str:
-        self._through("truncate_relation", relation)
+        self._through(truncate_relation, relation)
         return ""
 
     def cache_added(self, *relations: Any, **named: Any) -> str:
@@ -235,7 +251,7 @@ class Adapter:
         """Neither warehouse has catalog integrations."""
 
     def location_exists(self, location: str) -> Any:
-        return self._builtin("location_exists", location)
+        return location_exists.default(self._context, location)
 
     def external_write_options(self, *_: Any) -> None:
         raise TemplateError(
@@ -251,7 +267,7 @@ class Adapter:
     # Columns.
 
     def get_columns_in_relation(self, relation: Any) -> Any:
-        return self._through("get_columns_in_relation", relation) or []
+        return self._through(get_columns_in_relation, relation) or []
 
     def get_columns_in_table(self, schema: str, identifier: str) -> Any:
         database = self._context.project.target.database
@@ -261,30 +277,19 @@ class Adapter:
         return []
 
     def get_column_schema_from_query(self, sql: str) -> Sequence[Any]:
-        context = self._context
-        if context.run is None:
-            return []
-        columns = context.connection.describe(with_aliases(without_terminator(str(sql)), context.subqueries))
-        return [leaf for column in columns for leaf in column.flatten()]
+        return query_columns(self._context, sql)
 
     def get_missing_columns(self, from_relation: Any, to_relation: Any) -> list[Any]:
         present = {column.name for column in self.get_columns_in_relation(to_relation)}
         return [column for column in self.get_columns_in_relation(from_relation) if column.name not in present]
 
     def expand_target_column_types(self, from_relation: Any, to_relation: Any) -> str:
-        from transform_assets.sql.schema.column_types import expand_column_types  # it imports the context
-
         if self._context.run:
             expand_column_types(self._context, from_relation, to_relation)
         return ""
 
     def convert_type(self, agate_table: Any, col_idx: int) -> str:
-        if types := getattr(agate_table, "sql_types", None):
-            return str(types[col_idx])
-        values = agate_table.columns[col_idx].values_without_nulls()
-        if values and type(values[0]) not in (int, Decimal):
-            return _SQL_TYPES.get(type(values[0]), "text")
-        return "float8" if any(value % 1 for value in values) else "integer"
+        return sql_type_of(agate_table, col_idx)
 
     def convert_datetimes_to_strs(self, table: Any) -> Any:
         """Both drivers bind a datetime as it is."""
@@ -302,45 +307,43 @@ class Adapter:
         return self.quote(identifier) if getattr(self._context.project.quoting, quote_key, False) else identifier
 
     def quote_seed_column(self, column: str, quote_config: bool | None) -> str:
-        return column if quote_config is False else self.quote(column)
+        return seed_column(column, quote_config)
 
     def get_binding_char(self) -> Any:
-        return self._builtin("get_binding_char")
+        return self._context.dispatch(get_binding_char.name)()
 
     def escape_sql_string(self, value: Any) -> Any:
-        return self._builtin("default__escape_single_quotes", value)
+        return Dialect.escape_single_quotes(self._context.dialect, value)
 
     def parse_index(self, raw_index: Any) -> Any:
-        return raw_index and self._builtin("parse_index", raw_index)
+        return raw_index and Index.parse(raw_index)
 
     def render_raw_columns_constraints(self, raw_columns: Any) -> Any:
-        return self._builtin("render_raw_columns_constraints", raw_columns)
+        return render_raw_columns_constraints.default(self._context, raw_columns)
 
     def render_raw_model_constraints(self, raw_constraints: Any) -> Any:
-        return self._builtin("render_raw_model_constraints", raw_constraints)
+        return render_raw_model_constraints.default(self._context, raw_constraints)
 
     def standardize_grants_dict(self, grants_table: Any) -> dict[str, list[str]]:
-        grants: dict[str, list[str]] = {}
-        for row in grants_table:
-            grants.setdefault(row["privilege_type"], []).append(row["grantee"])
-        return grants
+        return by_privilege(grants_table)
 
     # Incremental models and snapshots.
 
     def valid_incremental_strategies(self) -> list[str]:
         return ["append", "delete+insert", "merge", "microbatch"]
 
-    def get_incremental_strategy_macro(self, model_context: Any, strategy: str) -> Any:
+    def get_incremental_strategy_macro(self, model_context: Any, strategy: str) -> Callable[..., str]:
         name = f"get_incremental_{strategy.replace('+', '_')}_sql"
         if name not in model_context:
             raise TemplateError(f"There is no incremental strategy '{strategy}'.", hint=f"Define the macro {name}.")
-        return model_context[name]
+        found: Callable[..., str] = model_context[name]
+        return found
 
     def batch_id_for_model(self, model: Any) -> Any:
         return (model.get("batch") or {}).get("id", "")
 
     def get_hard_deletes_behavior(self, config: Any) -> Any:
-        return "invalidate" if config.get("invalidate_hard_deletes") else config.get("hard_deletes") or "ignore"
+        return hard_deletes_of(config)
 
     def valid_snapshot_target(self, relation: Any, column_names: Any = None) -> str:
         return self._require_columns(relation, column_names, ("dbt_scd_id", "dbt_valid_from", "dbt_valid_to"))
@@ -356,3 +359,9 @@ class Adapter:
         if self._context.run and (missing := [name for name in names if name.lower() not in present]):
             raise TemplateError(f"{relation} is no snapshot table: it has no {', '.join(missing)}.")
         return ""
+
+
+def adapter_of(context: Context) -> Adapter:
+    """A unit test puts in one of its own."""
+    adapter: Adapter = context.names["adapter"]
+    return adapter

@@ -7,10 +7,12 @@ from typing import Any
 
 from transform_assets.core.errors import TaError, TemplateError
 from transform_assets.core.masked_output import masked_output
+from transform_assets.sql.builtin import macro
 from transform_assets.sql.results import Response
+from transform_assets.sql.run_modes import is_incremental
 from transform_assets.sql.sqltext import with_ctes
+from transform_assets.templating.compiling import ephemeral_ctes
 from transform_assets.templating.context import Context
-from transform_assets.templating.registry import macro
 from transform_assets.warehouses.relation import Relation
 
 
@@ -36,21 +38,21 @@ class _Dbt:
         self._session = session
         self.config = _Config(context)
         self.this = _This(**context.this.path, name=context.this.render())
-        self.is_incremental = bool(context.call("is_incremental"))
+        self.is_incremental = bool(is_incremental(context))
 
     def ref(self, *args: str, **kwargs: Any) -> Any:
-        return self._read(self._context.call("ref", *args, **kwargs))
+        return self._read(self._context.names["ref"](*args, **kwargs))
 
     def source(self, *args: str) -> Any:
-        return self._read(self._context.call("source", *args))
+        return self._read(self._context.names["source"](*args))
 
     def _read(self, relation: Relation) -> Any:
         self._session.complete()  # a result that the model has not read to its end blocks the session
-        return self._session.query(with_ctes(f"select * from {relation}", self._context.ctes()))
+        return self._session.query(with_ctes(f"select * from {relation}", ephemeral_ctes(self._context)))
 
 
-@macro()
-def py_write_table(context: Context, temporary: bool, relation: Relation, compiled_code: str, **_: Any) -> str:
+@macro
+def py_write_table(context: Context, /, temporary: bool, relation: Relation, compiled_code: str, **_: Any) -> str:
     """The model's code, and the `materialize` function that `submit_python_job` stores its result with."""
     name = relation.include(database=False, schema=False) if temporary else relation
     create = f"create {'temporary ' if temporary else ''}table {name.render()} as select * from __dbt_result"
@@ -64,7 +66,7 @@ def materialize(result, session):
 """
 
 
-@macro()
+@macro
 def submit_python_job(context: Context, parsed_model: Any, compiled_code: str) -> Response:
     if context.node.language != "python":  # or any template could leave its sandbox
         raise TemplateError("submit_python_job is only for the materialization of a Python model.")

@@ -5,26 +5,27 @@ from collections.abc import Iterable
 from typing import Any
 
 from transform_assets.core.errors import TemplateError
-from transform_assets.templating.context import Context
-from transform_assets.templating.registry import dispatched
+from transform_assets.sql.builtin import dispatched
+from transform_assets.sql.context import SqlContext
+from transform_assets.sql.run_modes import should_store_failures
 
 
-@dispatched()
-def test_unique(context: Context, model: Any, column_name: str) -> str:
+@dispatched
+def test_unique(context: SqlContext, model: Any, column_name: str) -> str:
     return (
         f"select {column_name} as unique_field, count(*) as n_records\nfrom {model}\n"
         f"where {column_name} is not null\ngroup by {column_name}\nhaving count(*) > 1"
     )
 
 
-@dispatched()
-def test_not_null(context: Context, model: Any, column_name: str) -> str:
-    shown = "*" if context.call("should_store_failures") else column_name
+@dispatched
+def test_not_null(context: SqlContext, model: Any, column_name: str) -> str:
+    shown = "*" if should_store_failures(context) else column_name
     return f"select {shown}\nfrom {model}\nwhere {column_name} is null"
 
 
-@dispatched()
-def test_accepted_values(context: Context, model: Any, column_name: str, values: Any, quote: bool = True) -> str:
+@dispatched
+def test_accepted_values(context: SqlContext, model: Any, column_name: str, values: Any, quote: bool = True) -> str:
     if context.run is None:
         return ""
     return (
@@ -45,8 +46,8 @@ def unaccepted(column: str, values: Any, quote: bool) -> str:
     return f"{column} not in ({listed})" if listed else f"{column} is not null"
 
 
-@dispatched()
-def test_relationships(context: Context, model: Any, column_name: str, to: Any, field: str) -> str:
+@dispatched
+def test_relationships(context: SqlContext, model: Any, column_name: str, to: Any, field: str) -> str:
     return (
         f"select child.from_field\nfrom (select {column_name} as from_field from {model}) as child\n"
         f"where child.from_field is not null and not exists (\n"
@@ -55,14 +56,14 @@ def test_relationships(context: Context, model: Any, column_name: str, to: Any, 
     )
 
 
-@dispatched()
-def get_where_subquery(context: Context, relation: Any) -> Any:
+@dispatched
+def get_where_subquery(context: SqlContext, relation: Any) -> Any:
     where = context.config.get("where") if context.run else None
     return f"(select * from {relation} where {where}\n) dbt_subquery" if where else relation
 
 
-@dispatched()
-def get_test_sql(context: Context, main_sql: str, fail_calc: str, warn_if: str, error_if: str, limit: Any) -> str:
+@dispatched
+def get_test_sql(context: SqlContext, main_sql: str, fail_calc: str, warn_if: str, error_if: str, limit: Any) -> str:
     limited = "" if limit is None else f"\nlimit {limit}"
     return (
         f"select {fail_calc} as failures, {fail_calc} {warn_if} as should_warn,\n"

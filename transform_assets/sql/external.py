@@ -5,8 +5,8 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from transform_assets.core.errors import DatabaseError, TemplateError
-from transform_assets.templating.context import Context
-from transform_assets.templating.registry import macro
+from transform_assets.sql.builtin import macro
+from transform_assets.sql.context import SqlContext
 from transform_assets.warehouses.duckdb.profile import local_file
 from transform_assets.warehouses.relation import Relation, literal, quote
 
@@ -32,15 +32,15 @@ def _is_on(value: Any) -> bool:
     return _unquoted(value).lower() not in ("false", "0", "none")
 
 
-@macro()
-def external_location(context: Context, relation: Relation, config: Any) -> str:
+@macro
+def external_location(context: SqlContext, relation: Relation, config: Any) -> str:
     options = {key.lower(): value for key, value in (config.get("options") or {}).items()}
     path = f"{context.project.target.options.get('external_root', '.')}/{relation.identifier}"
     return path if "partition_by" in options else f"{path}.{config.get('format') or options.get('format') or 'parquet'}"
 
 
-@macro()
-def render_write_options(context: Context, config: Any) -> dict[str, str]:
+@macro
+def render_write_options(context: SqlContext, config: Any) -> dict[str, str]:
     options = config.get("options") or {}
     if not isinstance(options, Mapping):
         raise TemplateError("The config 'options' must be a mapping.", hint="Write options={'partition_by': 'year'}.")
@@ -49,8 +49,8 @@ def render_write_options(context: Context, config: Any) -> dict[str, str]:
     return {key.lower(): context.render(text) for key, text in texts.items()}
 
 
-@macro()
-def write_to_file(context: Context, relation: Relation, location: str, options: str) -> str:
+@macro
+def write_to_file(context: SqlContext, relation: Relation, location: str, options: str) -> str:
     if file := local_file(location, context.project.working_dir):
         try:
             file.parent.mkdir(parents=True, exist_ok=True)
@@ -60,8 +60,8 @@ def write_to_file(context: Context, relation: Relation, location: str, options: 
     return ""
 
 
-@macro()
-def location_exists(context: Context, location: str) -> bool:
+@macro
+def location_exists(context: SqlContext, location: str) -> bool:
     if context.run is None:
         return False
     pattern = local_file(location, context.project.working_dir) or location
@@ -69,16 +69,14 @@ def location_exists(context: Context, location: str) -> bool:
 
 
 class ExternalFiles:
-    """The file, or folder of files, of the model that the context runs."""
+    """The file, or folder of files, of the model that is being built."""
 
-    def __init__(self, context: Context):
+    def __init__(self, context: SqlContext):
         self._config = config = context.config
         for key in filter(config.get, ("plugin", "glue_register")):
             raise TemplateError(f"The config '{key}' is not supported.", hint="Register the files in a Dagster asset.")
-        self.location = context.render(
-            config.get("location") or context.call("external_location", context.this, config)
-        )
-        self._options = options = context.call("render_write_options", config)
+        self.location = context.render(config.get("location") or external_location(context, context.this, config))
+        self._options = options = render_write_options(context, config)
         name = PurePosixPath(self.location.lower())
         if name.suffix in _COMPRESSIONS and "format" not in options:
             options.setdefault("compression", _COMPRESSIONS[name.suffix])
@@ -125,30 +123,3 @@ class ExternalFiles:
             return self.location
         extension = _unquoted(self._options.get("file_extension", self._format)).lstrip(".")
         return f"{self.location}{'/*' * len(self._partitions)}/*.{extension}*"
-
-
-@macro()
-def register_upstream_external_models(context: Context) -> str:
-    """Make the views of the external models that this run reads but does not build, for a database in memory."""
-    nodes, selected = context.project.nodes, context.run.selected if context.run else ()
-    pending = [parent for key in selected if key in nodes for parent in nodes[key].depends_on]
-    seen: set[str] = set()
-    while pending:
-        node = nodes.get(pending.pop())
-        if node is None or node.unique_id in seen:
-            continue
-        seen.add(node.unique_id)
-        if node.is_ephemeral:
-            pending += node.depends_on
-        elif node.config.materialized == "external" and node.unique_id not in selected and not node.imported:
-            _register(context.derive(node))
-    return ""
-
-
-def _register(context: Context) -> None:
-    files = ExternalFiles(context)
-    first = context.execute(f"{files.select()} limit 2", fetch=True, begin=False)
-    empty = files.needs_a_row and first.rows == [(None,) * len(first.columns)]
-    context.call("create_schema", context.this.without_identifier())
-    query = files.select(first.columns, empty=empty)
-    context.execute(f"create or replace view {context.this.render()} as ({query})", begin=False)

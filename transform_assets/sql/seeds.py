@@ -1,18 +1,24 @@
 """The macros that read a seed and fill its table."""
 
 from collections.abc import Iterable, Iterator
+from datetime import date, datetime, timedelta
+from decimal import Decimal
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from transform_assets.core.errors import TemplateError
 from transform_assets.graph.nodes import Kind
+from transform_assets.sql.builtin import dispatched, macro
+from transform_assets.sql.context import SqlContext
 from transform_assets.sql.results import to_table
-from transform_assets.templating.context import Context
-from transform_assets.templating.registry import also_for, dispatched, macro
-from transform_assets.warehouses.relation import Relation
+from transform_assets.sql.schema.ddl import drop_relation, truncate_relation
+from transform_assets.warehouses.relation import Relation, quote
 
 if TYPE_CHECKING:
     from transform_assets.warehouses.seeds import Seed
+
+
+_SQL_TYPES = {bool: "boolean", datetime: "timestamp without time zone", date: "date", timedelta: "time", str: "text"}
 
 
 class SeedTable:
@@ -43,8 +49,8 @@ class SeedTable:
         return self._table[key]
 
 
-@macro()
-def load_agate_table(context: Context) -> SeedTable:
+@macro
+def load_agate_table(context: SqlContext) -> SeedTable:
     from transform_assets.warehouses.seeds import Seed
 
     node, config = context.node, context.config
@@ -52,12 +58,12 @@ def load_agate_table(context: Context) -> SeedTable:
         raise TemplateError(f"load_agate_table() reads seeds, and this is a {node.kind}.")
     declared = dict(config.get("column_types") or {})
     if context.project.target.type == "duckdb":
-        declared = {name: duckdb__seed_column_type(context, dtype) for name, dtype in declared.items()}
+        declared = {name: duckdb__seed_column_type.default(context, dtype) for name, dtype in declared.items()}
     seed = Seed(
         context.project.file_of(node.package, node.original_file_path),
         column_types=declared,
         delimiter=config.get("delimiter") or ",",
-        bare_decimal=context.templates.warehouse_class.bare_decimal,
+        bare_decimal=context.warehouse_class.bare_decimal,
         empty=context.settings.empty,
     )
     path = context.project.display_path(node)
@@ -68,83 +74,90 @@ def load_agate_table(context: Context) -> SeedTable:
     return SeedTable(seed)
 
 
-@macro()
-def duckdb__seed_column_type(context: Context, column_type: Any) -> Any:
+@macro
+def duckdb__seed_column_type(context: SqlContext, column_type: Any) -> Any:
     widens = context.project.flags.get("duckdb_float_as_double") and str(column_type).strip().lower() == "float"
     return "double" if widens else column_type
 
 
-@macro()
-def get_seed_column_quoted_csv(context: Context, model: Any, column_names: Iterable[str]) -> str:
+@macro
+def get_seed_column_quoted_csv(context: SqlContext, model: Any, column_names: Iterable[str]) -> str:
     quoting = model["config"].get("quote_columns")
-    return ", ".join(context.names["adapter"].quote_seed_column(name, quoting) for name in column_names)
+    return ", ".join(seed_column(name, quoting) for name in column_names)
 
 
-def column_definitions(context: Context, agate_table: Any) -> str:
-    adapter, config = context.names["adapter"], context.config
+def seed_column(name: str, quote_columns: bool | None) -> str:
+    return name if quote_columns is False else quote(str(name))
+
+
+def sql_type_of(agate_table: Any, index: int) -> str:
+    if types := getattr(agate_table, "sql_types", None):
+        return str(types[index])
+    values = agate_table.columns[index].values_without_nulls()
+    if values and type(values[0]) not in (int, Decimal):
+        return _SQL_TYPES.get(type(values[0]), "text")
+    return "float8" if any(value % 1 for value in values) else "integer"
+
+
+def column_definitions(context: SqlContext, agate_table: Any) -> str:
+    config = context.config
     declared = {} if isinstance(agate_table, SeedTable) else config.get("column_types") or {}
     definitions = []
     for index, name in enumerate(agate_table.column_names):
-        dtype = declared.get(name) or adapter.convert_type(agate_table, index)
-        definitions.append(f"{adapter.quote_seed_column(name, config.get('quote_columns'))} {dtype}")
+        dtype = declared.get(name) or sql_type_of(agate_table, index)
+        definitions.append(f"{seed_column(name, config.get('quote_columns'))} {dtype}")
     return ", ".join(definitions)
 
 
-@dispatched()
-@also_for("duckdb")
-def create_csv_table(context: Context, model: Any, agate_table: Any) -> str:
+@dispatched
+def create_csv_table(context: SqlContext, model: Any, agate_table: Any) -> str:
     sql = f"create table {context.this.render()} ({column_definitions(context, agate_table)})"
     context.execute(sql)
     return sql
 
 
-@dispatched()
-def reset_csv_table(context: Context, model: Any, full_refresh: bool, old_relation: Relation, agate_table: Any) -> Any:
+@dispatched
+def reset_csv_table(
+    context: SqlContext, model: Any, full_refresh: bool, old_relation: Relation, agate_table: Any
+) -> str:
     if full_refresh:
-        context.call("drop_relation", old_relation)
-        return context.call("create_csv_table", model, agate_table)
-    if context.overridden("truncate_relation") or not context.connection.is_inherited(old_relation):
-        context.call("truncate_relation", old_relation)
+        drop_relation(context, old_relation)
+        return create_csv_table(context, model, agate_table)
+    if context.overridden(truncate_relation) or not context.connection.is_inherited(old_relation):
+        truncate_relation(context, old_relation)
     else:  # the tables that inherit from it keep their rows
         context.execute(f"truncate table only {old_relation.render()}", "truncate_relation")
     return f"truncate table {old_relation.render()}"
 
 
-@dispatched()
-@also_for("duckdb")
-def load_csv_rows(context: Context, model: Any, agate_table: Any) -> str:
+@dispatched
+def load_csv_rows(context: SqlContext, model: Any, agate_table: Any) -> str:
     connection, this = context.connection, context.this
-    columns = context.call("get_seed_column_quoted_csv", model, agate_table.column_names)
+    columns = get_seed_column_quoted_csv(context, model, agate_table.column_names)
     connection.begin()
     if isinstance(agate_table, SeedTable):
         with agate_table._seed.as_csv() as file:
             connection.load_csv(this, columns, file)
         return f"copy {this.render()} ({columns}) from stdin"
     # A table that a project's macro has made or changed.
-    insert, size = f"insert into {this.render()} ({columns}) values ", context.call("get_batch_size")
-    row = f"({', '.join([context.call('get_binding_char')] * len(agate_table.column_names))})"
+    insert, size = f"insert into {this.render()} ({columns}) values ", get_batch_size(context)
+    row = f"({', '.join([get_binding_char(context)] * len(agate_table.column_names))})"
     for start in range(0, len(agate_table.rows), size):
         rows = agate_table.rows[start : start + size]
         connection.execute(insert + ", ".join([row] * len(rows)), [value for each in rows for value in each])
     return insert + row
 
 
-@dispatched()
-def get_csv_sql(context: Context, create_or_truncate_sql: str, insert_sql: str) -> str:
+@dispatched
+def get_csv_sql(context: SqlContext, create_or_truncate_sql: str, insert_sql: str) -> str:
     return f"{create_or_truncate_sql};\n{insert_sql}"
 
 
-@dispatched()
-def get_binding_char(context: Context) -> str:
+@dispatched
+def get_binding_char(context: SqlContext) -> str:
     return "%s"
 
 
-@macro()
-def duckdb__get_binding_char(context: Context) -> str:
-    return "?"
-
-
-@dispatched()
-@also_for("duckdb")
-def get_batch_size(context: Context) -> int:
+@dispatched
+def get_batch_size(context: SqlContext) -> int:
     return 10_000

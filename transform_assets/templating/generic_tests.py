@@ -3,16 +3,15 @@
 import inspect
 import re
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from transform_assets.core.errors import TemplateError, did_you_mean
 from transform_assets.graph.nodes import GenericTest
+from transform_assets.sql.builtin import AnyBuiltin, Builtin
+from transform_assets.templating.context import Context
 from transform_assets.templating.jinja.compiler import render_native
 from transform_assets.templating.macro_lookup import AnyMacro
-from transform_assets.templating.registry import Builtin
-
-if TYPE_CHECKING:
-    from transform_assets.templating.context import Context, Templates
+from transform_assets.templating.templates import Templates
 
 _BARE_CALL = re.compile(r"\s*(env_var|ref|var|source|doc)\s*\(.+\)\s*")
 
@@ -57,7 +56,7 @@ def render_test(context: Context, test: GenericTest) -> str:
             f"The test `{test.name}` needs {' and '.join(f'`{name}`' for name in missing)}.",
             hint="Add what is missing under its `arguments`.",
         )
-    return str(context.invoke(macro, (), arguments))
+    return str(context.calls.invoke(macro, **arguments))
 
 
 def _missing_arguments(macro: AnyMacro, given: dict[str, Any]) -> list[str]:
@@ -66,6 +65,6 @@ def _missing_arguments(macro: AnyMacro, given: dict[str, Any]) -> list[str]:
 
 
 @cache
-def _required(macro: Builtin) -> list[str]:
-    _context, *parameters = inspect.signature(macro.function).parameters.values()
+def _required(macro: AnyBuiltin) -> list[str]:
+    _context, *parameters = inspect.signature(macro.default).parameters.values()
     return [parameter.name for parameter in parameters if parameter.default is parameter.empty]

@@ -1,7 +1,7 @@
 """Which macro a name means: namespaces, dispatch, materializations, and what a node's code depends on."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
@@ -9,19 +9,13 @@ from typing import Any, NamedTuple
 from transform_assets.core.errors import TemplateError, did_you_mean
 from transform_assets.graph.nodes import Macro, Node
 from transform_assets.graph.project import Project
+from transform_assets.sql.builtin import AnyBuiltin, Builtin
 from transform_assets.templating.jinja.blocks import tags
 from transform_assets.templating.jinja.literal import has_jinja
-from transform_assets.templating.registry import BUILTINS, Builtin
 from transform_assets.warehouses import warehouse_class
-from transform_assets.warehouses.dialect import Dialect
 
-AnyMacro = Macro | Builtin
+type AnyMacro = Macro | AnyBuiltin
 
-# dbt's adapters have their own version of these, which overrides call by name, though ours is the default one.
-_ADAPTERS_DEFINE = frozenset(
-    {"current_timestamp", "current_timestamp_backcompat", "current_timestamp_in_utc_backcompat"}
-    | {"any_value", "date", "dateadd", "datediff", "last_day", "listagg", "safe_cast", "split_part"}
-)
 _MENTION = re.compile(
     r"""\b(?:adapter\.)?(var|env_var|dispatch)\s*\(\s*(?:\w+\s*=\s*)?['"]([^'"]+)['"](?:\s*,\s*(?:\w+\s*=\s*)?['"](\w+)['"])?"""
     r"""|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(?<![\w.])([A-Za-z_]\w*)(?:\.(\w+))?(?!\w|\s*=[^=])""",
@@ -40,10 +34,10 @@ class Mentions(NamedTuple):
 class MacroTable:
     """Made once a project's macros are read."""
 
-    def __init__(self, project: Project):
+    def __init__(self, project: Project, builtins: Mapping[str, AnyBuiltin]):
         self._project = project
         self._type = project.target.type
-        self._dialect = _dialect_macros(self._type)
+        self._builtins = builtins
         self._specialized = warehouse_class(self._type).specialized
         self._mentions: dict[tuple[str, str], Mentions] = {}
         self.find = cache(self._find)
@@ -54,14 +48,14 @@ class MacroTable:
         return name == "dbt" or bool(self._project.macros.get(name))
 
     def names_in(self, package: str) -> list[str]:
-        return [*BUILTINS, *self._dialect] if package == "dbt" else list(self._project.macros.get(package, ()))
+        return list(self._builtins) if package == "dbt" else list(self._project.macros.get(package, ()))
 
     def in_package(self, package: str, name: str) -> AnyMacro | None:
         if package != "dbt":
             return self._project.macros.get(package, {}).get(name)
         if name.startswith("materialization_"):  # ours serve every adapter, under either name
             name = re.sub(rf"_{self._type}$", "_default", name)
-        return BUILTINS.get(name) or self._dialect.get(name)
+        return self._builtins.get(name)
 
     def _find(self, name: str, package: str) -> AnyMacro | None:
         """A bare name, for a node of this package."""
@@ -91,12 +85,7 @@ class MacroTable:
         return isinstance(found, Macro)
 
     def materialization(self, name: str) -> AnyMacro:
-        """What builds a node. An override of a materialization that keeps rows is run by a guard."""
-        found = self.defined_materialization(name)
-        return BUILTINS.get(f"guarded_{name}_materialization", found) if isinstance(found, Macro) else found
-
-    def defined_materialization(self, name: str) -> AnyMacro:
-        builtin = BUILTINS.get(f"materialization_{name}_default")
+        builtin = self._builtins.get(f"materialization_{name}_default")
         explicit = self._project.flags.get("require_explicit_package_overrides_for_builtin_materializations", True)
         packages = [self._project.name] if builtin and explicit else [self._project.name, *self._project.macros]
         specialized = name in self._specialized
@@ -167,7 +156,7 @@ class MacroTable:
         hooks = [hook["sql"] for key in ("pre-hook", "post-hook") for hook in node.config.hooks(key)]
         named = [self.in_package(*unique_id.split(".", 2)[1:]) for unique_id in node.macros]
         with suppress(TemplateError):
-            named.append(self.defined_materialization(node.config.materialized) if self._is_custom(node) else None)
+            named.append(self.materialization(node.config.materialized) if self._is_custom(node) else None)
         direct = [macro for macro in named if isinstance(macro, Macro)]
         values = [value for value in node.vars_read.values() if isinstance(value, str)]
         reached = self.closure([node.raw_code, *hooks, *values, *(macro.sql for macro in direct)], node.package)
@@ -177,29 +166,3 @@ class MacroTable:
     def _is_custom(self, node: Node) -> bool:
         names = [f"materialization_{node.config.materialized}_{adapter}" for adapter in (self._type, "default")]
         return any(name in macros for macros in self._project.macros.values() for name in names)
-
-
-@cache
-def _dialect_macros(adapter_type: str) -> Mapping[str, Builtin]:
-    """The cross-database macros: `Dialect`'s methods are the defaults, and the adapter's overrides its own."""
-    dialect = warehouse_class(adapter_type).dialect
-    macros: list[Builtin] = []
-    for attribute in dir(dialect):
-        default, own = getattr(Dialect, attribute, None), getattr(type(dialect), attribute, None)
-        if attribute.startswith("_") or not callable(own) or isinstance(own, type):
-            continue
-        name = attribute.removesuffix("_")
-        macros.append(Builtin(name, _on(dialect, own), dispatches=True))
-        if default:
-            macros.append(Builtin(f"default__{name}", _on(dialect, default)))
-        if own is not default or name in _ADAPTERS_DEFINE:
-            macros.append(Builtin(f"{adapter_type}__{name}", _on(dialect, own)))
-    return {macro.name: macro for macro in macros}
-
-
-def _on(dialect: Dialect, method: Callable[..., Any]) -> Callable[..., Any]:
-    def function(_: Any, *args: Any, **kwargs: Any) -> Any:
-        return method(dialect, *args, **kwargs)
-
-    function.__wrapped__ = method  # type: ignore[attr-defined]
-    return function

@@ -5,13 +5,15 @@ from typing import Any
 
 from transform_assets.core.secrets import SECRET_PREFIX
 from transform_assets.graph.nodes import Node
-from transform_assets.templating.context import Context, Parsed, Templates
+from transform_assets.templating.compiling import render_code
+from transform_assets.templating.context import Context, Parsed
 from transform_assets.templating.standard import Return
+from transform_assets.templating.templates import Templates
 
 
 def parse_code(templates: Templates, node: Node) -> Parsed:
     """For SQL nodes and generic tests. Of a test's config calls, it gives those in the test's macro."""
-    return _parse(templates, node, node.raw_code, Context.render_code)
+    return _parse(templates, node, node.raw_code, render_code)
 
 
 def parse_text(templates: Templates, node: Node, text: str) -> Parsed:
@@ -21,7 +23,8 @@ def parse_text(templates: Templates, node: Node, text: str) -> Parsed:
 
 def _parse(templates: Templates, node: Node, source: str, render: Callable[[Context], Any]) -> Parsed:
     context = Context(templates, node)
-    parsed = context.parsed = Parsed()
+    parsed = context.parsed
+    assert parsed is not None
     try:
         render(context)
     except Return:

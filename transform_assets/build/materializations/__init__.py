@@ -1,14 +1,45 @@
-"""The built-in materializations. Importing this package registers each as the macro that dbt has for it."""
+"""The built-in materializations, and the choice between one and a project's own."""
+
+from collections.abc import Callable
+from typing import Any
 
 from transform_assets.build.materializations import (
     external,
     functions,
     incremental,
-    materialized_view,
     models,
     overrides,
     seed,
     snapshot,
+    test,
 )
+from transform_assets.graph.nodes import Macro
+from transform_assets.templating.context import Context
 
-__all__ = ["external", "functions", "incremental", "materialized_view", "models", "overrides", "seed", "snapshot"]
+BUILT_IN: dict[str, Callable[[Context], Any]] = {
+    "table": models.table,
+    "view": models.view,
+    "materialized_view": models.materialized_view,
+    "clone": models.clone,
+    "incremental": incremental.incremental,
+    "snapshot": snapshot.snapshot,
+    "seed": seed.seed,
+    "function": functions.function,
+    "table_function": functions.table_function,
+    "external": external.external,
+    "test": test.test,
+}
+# A project's own version of a materialization that keeps rows runs under the built-in one's checks.
+_GUARDED: dict[str, Callable[[Context], Any]] = {
+    "incremental": overrides.guarded_incremental,
+    "snapshot": overrides.guarded_snapshot,
+    "seed": overrides.guarded_seed,
+}
+
+
+def materialize(context: Context, name: str) -> None:
+    found = context.templates.macros.materialization(name)
+    if isinstance(found, Macro) and name in _GUARDED:
+        _GUARDED[name](context)
+    else:
+        context.calls.invoke(found)

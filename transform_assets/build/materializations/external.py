@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from transform_assets.build.materializations.steps import building, require_duckdb, temporary_table
-from transform_assets.sql.external import ExternalFiles
+from transform_assets.build.materializations.replace import temporary_table
+from transform_assets.build.materializations.steps import building, require_duckdb
+from transform_assets.sql.external import ExternalFiles, write_to_file
 from transform_assets.templating.context import Context
-from transform_assets.templating.registry import macro
 from transform_assets.warehouses.relation import Relation
 
 
-@macro("materialization_external_default")
 def external(context: Context) -> dict[str, Any]:
     require_duckdb(context)
     files = ExternalFiles(context)
@@ -19,7 +18,7 @@ def external(context: Context) -> dict[str, Any]:
         padded = count == 0 and files.needs_a_row
         if padded:
             context.execute(f"insert into {rows} default values")
-        context.call("write_to_file", rows, files.location, files.write_options)
+        write_to_file(context, rows, files.location, files.write_options)
         build.replace_table(files.select(columns, empty=padded), "sql")
     if context.outcome:
         context.outcome.rows = count

@@ -4,13 +4,11 @@ from typing import Any
 
 from transform_assets.build.materializations.steps import building, require_duckdb
 from transform_assets.core.errors import TemplateError
-from transform_assets.sql.functions import overloads
+from transform_assets.templating.compiling import overloads
 from transform_assets.templating.context import Context
-from transform_assets.templating.registry import macro
 from transform_assets.warehouses.relation import Relation
 
 
-@macro("materialization_function_default")
 def function(context: Context) -> dict[str, Any]:
     kind, language = context.config.get("type") or "scalar", context.node.language
     name = f"{kind}_function_{language}"
@@ -24,12 +22,11 @@ def function(context: Context) -> dict[str, Any]:
     with building(context, Relation.Function) as build:
         forms = [context] if creator.name.startswith("duckdb__") else [context, *overloads(context)]
         for form in forms:
-            context.execute(form.invoke(creator, (build.target,), {}), "main")
+            context.execute(form.calls.invoke(creator, build.target), "main")
         context.connection.remember(build.target, build.target)
     return build.relations
 
 
-@macro("materialization_table_function_default")
 def table_function(context: Context) -> dict[str, Any]:
     require_duckdb(context)
     parameters = context.config.get("parameters") or ()

@@ -8,21 +8,20 @@ from transform_assets.build.materializations.incremental_steps import (
     strategy_arguments,
     strategy_macro,
 )
-from transform_assets.build.materializations.steps import temporary_table
+from transform_assets.build.materializations.replace import temporary_table
 from transform_assets.graph.partitions import partitioning_of
+from transform_assets.sql.run_modes import should_full_refresh
 from transform_assets.templating.context import Context
-from transform_assets.templating.registry import macro
 from transform_assets.warehouses.relation import Relation
 
 
-@macro("materialization_incremental_default")
 def incremental(context: Context) -> dict[str, Any]:
     strategy_macro(context)  # a wrong name fails the first run too, which needs no strategy
     return write_increment(context)
 
 
 def write_increment(context: Context) -> dict[str, Any]:
-    refresh = bool(context.call("should_full_refresh"))
+    refresh = bool(should_full_refresh(context))
     if partitioning := partitioning_of(context.node):
         Batches(context, partitioning, refresh=refresh).write_all()
     else:

@@ -9,15 +9,24 @@ from transform_assets.build.materializations.stored_contract import constraints_
 from transform_assets.build.materializations.unique_keys import marked_keys, refuse_ambiguous_merge
 from transform_assets.core.errors import DataError, TemplateError
 from transform_assets.graph.partitions import partitioning_of
+from transform_assets.macros.adapter import adapter_of
 from transform_assets.sql.incremental.keys import listed
 from transform_assets.sql.incremental.merge_clauses import changes_unmatched_rows
-from transform_assets.sql.incremental.merging import batches_need_merge
+from transform_assets.sql.incremental.merging import batches_need_merge, get_incremental_insert_overwrite_sql
 from transform_assets.sql.schema.column_types import fit_column_types, give_contract_types
+from transform_assets.sql.schema.schema_changes import (
+    check_for_schema_changes,
+    diff_column_data_types,
+    diff_columns,
+    incremental_validate_on_schema_change,
+    process_schema_changes,
+)
+from transform_assets.templating.compiling import compile_code
 from transform_assets.templating.context import Context
 from transform_assets.warehouses.column import Column
 from transform_assets.warehouses.relation import Relation
 
-_SCHEMA_MACROS = ("process_schema_changes", "check_for_schema_changes", "diff_column_data_types")
+_SCHEMA_MACROS = (process_schema_changes, check_for_schema_changes, diff_column_data_types)
 _COPYING_STRATEGIES = (None, "append", "delete+insert", "microbatch")
 
 
@@ -37,7 +46,7 @@ def incremental_build(
         incremental = is_table(existing) and not refresh
         if context.sql is None or context.incremental not in (None, incremental):
             context.incremental = incremental
-            return context.compile()
+            return compile_code(context)
         context.incremental = incremental
         return context.sql
 
@@ -58,7 +67,7 @@ def is_table(relation: Relation | None) -> bool:
 
 def strategy_macro(context: Context) -> Callable[[dict[str, Any]], str]:
     name = context.config.get("incremental_strategy") or "default"
-    if name == "insert_overwrite" and not context.overridden("get_incremental_insert_overwrite_sql"):
+    if name == "insert_overwrite" and not context.overridden(get_incremental_insert_overwrite_sql):
         raise TemplateError(
             "The strategy insert_overwrite is for warehouses with partitioned tables.",
             hint="Use delete+insert with the partition column as unique_key, or microbatch.",
@@ -68,10 +77,7 @@ def strategy_macro(context: Context) -> Callable[[dict[str, Any]], str]:
             "A merge clause with `by: source` would change the rows of all other partitions, which no batch gives.",
             hint="Take the clause out: each batch already deletes the rows that left its own partition.",
         )
-    found: Callable[[dict[str, Any]], str] = context.names["adapter"].get_incremental_strategy_macro(
-        context.names, name
-    )
-    return found
+    return adapter_of(context).get_incremental_strategy_macro(context.names, name)
 
 
 def merges(context: Context) -> bool:
@@ -84,10 +90,10 @@ def merges(context: Context) -> bool:
 def strategy_arguments(context: Context, staged: Relation, target: Relation) -> dict[str, Any] | None:
     """Make the target fit the staged rows, and give dbt's `arg_dict`. None under `--empty`, which writes no row."""
     config = context.config
-    mode = context.call("incremental_validate_on_schema_change", config.get("on_schema_change"))
+    mode = incremental_validate_on_schema_change(context, config.get("on_schema_change"))
     if context.settings.empty:
         if context.incremental:  # it may add columns, so that the models below can be tried too
-            context.call("process_schema_changes", mode.replace("sync_all", "append_new"), staged, target)
+            process_schema_changes(context, mode.replace("sync_all", "append_new"), staged, target)
         return None
     columns = _fitted_columns(context, mode, staged, target)
     arguments = {
@@ -120,12 +126,12 @@ def _fitted_columns(context: Context, mode: str, staged: Relation, target: Relat
     unchanged = [(c.name, c.exact_type) for c in incoming] == [(c.name, c.exact_type) for c in stored]
     if unchanged and not context.overridden(*_SCHEMA_MACROS):
         return stored
-    written: Sequence[Column] = context.call("process_schema_changes", mode, staged, target)
+    written = process_schema_changes(context, mode, staged, target)
     fit_column_types(context, staged, target)
     if written:
         return written
     stored = context.connection.columns(target)
-    missing = context.call("diff_columns", stored, incoming)
+    missing = diff_columns(context, stored, incoming)
     if missing and not merges(context) and context.config.get("incremental_strategy") in _COPYING_STRATEGIES:
         raise DataError(
             f"The model no longer gives these columns of {target}: {', '.join(column.name for column in missing)}.",

@@ -1,16 +1,15 @@
-"""Tables, views and clones."""
+"""Tables, views, materialized views and clones."""
 
 from typing import Any
 
 from transform_assets.build.materializations.steps import building
 from transform_assets.graph.nodes import Kind
 from transform_assets.sql.results import Response, StatementResult
+from transform_assets.sql.schema.materialized_views import refresh_sql
 from transform_assets.templating.context import Context
-from transform_assets.templating.registry import macro
 from transform_assets.warehouses.relation import Relation
 
 
-@macro("materialization_table_default")
 def table(context: Context) -> dict[str, Any]:
     with building(context, Relation.Table) as build:
         count = build.replace_table(context.sql or "").rows_affected
@@ -20,14 +19,12 @@ def table(context: Context) -> dict[str, Any]:
     return build.relations
 
 
-@macro("materialization_view_default", "create_or_replace_view")
 def view(context: Context) -> dict[str, Any]:
     with building(context, Relation.View) as build:
         build.replace_table(context.sql or "")
     return build.relations
 
 
-@macro("materialization_clone_default")
 def clone(context: Context) -> Any:
     """Neither warehouse copies tables for free, so a clone is a view on the other environment's relation."""
     origin = context.names["defer_relation"]
@@ -48,4 +45,13 @@ def clone(context: Context) -> Any:
     context.use_sql(f"select * from {origin.render()}")
     with building(context, Relation.View) as build:
         build.replace_table(context.sql or "", "sql")
+    return build.relations
+
+
+def materialized_view(context: Context) -> dict[str, Any]:
+    with building(context, Relation.MaterializedView) as build:
+        if refresh := refresh_sql(context, build.existing, build.target):
+            context.execute(refresh, "main")
+        else:
+            build.replace_table(context.sql or "")
     return build.relations

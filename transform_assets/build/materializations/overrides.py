@@ -19,11 +19,21 @@ from transform_assets.core.errors import TemplateError
 from transform_assets.graph.nodes import Macro
 from transform_assets.graph.partitions import partitioning_of
 from transform_assets.graph.results import Slice
+from transform_assets.macros.adapter import adapter_of
+from transform_assets.macros.materializations import MATERIALIZATIONS
 from transform_assets.sql.incremental.keys import listed
-from transform_assets.sql.incremental.snapshot_changes import History, apply_changes_sql, snapshot_merge_sql
+from transform_assets.sql.incremental.snapshot_changes import (
+    History,
+    apply_changes_sql,
+    build_snapshot_staging_table,
+    snapshot_merge_sql,
+    snapshot_staging_table,
+)
+from transform_assets.sql.run_modes import should_full_refresh
+from transform_assets.sql.seeds import create_csv_table, reset_csv_table
+from transform_assets.templating.compiling import compile_code
 from transform_assets.templating.context import Context
 from transform_assets.templating.macro_lookup import AnyMacro
-from transform_assets.templating.registry import BUILTINS, macro
 from transform_assets.warehouses.column import Column
 from transform_assets.warehouses.relation import Relation
 
@@ -33,22 +43,21 @@ _USE_STRATEGY = (
 )
 
 
-@macro()
-def guarded_incremental_materialization(context: Context) -> Any:
+def guarded_incremental(context: Context) -> Any:
     if _is_dry_run(context):
         return write_increment(context)
     partitioning, reached = partitioning_of(context.node), _reached(context)
-    if partitioning and BUILTINS["materialization_incremental_default"] not in reached:
+    if partitioning and MATERIALIZATIONS["incremental"] not in reached:
         if not any(isinstance(each, Macro) and "get_incremental_strategy_macro" in each.sql for each in reached):
             raise TemplateError(f"{reached[0].unique_id} cannot write batches.", hint=_USE_STRATEGY)
-        return _OwnBatches(context, partitioning, refresh=bool(context.call("should_full_refresh"))).write_all()
+        return _OwnBatches(context, partitioning, refresh=bool(should_full_refresh(context))).write_all()
 
     def strategy(arg_dict: dict[str, Any]) -> Any:
-        if BUILTINS["materialization_incremental_default"] not in reached:
+        if MATERIALIZATIONS["incremental"] not in reached:
             _add_constraints(context, arg_dict["target_relation"])
-        return context.call(_strategy_name(context), with_checked_key(context, arg_dict))
+        return context.macro(_strategy_name(context))(with_checked_key(context, arg_dict))
 
-    context.compile()
+    compile_code(context)
     return _run(context, _strategy_name(context), strategy)
 
 
@@ -59,8 +68,8 @@ class _OwnBatches(Batches):
         first, old = not self.any_stored, batch.connection.find(batch.this)
         refresh = self.plan.refresh and first
         batch.incremental = is_table(old) and not refresh
-        batch.names["should_full_refresh"] = lambda: refresh
-        batch.compile()
+        batch.names[should_full_refresh.name] = lambda: refresh
+        compile_code(batch)
         self._check_once(batch, part)
         if not first:
             batch.names["pre_hooks"] = []
@@ -86,8 +95,7 @@ class _OwnBatches(Batches):
         return stored[-1]
 
 
-@macro()
-def guarded_snapshot_materialization(context: Context) -> Any:
+def guarded_snapshot(context: Context) -> Any:
     if _is_dry_run(context):
         return snapshot(context)
 
@@ -97,32 +105,31 @@ def guarded_snapshot_materialization(context: Context) -> Any:
         refuse_duplicates(context, f"(\n{sql}\n) as sbq", listed(strategy["unique_key"]), ONE_ROW_A_KEY)
         refuse_forgotten_open_end(context, History(context, target_relation))
         staged.append((strategy["unique_key"], context.connection.describe(sql)))
-        return context.call("build_snapshot_staging_table", for_rows_read(context, strategy), sql, target_relation)
+        return build_snapshot_staging_table(context, for_rows_read(context, strategy), sql, target_relation)
 
     def merge(target: Relation, source: Any, insert_cols: Sequence[str]) -> Any:
         """Versions may share a `dbt_scd_id`, which is all that the macro has to find them by."""
         if not staged:
-            return snapshot_merge_sql(context, target, source, insert_cols)
+            return snapshot_merge_sql.default(context, target, source, insert_cols)
         return apply_changes_sql(context, History(context, target), source, insert_cols, *staged[-1])
 
-    if not context.overridden("snapshot_merge_sql", "snapshot_staging_table"):
-        context.names["snapshot_merge_sql"] = merge
+    if not context.overridden(snapshot_merge_sql, snapshot_staging_table):
+        context.names[snapshot_merge_sql.name] = merge
 
     # A project's own staging macro may take other arguments, and suit a table of another layout.
-    return _run(context, "build_snapshot_staging_table", stage, context.overridden("build_snapshot_staging_table"))
+    return _run(context, build_snapshot_staging_table.name, stage, context.overridden(build_snapshot_staging_table))
 
 
-@macro()
-def guarded_seed_materialization(context: Context) -> Any:
+def guarded_seed(context: Context) -> Any:
     def reset(model: Any, full_refresh: bool, old_relation: Relation, agate_table: Any) -> Any:
         if not full_refresh and has_columns_of(context, old_relation, agate_table):
-            return context.call("reset_csv_table", model, full_refresh, old_relation, agate_table)
-        context.names["adapter"].ensure_transaction()
+            return reset_csv_table(context, model, full_refresh, old_relation, agate_table)
+        adapter_of(context).ensure_transaction()
         target = context.this.incorporate(type=Relation.Table)
-        swap(context, target, lambda: context.call("create_csv_table", model, agate_table))
+        swap(context, target, lambda: create_csv_table(context, model, agate_table))
         return ""
 
-    return _run(context, "reset_csv_table", reset, context.overridden("reset_csv_table"))
+    return _run(context, reset_csv_table.name, reset, context.overridden(reset_csv_table))
 
 
 def _add_constraints(context: Context, table: Relation) -> None:
@@ -138,7 +145,7 @@ def _is_dry_run(context: Context) -> bool:
 
 
 def _own(context: Context) -> AnyMacro:
-    return context.templates.macros.defined_materialization(context.config.materialized)
+    return context.templates.macros.materialization(context.config.materialized)
 
 
 def _reached(context: Context) -> list[AnyMacro]:
@@ -165,4 +172,4 @@ def _run(context: Context, name: str, guard: Callable[..., Any], unguarded: bool
 
     if real and not unguarded:
         context.names[name] = call
-    return context.invoke(_own(context), (), {})
+    return context.calls.invoke(_own(context))

@@ -4,11 +4,26 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
 
+from transform_assets.macros.statements import statement
+from transform_assets.sql.run_modes import should_full_refresh
+from transform_assets.sql.schema.ddl import (
+    create_table_as,
+    drop_materialized_view,
+    drop_relation,
+    drop_table,
+    drop_view,
+    get_create_sql,
+    get_create_table_as_sql,
+    get_drop_sql,
+    rename_relation,
+)
+from transform_assets.sql.schema.indexes import create_indexes
+from transform_assets.sql.schema.relations import make_temp_relation
 from transform_assets.templating.context import Context
 from transform_assets.warehouses.connection import QueryResult, Swap
 from transform_assets.warehouses.relation import Relation
 
-_DROP_MACROS = ("drop_relation", "get_drop_sql", "drop_table", "drop_view", "drop_materialized_view")
+_DROP_MACROS = (drop_relation, get_drop_sql, drop_table, drop_view, drop_materialized_view)
 
 
 class Replacement(NamedTuple):
@@ -31,9 +46,9 @@ def replace_relation(context: Context, relation: Relation, sql: str, language: s
     indexed_early = context.warehouse.renames_indexed_tables
     with context.connection.changing(draft, None):
         result = _create(context, draft, sql, language, with_indexes=indexed_early)
-    is_new = swap(context, relation, lambda: context.call("rename_relation", draft, relation))
+    is_new = swap(context, relation, lambda: rename_relation(context, draft, relation))
     if not indexed_early:
-        context.call("create_indexes", relation)
+        create_indexes(context, relation)
     return Replacement(result, is_new)
 
 
@@ -53,15 +68,15 @@ def swap(context: Context, relation: Relation, install: Callable[[], object]) ->
             return True
         # dbt replaces these only in a full refresh, so otherwise their grants must stay.
         lasting = context.config.materialized in ("seed", "materialized_view") and old.type == relation.type
-        keeps_grants = lasting and not context.call("should_full_refresh")
-        selected = context.run.selected if context.run else ()
+        keeps_grants = lasting and not should_full_refresh(context)
+        selected = context.selected
         return connection.replace(Swap(old, lambda aside: _drop(context, aside), install, keeps_grants), selected)
 
 
 @contextmanager
 def temporary_table(context: Context, sql: str, language: str | None = None) -> Iterator[Relation]:
     """The rows of a query, or of the node's Python code, in a table that only this connection sees."""
-    relation: Relation = context.call("make_temp_relation", context.this.incorporate(type=Relation.Table))
+    relation = make_temp_relation(context, context.this.incorporate(type=Relation.Table))
     with context.connection.changing(relation, relation):
         _create_table(context, relation, sql, language or context.node.language, temporary=True)
     yield relation
@@ -88,25 +103,25 @@ def _replace_in_place(context: Context, relation: Relation, sql: str, language: 
 
 def _create(context: Context, relation: Relation, sql: str, language: str, *, with_indexes: bool = True) -> QueryResult:
     if not relation.is_table:
-        return context.execute(context.call("get_create_sql", relation, sql), "main")
+        return context.execute(get_create_sql(context, relation, sql), "main")
     with context.connection.owning(relation) if context.config.contract_enforced else nullcontext():
         result = _create_table(context, relation, sql, language, temporary=False)
     if with_indexes:
-        context.call("create_indexes", relation)
+        create_indexes(context, relation)
     return result
 
 
 def _create_table(context: Context, relation: Relation, sql: str, language: str, *, temporary: bool) -> QueryResult:
     name = None if temporary else "main"
     if language == "sql":
-        return context.execute(context.call("get_create_table_as_sql", temporary, relation, sql), name)
-    code = context.call("create_table_as", temporary, relation, sql, language)
-    context.call("statement", name, language=language, caller=lambda: code)
+        return context.execute(get_create_table_as_sql(context, temporary, relation, sql), name)
+    code = create_table_as(context, temporary, relation, sql, language)
+    statement(context, name, language=language, caller=lambda: code)
     return QueryResult()
 
 
 def _drop(context: Context, relation: Relation) -> None:
     if context.overridden(*_DROP_MACROS):
-        context.call("drop_relation", relation)
+        drop_relation(context, relation)
     else:  # without the macro's `cascade`, which would take along a view that was made a moment ago
         context.execute(f"drop {relation.keyword} {relation.render()}")

@@ -5,32 +5,38 @@ from typing import Any
 from transform_assets.build.materializations.replace import swap
 from transform_assets.build.materializations.steps import building
 from transform_assets.sql.results import Response, StatementResult
-from transform_assets.sql.seeds import column_definitions
+from transform_assets.sql.run_modes import should_full_refresh
+from transform_assets.sql.schema.indexes import create_indexes
+from transform_assets.sql.seeds import (
+    column_definitions,
+    create_csv_table,
+    load_agate_table,
+    load_csv_rows,
+    reset_csv_table,
+)
 from transform_assets.templating.context import Context
-from transform_assets.templating.registry import macro
 from transform_assets.warehouses.relation import Relation
 
 
-@macro("materialization_seed_default")
 def seed(context: Context) -> dict[str, Any]:
-    rows, model = context.call("load_agate_table"), context.names["model"]
+    rows, model = load_agate_table(context), context.model
     context.results["agate_table"] = StatementResult(Response(), table=rows)
-    full_refresh = context.call("should_full_refresh")
+    full_refresh = should_full_refresh(context)
 
     def load() -> None:
         if len(rows):
-            context.call("load_csv_rows", model, rows)
+            load_csv_rows(context, model, rows)
 
     def create() -> None:
-        context.call("create_csv_table", model, rows)
+        create_csv_table(context, model, rows)
         load()
-        context.call("create_indexes", build.target)
+        create_indexes(context, build.target)
 
     with building(context, Relation.Table) as build:
         old = build.existing
-        own_way = context.overridden("reset_csv_table")
+        own_way = context.overridden(reset_csv_table)
         if old and old.is_table and (own_way or (not full_refresh and has_columns_of(context, old, rows))):
-            context.call("reset_csv_table", model, full_refresh, old, rows)
+            reset_csv_table(context, model, full_refresh, old, rows)
             load()
         else:
             build.keeps_grants = not swap(context, build.target, create)

@@ -4,34 +4,50 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from transform_assets.build.materializations.replace import temporary_table
 from transform_assets.build.materializations.snapshot_checks import (
     refuse_clashing_names,
     refuse_forgotten_open_end,
     warn_of_damage,
 )
-from transform_assets.build.materializations.steps import Build, building, temporary_table
+from transform_assets.build.materializations.steps import Build, building
 from transform_assets.build.materializations.unique_keys import marked_keys, refuse_duplicates
 from transform_assets.core.errors import DataError
+from transform_assets.macros.statements import strategy_dispatch
 from transform_assets.sql.incremental.keyless_rows import has_keyless, is_keyless
 from transform_assets.sql.incremental.keys import MissingKey, listed
 from transform_assets.sql.incremental.snapshot_changes import (
     History,
     apply_changes_sql,
+    build_snapshot_staging_table,
     part_keyless_ids_sql,
+    snapshot_merge_sql,
+    snapshot_staging_table,
 )
-from transform_assets.sql.incremental.snapshots import Strategy, deletions_of, key_names, meta_column
+from transform_assets.sql.incremental.snapshots import (
+    Strategy,
+    build_snapshot_table,
+    check_time_data_types,
+    create_columns,
+    deletions_of,
+    get_snapshot_table_column_names,
+    key_names,
+    meta_column,
+    post_snapshot,
+)
 from transform_assets.sql.schema.column_types import fit_column_types, make_room
+from transform_assets.sql.schema.relations import make_temp_relation
+from transform_assets.sql.schema.schema_changes import diff_columns
+from transform_assets.templating.compiling import compile_code
 from transform_assets.templating.context import Context
-from transform_assets.templating.registry import macro
 from transform_assets.warehouses.column import Column
 from transform_assets.warehouses.relation import Relation
 
 ONE_ROW_A_KEY = "Make the query give one row for each key, or add columns to unique_key."
 
 
-@macro("materialization_snapshot_default")
 def snapshot(context: Context) -> dict[str, Any]:
-    sql = context.sql or context.compile()
+    sql = context.sql or compile_code(context)
     with building(context, Relation.Table) as build:
         context.run_header()  # the check strategy looks at the query before any table is made of it
         if build.existing is None:
@@ -46,7 +62,7 @@ def snapshot(context: Context) -> dict[str, Any]:
 
 
 def _strategy(context: Context, *, target_exists: bool) -> dict[str, Any]:
-    make, model = context.call("strategy_dispatch", context.config.get("strategy")), context.names["model"]
+    make, model = strategy_dispatch(context, context.config.get("strategy")), context.model
     return dict(make(model, "snapshotted_data", "source_data", model["config"], target_exists))
 
 
@@ -59,12 +75,12 @@ def for_rows_read(context: Context, strategy: Strategy) -> dict[str, Any]:
 def _begin_history(context: Context, build: Build, sql: str) -> None:
     strategy = _strategy(context, target_exists=False)
     refuse_clashing_names(context, context.connection.describe(sql), strategy)
-    build.replace_table(context.call("build_snapshot_table", strategy, sql))
+    build.replace_table(build_snapshot_table(context, strategy, sql))
     keys = listed(marked_keys(context, build.target, strategy["unique_key"]))
     refuse_duplicates(context, build.target, keys, ONE_ROW_A_KEY)
     if has_keyless(keys):
         context.execute(part_keyless_ids_sql(context, History(context, build.target), keys))
-    context.call("check_time_data_types", f"select * from {build.target}")
+    check_time_data_types(context, f"select * from {build.target}")
 
 
 def _continue_history(context: Context, source: Relation, target: Relation) -> None:
@@ -101,15 +117,15 @@ def _marked_key(context: Context, strategy: Strategy, source: Relation, history:
 
 def _add_new_columns(context: Context, strategy: Strategy, rows: str, history: History) -> None:
     if strategy.get("hard_deletes") == "new_record" and history.is_deleted is None:
-        name = context.call("get_snapshot_table_column_names")["dbt_is_deleted"]
+        name = get_snapshot_table_column_names(context)["dbt_is_deleted"]
         raise DataError(
             f"hard_deletes: new_record needs the column {name}, which {history.relation} does not have.",
             hint=f"Run: alter table {history.relation} add column {name} text default 'False'",
         )
-    layout = context.call("build_snapshot_table", strategy, rows)
-    context.call("check_time_data_types", layout)
-    added = context.call("diff_columns", context.connection.describe(layout), history.columns)
-    context.call("create_columns", history.relation, added)
+    layout = build_snapshot_table(context, strategy, rows)
+    check_time_data_types(context, layout)
+    added = diff_columns(context, context.connection.describe(layout), history.columns)
+    create_columns(context, history.relation, added)
 
 
 def _widen_times(context: Context, strategy: Strategy, rows: str, history: History) -> None:
@@ -122,15 +138,15 @@ def _widen_times(context: Context, strategy: Strategy, rows: str, history: Histo
 
 @contextmanager
 def _staging_table(context: Context, strategy: Strategy, rows: str, target: Relation) -> Iterator[Relation]:
-    if context.overridden("build_snapshot_staging_table"):
-        staging = context.call("build_snapshot_staging_table", strategy, rows, target)
+    if context.overridden(build_snapshot_staging_table):
+        staging = build_snapshot_staging_table(context, strategy, rows, target)
     else:
-        staging = context.call("make_temp_relation", target, "__dbt_changes")
-        changes = context.call("snapshot_staging_table", strategy, rows, target)
+        staging = make_temp_relation(context, target, "__dbt_changes")
+        changes = snapshot_staging_table(context, strategy, rows, target)
         context.execute(f"create temporary table {staging} as {changes}")
     context.connection.analyze(staging)
     yield staging
-    context.call("post_snapshot", staging)
+    post_snapshot(context, staging)
 
 
 def _merge_sql(
@@ -138,6 +154,6 @@ def _merge_sql(
 ) -> Any:
     own = ("dbt_change_type", *key_names(strategy["unique_key"]))
     columns = [column.quoted for column in context.connection.columns(staging) if column.name.lower() not in own]
-    if context.overridden("snapshot_merge_sql", "snapshot_staging_table", "build_snapshot_staging_table"):
-        return context.call("snapshot_merge_sql", history.relation, staging, columns)
+    if context.overridden(snapshot_merge_sql, snapshot_staging_table, build_snapshot_staging_table):
+        return snapshot_merge_sql(context, history.relation, staging, columns)
     return apply_changes_sql(context, history, staging, columns, strategy["unique_key"], incoming)

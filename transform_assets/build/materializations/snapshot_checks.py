@@ -6,14 +6,20 @@ from transform_assets.build.materializations.unique_keys import key_columns, som
 from transform_assets.core.errors import DataError
 from transform_assets.sql.incremental.keyless_rows import is_keyless
 from transform_assets.sql.incremental.snapshot_changes import History
-from transform_assets.sql.incremental.snapshots import Strategy, key_names, meta_column
+from transform_assets.sql.incremental.snapshots import (
+    Strategy,
+    get_snapshot_table_column_names,
+    key_names,
+    meta_column,
+    snapshot_get_time,
+)
 from transform_assets.templating.context import Context
 from transform_assets.warehouses.column import Column
 from transform_assets.warehouses.types.names import is_moment
 
 
 def refuse_clashing_names(context: Context, incoming: Sequence[Column], strategy: Strategy) -> None:
-    for role, name in context.call("get_snapshot_table_column_names").items():
+    for role, name in get_snapshot_table_column_names(context).items():
         is_added = role != "dbt_is_deleted" or strategy.get("hard_deletes") == "new_record"
         if is_added and meta_column(context, incoming, name):
             raise DataError(
@@ -32,7 +38,7 @@ def refuse_forgotten_open_end(context: Context, history: History) -> None:
     """After dbt_valid_to_current has changed, the versions that were current look as if they had ended."""
     if not is_moment(history.time_type):
         return
-    latest = f"greatest(max({history.valid_from}), {context.call('snapshot_get_time')})"
+    latest = f"greatest(max({history.valid_from}), {snapshot_get_time(context)})"
     last_end = f"max(case when not {history.is_current} then {history.valid_to} end)"
     sql = f"select cast({last_end} as varchar) from {history.relation} having {last_end} > {latest} + interval '1 year'"
     for (end,) in context.execute(sql, fetch=True).rows:

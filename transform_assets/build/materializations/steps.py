@@ -7,6 +7,11 @@ from typing import Any
 
 from transform_assets.build.materializations.replace import existing, replace_relation, temporary_table
 from transform_assets.core.errors import TemplateError
+from transform_assets.macros.statements import run_hooks
+from transform_assets.sql.schema.column_types import alter_relation_add_remove_columns
+from transform_assets.sql.schema.comments import persist_docs
+from transform_assets.sql.schema.grants import apply_grants, should_revoke
+from transform_assets.sql.schema.schema_changes import diff_columns
 from transform_assets.templating.context import Context
 from transform_assets.warehouses.connection import QueryResult
 from transform_assets.warehouses.relation import Relation
@@ -79,16 +84,16 @@ def _undo_hooks(context: Context, table: Relation) -> None:
     connection.rollback()
     connection.run("begin")
     connection.lock(table)
-    added = context.call("diff_columns", tried, connection.columns(table))
-    context.call("alter_relation_add_remove_columns", table, added, [])
+    added = diff_columns(context, tried, connection.columns(table))
+    alter_relation_add_remove_columns(context, table, added, [])
 
 
 def _grant_and_describe(build: Build) -> None:
     context = build.context
-    revoke = context.call("should_revoke", build.existing, not build.keeps_grants)
-    context.call("apply_grants", build.target, context.config.get("grants"), revoke)
-    if context.config.get("persist_docs") or context.overridden("persist_docs"):
-        context.call("persist_docs", build.target, context.names["model"])
+    revoke = should_revoke(context, build.existing, not build.keeps_grants)
+    apply_grants(context, build.target, context.config.get("grants"), revoke)
+    if context.config.get("persist_docs") or context.overridden(persist_docs):
+        persist_docs(context, build.target, context.model)
 
 
 def require_duckdb(context: Context) -> None:
@@ -101,5 +106,5 @@ def require_duckdb(context: Context) -> None:
 def _run_hooks(context: Context, name: str, wanted: bool, *, inside: bool) -> bool:
     hooks = context.names[name] if wanted else []
     if hooks:
-        context.call("run_hooks", hooks, inside)
+        run_hooks(context, hooks, inside)
     return bool(hooks)

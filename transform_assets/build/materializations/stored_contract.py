@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
-from transform_assets.build.materializations.steps import temporary_table
+from transform_assets.build.materializations.replace import temporary_table
 from transform_assets.core.errors import DatabaseError, DataError
 from transform_assets.sql.schema.column_types import by_name, casts_of, contract_columns, give_contract_types
 from transform_assets.sql.schema.contracts import declared_constraints, has_constraints
+from transform_assets.sql.schema.relations import get_column_schema_from_query
 from transform_assets.templating.context import Context
 from transform_assets.warehouses.relation import Relation
 from transform_assets.warehouses.types.widening import holds
@@ -24,10 +25,10 @@ def unrounded(context: Context, sql: str) -> Iterator[str]:
 
 
 def _may_be_rounded(context: Context, sql: str) -> bool:
-    if context.templates.warehouse_class.dialect.contracts_compare_sizes or not context.node.columns:
+    if context.dialect.contracts_compare_sizes or not context.node.columns:
         return False
     promised, type_of = by_name(context, contract_columns(context)), casts_of(context).type_of
-    given = by_name(context, context.call("get_column_schema_from_query", sql, context.config.get("sql_header")))
+    given = by_name(context, get_column_schema_from_query(context, sql, context.config.get("sql_header")))
     shared = promised.keys() & given.keys()
     return not all(holds(type_of(promised[name].exact_type), type_of(given[name].exact_type)) for name in shared)
 
@@ -50,8 +51,8 @@ def constraints_held(context: Context, table: Relation) -> Iterator[None]:
 @contextmanager
 def _adding_constraints(context: Context, table: Relation) -> Iterator[None]:
     """They are added after the write, since it may replace the rows that break them."""
-    connection, selected = context.connection, context.run.selected if context.run else ()
-    constraints = context.templates.warehouse_class.dialect.constraints_class(connection, table, selected)
+    connection, selected = context.connection, context.selected
+    constraints = context.dialect.constraints_class(connection, table, selected)
     promised, stored = contract_columns(context), by_name(context, connection.columns(table))
     columns = [stored.get(name, column) for name, column in by_name(context, promised).items()]
     declared = declared_constraints(context, [column.name for column in columns])

@@ -7,7 +7,8 @@ from transform_assets.core.errors import DataError
 from transform_assets.sql.incremental.keyless_rows import has_keyless, is_keyless
 from transform_assets.sql.incremental.keys import FilledKey, MissingKey, key_parts, listed, qualified
 from transform_assets.sql.incremental.merge_clauses import DEST, SOURCE
-from transform_assets.sql.incremental.merging import merge_condition, reads_incoming_row
+from transform_assets.sql.incremental.merging import get_merge_unique_key_match, merge_condition, reads_incoming_row
+from transform_assets.sql.schema.schema_changes import diff_columns
 from transform_assets.templating.context import Context
 from transform_assets.warehouses.relation import Relation
 
@@ -40,7 +41,7 @@ def refuse_ambiguous_merge(context: Context, staged: Relation, target: Relation,
     elif context.execute(f"{repeated_keys(staged, keys)} limit 1", fetch=True).rows:
         _refuse_double_matches(context, staged, target, key, predicates)
         return
-    if has_keyless(keys) and context.overridden("get_merge_unique_key_match"):  # which may take NULL for a key
+    if has_keyless(keys) and context.overridden(get_merge_unique_key_match):  # which may take NULL for a key
         _refuse_double_matches(context, staged, target, key, predicates)
 
 
@@ -48,7 +49,7 @@ def _refuse_double_matches(context: Context, staged: Relation, target: Relation,
     keys = key_parts(key)
     incoming, stored = context.connection.columns(staged), context.connection.columns(target)
     condition = merge_condition(context, target, staged, key, stored, predicates)
-    absent = context.call("diff_columns", stored, incoming)
+    absent = diff_columns(context, stored, incoming)
     nulls = "".join(f", cast(null as {column.exact_type}) as {column.quoted}" for column in absent)
     stored_keys = [qualified(part, DEST, stored) for part in keys]
     # The incoming rows stand in for stored ones too, since the next run would find them there.

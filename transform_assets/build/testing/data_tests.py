@@ -2,38 +2,10 @@
 
 from typing import Any
 
-from transform_assets.build.materializations.replace import replace_relation
 from transform_assets.core.errors import TemplateError
 from transform_assets.graph.results import NodeResult, Status
 from transform_assets.sql.results import raw_rows
 from transform_assets.templating.context import Context
-from transform_assets.templating.registry import macro
-from transform_assets.warehouses.relation import Relation
-
-DEFAULT_RULES = {"fail_calc": "count(*)", "warn_if": "!= 0", "error_if": "!= 0"}
-
-
-def stores_failures(context: Context) -> bool:
-    return context.config.get("store_failures_as") != "ephemeral" and bool(context.call("should_store_failures"))
-
-
-@macro("materialization_test_default")
-def materialize(context: Context) -> dict[str, list[Relation]]:
-    config = context.config
-    header = config.get("sql_header") if context.project.flags.get("require_sql_header_in_test_configs") else None
-    if header:
-        context.execute(header, begin=False)
-        context.use_header(None)  # or storing the failures would run it again
-    sql = context.call("get_limit_subquery_sql", context.sql, config.get("limit"))
-    stored = []
-    if stores_failures(context):
-        stored.append(context.this.incorporate(type=config.get("store_failures_as") or "table"))
-        with context.connection.transaction():
-            replace_relation(context, stored[0], sql)
-        sql = f"select * from {stored[0]}"
-    rules = [config.get(key) or default for key, default in DEFAULT_RULES.items()]
-    context.execute(context.call("get_test_sql", sql, *rules, None), "main", fetch=True, begin=False)
-    return {"relations": stored}
 
 
 def judge(context: Context, result: NodeResult) -> None:

@@ -8,13 +8,15 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from transform_assets.build.testing.data_tests import DEFAULT_RULES, stores_failures
+from transform_assets.build.materializations.test import DEFAULT_RULES, stores_failures
 from transform_assets.graph.nodes import Node
 from transform_assets.graph.results import NodeResult, Status
-from transform_assets.sql.data_tests import unaccepted
+from transform_assets.sql.builtin import Builtin
+from transform_assets.sql.data_tests import get_test_sql, unaccepted
+from transform_assets.sql.queries import get_limit_sql
+from transform_assets.templating.compiling import compile_code, inlined
 from transform_assets.templating.context import Context
 from transform_assets.templating.generic_tests import rendered_arguments
-from transform_assets.templating.registry import Builtin
 from transform_assets.warehouses.connection import LARGE_TABLE
 from transform_assets.warehouses.relation import Relation
 
@@ -76,7 +78,8 @@ def _member(context: Context, rows: int | None) -> _Member | None:
         with context:
             if (
                 test is None
-                or context.overridden(f"test_{test.name}", "get_test_sql", "get_limit_sql")
+                or context.templates.macros.overridden(f"test_{test.name}", context.node.package)
+                or context.overridden(get_test_sql, get_limit_sql)
                 or not isinstance(context.templates.macros.materialization(context.config.materialized), Builtin)
                 or stores_failures(context)
             ):
@@ -85,7 +88,7 @@ def _member(context: Context, rows: int | None) -> _Member | None:
             model, column, grouped = arguments.pop("model"), str(arguments["column_name"]), test.name == "unique"
             if grouped and not _PLAIN_COLUMN.fullmatch(column):
                 return None
-            context.compile()
+            compile_code(context)
             maybe_large = grouped and (rows is None or rows >= LARGE_TABLE) and _is_table(context, model)
             proven = maybe_large and context.connection.proves_unique(model, column)
             return _Member(context, str(model), column, _CONDITIONS[test.name](**arguments), grouped, proven)
@@ -113,7 +116,7 @@ def _scan(sql: str, members: list[_Member]) -> dict[str, NodeResult]:
     started = time.perf_counter()
     try:
         with members[0].context as first:
-            (found,) = first.execute(first.inlined(sql), fetch=True, begin=False).rows
+            (found,) = first.execute(inlined(first, sql), fetch=True, begin=False).rows
     except Exception:
         return {}
     seconds = (time.perf_counter() - started) / len(members)

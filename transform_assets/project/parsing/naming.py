@@ -5,8 +5,14 @@ from functools import cache
 
 from transform_assets.core.errors import TaError
 from transform_assets.graph.nodes import BUILDABLE, Kind, Macro, Node
+from transform_assets.macros.naming import (
+    generate_alias_name,
+    generate_database_name,
+    generate_name,
+    generate_schema_name,
+)
 from transform_assets.project.parsing.parser import Draft, Parser
-from transform_assets.templating.naming import generate_name
+from transform_assets.sql.builtin import AnyBuiltin
 
 _SECOND_PARAMETER = re.compile(r"[^(]*\([^,()]*,\s*(\w+)")
 
@@ -39,31 +45,30 @@ class Namer:
 
     def __init__(self, parser: Parser):
         self._templates = parser.templates
-        self._known: dict[tuple[str, str, str | None], str] = {}
+        self._known: dict[tuple[AnyBuiltin, str, str | None], str] = {}
         self._reads_node = cache(self._macro_reads_node)
 
     def name(self, node: Node) -> None:
         config = node.config
-        node.database = self._generate("database", config.get("database"), node)
-        node.schema = self._generate("schema", config.get("schema"), node)
-        is_overridden = self._templates.macros.overridden("generate_alias_name", node.package)
+        node.database = self._generate(generate_database_name, config.get("database"), node)
+        node.schema = self._generate(generate_schema_name, config.get("schema"), node)
+        is_overridden = self._templates.macros.overridden(generate_alias_name.name, node.package)
         if is_overridden or config.get("alias") or node.version is not None:
-            node.alias = generate_name(self._templates, "generate_alias_name", config.get("alias"), node)
+            node.alias = generate_name(self._templates, generate_alias_name, config.get("alias"), node)
         if node.kind is Kind.SNAPSHOT:
             node.database = config["target_database"] or node.database
             node.schema = config["target_schema"] or node.schema
 
-    def _generate(self, part: str, custom: str | None, node: Node) -> str:
-        key = part, node.package, custom
-        if key not in self._known or self._reads_node(part, node.package):
-            self._known[key] = generate_name(self._templates, f"generate_{part}_name", custom, node)
+    def _generate(self, naming: AnyBuiltin, custom: str | None, node: Node) -> str:
+        key = naming, node.package, custom
+        if key not in self._known or self._reads_node(naming, node.package):
+            self._known[key] = generate_name(self._templates, naming, custom, node)
         return self._known[key]
 
-    def _macro_reads_node(self, part: str, package: str) -> bool:
-        name = f"generate_{part}_name"
-        macro = self._templates.macros.find(name, package)
+    def _macro_reads_node(self, naming: AnyBuiltin, package: str) -> bool:
+        macro = self._templates.macros.find(naming.name, package)
         if not isinstance(macro, Macro):
-            return self._templates.macros.overridden(name, package)
+            return self._templates.macros.overridden(naming.name, package)
         parameter = _SECOND_PARAMETER.match(macro.sql)
         return not parameter or len(re.findall(rf"\b{parameter[1]}\b", macro.sql)) > 1
 

@@ -15,12 +15,13 @@ from transform_assets.core.lists import listed
 from transform_assets.core.problems import Problems
 from transform_assets.graph.nodes import Kind, Model, Node
 from transform_assets.graph.project import Project
+from transform_assets.macros import templates_for
 from transform_assets.project.config.merging import SECTIONS, ConfigTrees, Layer
 from transform_assets.project.files.entries import Entry
 from transform_assets.project.files.source_files import Files, SourceFile
 from transform_assets.project.parsing.cache import ParseCache
-from transform_assets.templating.context import Templates
 from transform_assets.templating.standard import target_of
+from transform_assets.templating.templates import Templates
 from transform_assets.templating.values import ValueRenderer
 
 
@@ -68,7 +69,7 @@ class Parser:
     @cached_property
     def templates(self) -> Templates:
         """First used once the macros are read."""
-        return Templates(self.project, node_dict, graph_dict)
+        return templates_for(self.project, node_dict, graph_dict)
 
     @cached_property
     def template_inputs_digest(self) -> bytes:

@@ -7,6 +7,7 @@ from transform_assets.graph.nodes import Kind, Node
 from transform_assets.graph.unique_names import truncated, with_unique_suffix
 from transform_assets.project.parsing.parser import Parser
 from transform_assets.project.resolve.registration import relations_written
+from transform_assets.sql.run_modes import should_store_failures
 
 
 def rename_tests_with_one_id(parser: Parser) -> None:
@@ -35,7 +36,8 @@ def rename_clashing_failure_tables(parser: Parser) -> None:
     tests = [
         node
         for node in nodes
-        if node.kind is Kind.TEST and (node.relation_name or macros.overridden("should_store_failures", node.package))
+        if node.kind is Kind.TEST
+        and (node.relation_name or macros.overridden(should_store_failures.name, node.package))
     ]
     if not tests:
         return

@@ -2,8 +2,8 @@
 
 from transform_assets.graph.nodes import REFABLE, Kind, Node
 from transform_assets.graph.unique_names import truncated
+from transform_assets.macros.naming import pointer_alias
 from transform_assets.project.parsing.parser import Draft, Parser
-from transform_assets.templating.naming import pointer_alias
 
 _RENAME = "Rename one of them, or disable it."
 

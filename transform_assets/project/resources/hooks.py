@@ -5,7 +5,7 @@ from transform_assets.project.config.project_file import RUN_HOOKS
 from transform_assets.project.files.source_files import checksum
 from transform_assets.project.parsing.parser import Parser
 from transform_assets.project.parsing.rendering import parse_node, parse_snippet
-from transform_assets.templating.headers import is_template
+from transform_assets.templating.compiling import is_template
 
 
 def read_run_hooks(parser: Parser) -> None:

@@ -6,10 +6,10 @@ numbered, and so pair off one for one.
 
 from collections.abc import Iterable, Sequence
 
+from transform_assets.sql.builtin import dispatched
+from transform_assets.sql.context import SqlContext
 from transform_assets.sql.incremental.keys import FilledKey, MissingKey
 from transform_assets.sql.schema.column_types import by_name
-from transform_assets.templating.context import Context
-from transform_assets.templating.registry import dispatched, macro
 from transform_assets.warehouses.column import Column
 
 
@@ -25,7 +25,7 @@ def is_keyless(keys: Iterable[str]) -> str:
     return f"({' and '.join(f'({key}) is null' for key in keys)})"
 
 
-def shared_columns(context: Context, incoming: Iterable[Column], stored: Iterable[Column]) -> list[Column]:
+def shared_columns(context: SqlContext, incoming: Iterable[Column], stored: Iterable[Column]) -> list[Column]:
     """The stored columns that also arrive."""
     names = by_name(context, incoming)
     return [column for name, column in by_name(context, stored).items() if name in names]
@@ -68,12 +68,7 @@ def not_yet_stored(source: str, stored: str, keys: Sequence[str], columns: Seque
 )"""
 
 
-@dispatched()
-def stored_row_address(context: Context) -> str:
+@dispatched
+def stored_row_address(context: SqlContext) -> str:
     """What tells a table's equal rows apart, for the length of one statement."""
     return "coalesce(cast(rowid as text), '')"  # a column of that name would hide the real one, and may be NULL
-
-
-@macro()
-def postgres__stored_row_address(context: Context) -> str:
-    return "cast(row(tableoid, ctid) as text)"

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any
 
+from transform_assets.sql.builtin import dispatched
+from transform_assets.sql.context import SqlContext
 from transform_assets.sql.sqltext import tokens
-from transform_assets.templating.context import Context
-from transform_assets.templating.registry import dispatched, macro
 from transform_assets.warehouses.column import Column
 
 # Without quotes these are never a column's name.
@@ -91,7 +91,7 @@ def qualified(key: str, alias: str, columns: Iterable[Column]) -> str:
 
 
 def keys_match(
-    context: Context, keys: Sequence[str], pairs: Iterable[tuple[str, str]], relations: Sequence[Any]
+    context: SqlContext, keys: Sequence[str], pairs: Iterable[tuple[str, str]], relations: Sequence[Any]
 ) -> str:
     """That the two sides of each key are the same, or both NULL. Each can be selected from all `relations`."""
     conditions = []
@@ -100,16 +100,10 @@ def keys_match(
             conditions.append(f"{left} = {right}")
         else:
             values = " union all ".join(f"select {key} from {relation} as typed" for relation in relations)
-            conditions.append(context.call("null_safe_key_match", left, right, f"({values} limit 0)"))
+            conditions.append(null_safe_key_match(context, left, right, f"({values} limit 0)"))
     return " and ".join(conditions)
 
 
-@dispatched()
-def null_safe_key_match(context: Context, left: str, right: str, typed_null: str) -> str:
+@dispatched
+def null_safe_key_match(context: SqlContext, left: str, right: str, typed_null: str) -> str:
     return f"{left} is not distinct from {right}"
-
-
-@macro()
-def postgres__null_safe_key_match(context: Context, left: str, right: str, typed_null: str) -> str:
-    """`is not distinct from` would be a nested loop. Arrays hash and match NULLs, but must be of the very same type."""
-    return f"array[coalesce({typed_null}, {left})] = array[coalesce({typed_null}, {right})]"

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from transform_assets.core.errors import TemplateError
+from transform_assets.sql.builtin import dispatched, macro
+from transform_assets.sql.context import SqlContext
 from transform_assets.sql.incremental.keys import listed
-from transform_assets.templating.context import Context
-from transform_assets.templating.registry import dispatched, macro
 from transform_assets.warehouses.column import Column
 from transform_assets.warehouses.relation import quote
 
@@ -26,9 +26,9 @@ _SIDES = ("when_matched", "when_not_matched")
 _EXAMPLE = "Write merge_clauses: {when_matched: [{action: update, mode: by_name}], when_not_matched: [...]}."
 
 
-@dispatched()
+@dispatched
 def get_merge_update_columns(
-    context: Context, merge_update_columns: Any, merge_exclude_columns: Any, dest_columns: Sequence[Column]
+    context: SqlContext, merge_update_columns: Any, merge_exclude_columns: Any, dest_columns: Sequence[Column]
 ) -> list[str]:
     if merge_update_columns and merge_exclude_columns:
         raise TemplateError("Both merge_update_columns and merge_exclude_columns are set.", hint="Keep one of them.")
@@ -37,7 +37,7 @@ def get_merge_update_columns(
     return listed(merge_update_columns) or kept
 
 
-def merge_clauses(context: Context, columns: Sequence[Column], *, has_key: bool) -> str:
+def merge_clauses(context: SqlContext, columns: Sequence[Column], *, has_key: bool) -> str:
     sides = _configured(context.config)
     lines = []
     for side in _SIDES if has_key else _SIDES[1:]:
@@ -61,15 +61,15 @@ def changes_unmatched_rows(config: Mapping[str, Any]) -> bool:
     return any(str(each.get("by")).lower() == "source" and each.get("action") != "do_nothing" for each in clauses)
 
 
-@macro()
-def validate_merge_config(context: Context, config: Any, target_relation: Any = None) -> str:
+@macro
+def validate_merge_config(context: SqlContext, config: Any, target_relation: Any = None) -> str:
     _configured(config)
     return ""
 
 
-@macro()
+@macro
 def merge_clause_defaults(
-    context: Context,
+    context: SqlContext,
     merge_update_condition: Any,
     merge_insert_condition: Any,
     merge_update_columns: Any = (),
@@ -121,7 +121,7 @@ def _is_side(item: tuple[str, Any]) -> bool:
     )
 
 
-def _action(context: Context, clause: Clause, columns: Sequence[Column]) -> str:
+def _action(context: SqlContext, clause: Clause, columns: Sequence[Column]) -> str:
     match clause.get("action"), clause.get("mode"):
         case "update" | "insert" as action, "by_position":
             return f"{action} by position"
@@ -149,14 +149,14 @@ def _action(context: Context, clause: Clause, columns: Sequence[Column]) -> str:
     )
 
 
-def _update(context: Context, clause: Clause, columns: Sequence[Column]) -> str:
+def _update(context: SqlContext, clause: Clause, columns: Sequence[Column]) -> str:
     if clause.get("by"):  # no incoming row stands beside the stored one
         assignments = dict(clause.get("set_expressions") or {})
     else:
         options = clause.get("update") or {}
         assignments = dict(options.get("set_expressions") or {})
         computed = set(map(_bare, assignments))
-        copied = context.call("get_merge_update_columns", options.get("include"), options.get("exclude"), columns)
+        copied = get_merge_update_columns(context, options.get("include"), options.get("exclude"), columns)
         assignments |= {name: f"{SOURCE}.{name}" for name in copied if _bare(name) not in computed}
     sets = ", ".join(f"{name} = {value}" for name, value in assignments.items())
     return f"update set {sets}" if sets else "do nothing"

@@ -4,40 +4,39 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from transform_assets.core.errors import TemplateError
+from transform_assets.sql.builtin import dispatched, macro
+from transform_assets.sql.context import SqlContext
 from transform_assets.sql.incremental import keyless_rows
 from transform_assets.sql.incremental.keys import key_parts, keys_match, listed, qualified
 from transform_assets.sql.incremental.merge_clauses import DEST, SOURCE, merge_clauses, only_copies_rows
-from transform_assets.templating.context import Context
-from transform_assets.templating.registry import also_for, dispatched, macro
-from transform_assets.templating.variables.references import event_time_column
+from transform_assets.sql.schema.relations import equals, event_time_column
 from transform_assets.warehouses.column import Column
 from transform_assets.warehouses.relation import quote
 
 Arguments = Mapping[str, Any]  # dbt's arg_dict
 
 
-@macro()
-def get_quoted_csv(context: Context, column_names: Iterable[Any]) -> str:
+@macro
+def get_quoted_csv(context: SqlContext, column_names: Iterable[Any]) -> str:
     return ", ".join(quote(str(name)) for name in column_names)
 
 
-@macro()
-def normalize_incremental_predicates(context: Context, incremental_predicates: Any) -> list[str]:
+@macro
+def normalize_incremental_predicates(context: SqlContext, incremental_predicates: Any) -> list[str]:
     return listed(incremental_predicates)
 
 
-@macro()
+@macro
 def get_insert_into_sql(
-    context: Context, target_relation: Any, temp_relation: Any, dest_columns: Sequence[Column]
+    context: SqlContext, target_relation: Any, temp_relation: Any, dest_columns: Sequence[Column]
 ) -> str:
-    names = context.call("get_quoted_csv", [column.name for column in dest_columns])
+    names = get_quoted_csv(context, [column.name for column in dest_columns])
     return f"insert into {target_relation} ({names})\nselect {names} from {temp_relation}"
 
 
-@dispatched()
-@also_for("duckdb")
+@dispatched
 def get_delete_insert_merge_sql(
-    context: Context,
+    context: SqlContext,
     target: Any,
     source: Any,
     unique_key: Any,
@@ -45,18 +44,18 @@ def get_delete_insert_merge_sql(
     incremental_predicates: Any = None,
 ) -> str:
     if not (keys := key_parts(unique_key)):
-        return str(context.call("get_insert_into_sql", target, source, dest_columns))
+        return str(get_insert_into_sql(context, target, source, dest_columns))
     pairs = _staged_pairs(keys)
     replaced = _is_staged(source, keys, _same_key(context, keys, pairs, (source, target)))
     if keyless_rows.has_keyless(keys):
         stored = f"(select * {_rows_where(target, 'true', incremental_predicates)})"
         compared = _written_columns(context, target, dest_columns)
         source = f"{keyless_rows.not_yet_stored(source, stored, keys, compared)} as new_rows"
-    insert = context.call("get_insert_into_sql", target, source, dest_columns)
+    insert = get_insert_into_sql(context, target, source, dest_columns)
     return f"{_delete(target, replaced, incremental_predicates)};\n{insert}"
 
 
-def key_is_in(context: Context, keys: Sequence[str], source: Any, target: Any) -> str:
+def key_is_in(context: SqlContext, keys: Sequence[str], source: Any, target: Any) -> str:
     """That a row of `target` is in `source` too: by its key, or by its content if it has none."""
     pairs = _staged_pairs(keys)
     match = keys_match(context, keys, pairs, (source, target))
@@ -77,7 +76,9 @@ def _is_staged(source: Any, values: Sequence[str], match: str) -> str:
     return f"exists (select 1 from (select {selected} from {source} as staged) as {SOURCE} where {match})"
 
 
-def _same_key(context: Context, keys: Sequence[str], pairs: Sequence[tuple[str, str]], relations: Sequence[Any]) -> str:
+def _same_key(
+    context: SqlContext, keys: Sequence[str], pairs: Sequence[tuple[str, str]], relations: Sequence[Any]
+) -> str:
     """That an incoming and a stored row have a key, and the same one."""
     if len(pairs) == 1:
         return " = ".join(pairs[0])
@@ -89,7 +90,7 @@ def _same_key(context: Context, keys: Sequence[str], pairs: Sequence[tuple[str, 
     return match
 
 
-def _written_columns(context: Context, target: Any, columns: Sequence[Column]) -> list[Column]:
+def _written_columns(context: SqlContext, target: Any, columns: Sequence[Column]) -> list[Column]:
     """These columns with the types that the table gives them."""
     return keyless_rows.shared_columns(context, columns, context.connection.describe(f"select * from {target}"))
 
@@ -109,29 +110,29 @@ def _all_of(condition: str, predicates: Any) -> str:
     return " and ".join([condition, *(f"({predicate})" for predicate in listed(predicates))])
 
 
-@dispatched()
-def get_merge_unique_key_match(context: Context, source_unique_key: str, target_unique_key: str) -> str:
-    return str(context.call("equals", source_unique_key, target_unique_key)).strip()
+@dispatched
+def get_merge_unique_key_match(context: SqlContext, source_unique_key: str, target_unique_key: str) -> str:
+    return str(equals(context, source_unique_key, target_unique_key)).strip()
 
 
 def merge_condition(
-    context: Context, target: Any, source: Any, key: Any, columns: Sequence[Column], predicates: Any
+    context: SqlContext, target: Any, source: Any, key: Any, columns: Sequence[Column], predicates: Any
 ) -> str:
     keys = key_parts(key)
     pairs = [(qualified(key, SOURCE, columns), qualified(key, DEST, columns)) for key in keys]
-    if context.overridden("get_merge_unique_key_match"):
-        match = " and ".join(f"({context.call('get_merge_unique_key_match', *pair)})" for pair in pairs)
+    if context.overridden(get_merge_unique_key_match):
+        match = " and ".join(f"({get_merge_unique_key_match(context, *pair)})" for pair in pairs)
     else:
         match = _same_key(context, keys, pairs, (source, target))
     return _all_of(match or "false", predicates)
 
 
 def _rows_to_merge(
-    context: Context, target: Any, source: Any, key: Any, columns: Sequence[Column], predicates: Any
+    context: SqlContext, target: Any, source: Any, key: Any, columns: Sequence[Column], predicates: Any
 ) -> Any:
     """A keyless row matches nothing, so one that is stored is left out, where merging would only copy it."""
     keys = key_parts(key)
-    is_plain = only_copies_rows(context.config) and not context.overridden("get_merge_unique_key_match")
+    is_plain = only_copies_rows(context.config) and not context.overridden(get_merge_unique_key_match)
     if not (keyless_rows.has_keyless(keys) and is_plain):
         return source
     compared, stored = _written_columns(context, target, columns), target
@@ -143,19 +144,9 @@ def _rows_to_merge(
     return keyless_rows.not_yet_stored(source, stored, keys, compared)
 
 
-@macro()
-def duckdb__merge_join_clause(
-    context: Context, unique_key: Any, merge_on_using_columns: Any, incremental_predicates: Any
-) -> str:
-    keys = key_parts(merge_on_using_columns or unique_key)
-    matches = [f"{SOURCE}.{key} is not distinct from {DEST}.{key}" for key in keys]
-    matches.append(f"not {keyless_rows.is_keyless(f'{SOURCE}.{key}' for key in keys)}" if keys else "false")
-    return f"on {' and '.join(f'({each})' for each in (*matches, *listed(incremental_predicates)))}"
-
-
-@macro("default__get_merge_sql", "duckdb__get_merge_sql")
-def merge_sql(
-    context: Context,
+@macro
+def default__get_merge_sql(
+    context: SqlContext,
     target: Any,
     source: Any,
     unique_key: Any,
@@ -170,24 +161,25 @@ def merge_sql(
     )
 
 
-@macro()
+@macro
 def get_merge_sql(
-    context: Context,
+    context: SqlContext,
     target: Any,
     source: Any,
     unique_key: Any,
     dest_columns: Sequence[Column],
     incremental_predicates: Any = None,
     predicates: Any = None,
-) -> Any:
+) -> str:
     """It dispatches by hand, because it also takes the predicates under their old name."""
-    chosen = context.templates.macros.dispatch("get_merge_sql", "dbt", context.node.package)
-    return context.invoke(chosen, (target, source, unique_key, dest_columns, predicates or incremental_predicates), {})
+    return default__get_merge_sql.dispatch(
+        context, target, source, unique_key, dest_columns, predicates or incremental_predicates
+    )
 
 
-@dispatched()
+@dispatched
 def get_insert_overwrite_merge_sql(
-    context: Context,
+    context: SqlContext,
     target: Any,
     source: Any,
     dest_columns: Sequence[Column],
@@ -195,7 +187,7 @@ def get_insert_overwrite_merge_sql(
     include_sql_header: bool = False,
 ) -> str:
     header = context.config.get("sql_header") if include_sql_header else None
-    insert = context.call("get_insert_into_sql", target, source, dest_columns)
+    insert = get_insert_into_sql(context, target, source, dest_columns)
     return f"{header or ''}\n{_delete(target, 'true', predicates)};\n{insert}"
 
 
@@ -204,46 +196,43 @@ def _spread(arg_dict: Arguments) -> tuple[Any, ...]:
     return tuple(arg_dict.get(name) for name in names)
 
 
-@dispatched()
-def get_incremental_append_sql(context: Context, arg_dict: Arguments) -> Any:
+@dispatched
+def get_incremental_append_sql(context: SqlContext, arg_dict: Arguments) -> str:
     target, source, _, columns, _ = _spread(arg_dict)
-    return context.call("get_insert_into_sql", target, source, columns)
+    return get_insert_into_sql(context, target, source, columns)
 
 
-@dispatched()
-def get_incremental_delete_insert_sql(context: Context, arg_dict: Arguments) -> Any:
-    return context.call("get_delete_insert_merge_sql", *_spread(arg_dict))
+@dispatched
+def get_incremental_delete_insert_sql(context: SqlContext, arg_dict: Arguments) -> str:
+    return get_delete_insert_merge_sql(context, *_spread(arg_dict))
 
 
-@dispatched()
-@also_for("duckdb")
-def get_incremental_merge_sql(context: Context, arg_dict: Arguments) -> Any:
-    return context.call("get_merge_sql", *_spread(arg_dict))
+@dispatched
+def get_incremental_merge_sql(context: SqlContext, arg_dict: Arguments) -> str:
+    return get_merge_sql(context, *_spread(arg_dict))
 
 
-@dispatched()
-def get_incremental_insert_overwrite_sql(context: Context, arg_dict: Arguments) -> Any:
+@dispatched
+def get_incremental_insert_overwrite_sql(context: SqlContext, arg_dict: Arguments) -> str:
     target, source, _, columns, predicates = _spread(arg_dict)
-    return context.call("get_insert_overwrite_merge_sql", target, source, columns, predicates)
+    return get_insert_overwrite_merge_sql(context, target, source, columns, predicates)
 
 
-@dispatched()
-@also_for("duckdb", "postgres")
-def get_incremental_default_sql(context: Context, arg_dict: Arguments) -> Any:
-    strategy = "delete_insert" if arg_dict.get("unique_key") else "append"
-    return context.call(f"get_incremental_{strategy}_sql", arg_dict)
+@dispatched
+def get_incremental_default_sql(context: SqlContext, arg_dict: Arguments) -> str:
+    strategy = get_incremental_delete_insert_sql if arg_dict.get("unique_key") else get_incremental_append_sql
+    return strategy(context, arg_dict)
 
 
-@dispatched()
-@also_for("duckdb", "postgres")
-def get_incremental_microbatch_sql(context: Context, arg_dict: Arguments) -> str:
+@dispatched
+def get_incremental_microbatch_sql(context: SqlContext, arg_dict: Arguments) -> str:
     column = event_time_column(context.node)
     if context.window is None or column is None:
         raise TemplateError("This strategy writes one batch.", hint="Set incremental_strategy: microbatch.")
     in_window = context.within(column, context.window)
     target, _, key, _, predicates = _spread(arg_dict)
     merges = batches_need_merge(context)
-    write: str = context.call(f"get_incremental_{'merge' if merges else 'default'}_sql", arg_dict)
+    write = (get_incremental_merge_sql if merges else get_incremental_default_sql)(context, arg_dict)
     if arg_dict.get("keeps_window"):  # it holds rows of other batches
         return write
     if merges:
@@ -252,7 +241,7 @@ def get_incremental_microbatch_sql(context: Context, arg_dict: Arguments) -> str
     return f"{_delete(target, in_window, None if key else predicates)};\n{write}"
 
 
-def batches_need_merge(context: Context) -> bool:
+def batches_need_merge(context: SqlContext) -> bool:
     """Only a merge can keep some stored values of a row that arrives again, or hold a predicate against both rows."""
     config = context.config
     keeps_columns = config.get("merge_update_columns") or config.get("merge_exclude_columns")
@@ -264,13 +253,13 @@ def reads_incoming_row(predicates: Any) -> bool:
     return any(SOURCE in str(predicate).upper() for predicate in listed(predicates))
 
 
-def clear_unmatched_sql(context: Context, condition: str, arg_dict: Arguments) -> str:
+def clear_unmatched_sql(context: SqlContext, condition: str, arg_dict: Arguments) -> str:
     """Delete the rows under the condition, except those that a merge is about to update."""
     target = arg_dict["target_relation"]
     return f"delete from {target} as {DEST}\nwhere {condition} and not {_is_matched(context, arg_dict)}"
 
 
-def count_replaced_sql(context: Context, condition: str, arg_dict: Arguments, *, merges: bool) -> str:
+def count_replaced_sql(context: SqlContext, condition: str, arg_dict: Arguments, *, merges: bool) -> str:
     """Count the stored rows under the condition that incoming ones are about to replace or update."""
     target, source, key, *_ = _spread(arg_dict)
     if merges:
@@ -278,6 +267,6 @@ def count_replaced_sql(context: Context, condition: str, arg_dict: Arguments, *,
     return f"select count(*) from {target} where {condition} and {key_is_in(context, key_parts(key), source, target)}"
 
 
-def _is_matched(context: Context, arg_dict: Arguments) -> str:
+def _is_matched(context: SqlContext, arg_dict: Arguments) -> str:
     condition = merge_condition(context, *_spread(arg_dict))
     return f"exists (select 1 from {arg_dict['temp_relation']} as {SOURCE} where {condition})"

@@ -7,12 +7,24 @@ from collections.abc import Sequence
 from typing import Any
 
 from transform_assets.core.errors import DataError
+from transform_assets.sql.builtin import dispatched, macro
+from transform_assets.sql.context import SqlContext
 from transform_assets.sql.incremental import keyless_rows
+from transform_assets.sql.incremental.keyless_rows import stored_row_address
 from transform_assets.sql.incremental.keys import keys_match, listed
-from transform_assets.sql.incremental.snapshots import Strategy, deletions_of, key_names, meta_column
+from transform_assets.sql.incremental.snapshots import (
+    Strategy,
+    deletions_of,
+    get_snapshot_table_column_names,
+    key_names,
+    meta_column,
+    snapshot_get_time,
+    snapshot_hash_arguments,
+    unique_key_fields,
+)
 from transform_assets.sql.schema.column_types import by_name
-from transform_assets.templating.context import Context
-from transform_assets.templating.registry import also_for, dispatched, macro
+from transform_assets.sql.schema.ddl import create_table_as
+from transform_assets.sql.schema.relations import make_temp_relation
 from transform_assets.warehouses.column import Column
 from transform_assets.warehouses.relation import Relation
 from transform_assets.warehouses.types.names import is_moment, is_text
@@ -21,8 +33,8 @@ from transform_assets.warehouses.types.names import is_moment, is_text
 class History:
     """A snapshot's stored table: its meta columns, and SQL about its versions."""
 
-    def __init__(self, context: Context, relation: Relation):
-        meta = context.call("get_snapshot_table_column_names")
+    def __init__(self, context: SqlContext, relation: Relation):
+        meta = get_snapshot_table_column_names(context)
         self.relation = relation
         self.columns = context.connection.columns(relation)
         self.scd_id, self.updated_at = meta["dbt_scd_id"], meta["dbt_updated_at"]
@@ -42,7 +54,7 @@ class History:
         self.open_end = f"cast({configured or 'null'} as {end_type})"
         self.is_current = f"({self.valid_to} is null{f' or {self.valid_to} = {self.open_end}' if configured else ''})"
 
-    def deletion_flag(self, context: Context, deletions: str, incoming: Sequence[Column]) -> str | None:
+    def deletion_flag(self, context: SqlContext, deletions: str, incoming: Sequence[Column]) -> str | None:
         """Without `new_record`, a column of the flag's name is the source's, or else is left from when that was on."""
         if self.is_deleted is None or deletions == "new_record":
             return self.is_deleted
@@ -51,16 +63,16 @@ class History:
         return self.is_deleted if is_left else None
 
 
-@dispatched()
-def snapshot_staging_table(context: Context, strategy: Strategy, source_sql: str, target_relation: Relation) -> str:
+@dispatched
+def snapshot_staging_table(context: SqlContext, strategy: Strategy, source_sql: str, target_relation: Relation) -> str:
     """dbt's layout. A version starts at its `updated_at`, unless the key's history reaches past that."""
     history, source = History(context, target_relation), f"(\n{source_sql}\n)"
     keys, names = listed(strategy["unique_key"]), key_names(strategy["unique_key"])
-    key_list, key_fields = ", ".join(names), context.call("unique_key_fields", strategy["unique_key"])
+    key_list, key_fields = ", ".join(names), unique_key_fields(context, strategy["unique_key"])
     deletions = deletions_of(strategy)
     incoming = by_name(context, context.connection.describe(source_sql))
     columns = [column.quoted for column in incoming.values()]
-    clock = context.call("snapshot_get_time")
+    clock = snapshot_get_time(context)
     now = f"cast({clock} as {history.time_type})" if is_text(history.time_type) else clock
 
     is_deleted = history.deletion_flag(context, deletions, list(incoming.values()))
@@ -82,7 +94,7 @@ def snapshot_staging_table(context: Context, strategy: Strategy, source_sql: str
         return " and ".join([match, *(f"{left}.{name} = {right}.{name}" for name in others)])
 
     def hashed(*arguments: str) -> Any:
-        return context.call("snapshot_hash_arguments", list(arguments))
+        return snapshot_hash_arguments(context, list(arguments))
 
     if content:
         own_id = hashed(strategy["scd_id"], "_ta_content", "_ta_copy", "_ta_versions")
@@ -166,22 +178,21 @@ def _first_free_time(history: History, now: str) -> str:
     return f"greatest({now if is_text(history.time_type) else history.updated_at}, _ta_last_start, _ta_last_end)"
 
 
-@macro()
-def build_snapshot_staging_table(context: Context, strategy: Strategy, sql: str, target_relation: Relation) -> Any:
-    staging = context.call("make_temp_relation", target_relation)
-    changes = context.call("snapshot_staging_table", strategy, sql, target_relation)
-    context.execute(context.call("create_table_as", True, staging, changes))
+@macro
+def build_snapshot_staging_table(context: SqlContext, strategy: Strategy, sql: str, target_relation: Relation) -> Any:
+    staging = make_temp_relation(context, target_relation)
+    changes = snapshot_staging_table(context, strategy, sql, target_relation)
+    context.execute(create_table_as(context, True, staging, changes))
     return staging
 
 
-@dispatched()
-@also_for("duckdb", "postgres")
-def snapshot_merge_sql(context: Context, target: Relation, source: Any, insert_cols: Sequence[str]) -> str:
+@dispatched
+def snapshot_merge_sql(context: SqlContext, target: Relation, source: Any, insert_cols: Sequence[str]) -> str:
     return _end_and_add_sql(History(context, target), source, insert_cols)
 
 
 def apply_changes_sql(
-    context: Context,
+    context: SqlContext,
     history: History,
     staging: Any,
     columns: Sequence[str],
@@ -215,11 +226,11 @@ select {names} from {staging} where dbt_change_type = 'insert'
 
 
 def _end_keyless_versions_sql(
-    context: Context, history: History, staging: Any, keys: Sequence[str], incoming: Sequence[Column]
+    context: SqlContext, history: History, staging: Any, keys: Sequence[str], incoming: Sequence[Column]
 ) -> str:
     """dbt gives all keyless versions of one time the same `dbt_scd_id`, so each is found by its content and address."""
     content = keyless_rows.content(keyless_rows.shared_columns(context, incoming, history.columns))
-    address, keyless = context.call("stored_row_address"), keyless_rows.is_keyless(keys)
+    address, keyless = stored_row_address(context), keyless_rows.is_keyless(keys)
     identity = f"""{history.scd_id} as _ta_id, {content} as _ta_content,
     row_number() over (partition by {history.scd_id}, {content}) as _ta_copy"""
     return f"""
@@ -236,11 +247,11 @@ where {address} = ending._ta_address and {history.scd_id} = ending._ta_id and {c
   and {history.is_current} and {keyless}"""
 
 
-def part_keyless_ids_sql(context: Context, history: History, keys: Sequence[str]) -> str:
+def part_keyless_ids_sql(context: SqlContext, history: History, keys: Sequence[str]) -> str:
     """For a new table: give each keyless version but the first of its time a `dbt_scd_id` of its own."""
-    copies = context.call("make_temp_relation", history.relation, "__dbt_keyless")
+    copies = make_temp_relation(context, history.relation, "__dbt_keyless")
     keyless, scd_id = keyless_rows.is_keyless(keys), meta_column(context, history.columns, history.scd_id)
-    other_id = context.call("snapshot_hash_arguments", [history.scd_id, "_ta_copy"])
+    other_id = snapshot_hash_arguments(context, [history.scd_id, "_ta_copy"])
     own_id = f"case when _ta_copy = 1 then {history.scd_id} else {other_id} end"
     return f"""
 create temporary table {copies} as

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from transform_assets.core.errors import DatabaseError, DataError
-from transform_assets.templating.context import Context
+from transform_assets.sql.builtin import dispatched
+from transform_assets.sql.context import SqlContext
+from transform_assets.sql.schema.contracts import get_empty_schema_sql
 from transform_assets.warehouses.casts import Casts
 from transform_assets.warehouses.column import Column
 from transform_assets.warehouses.relation import Relation, quote
@@ -16,24 +18,24 @@ from transform_assets.warehouses.types.names import Kind, SqlType, is_text, pars
 from transform_assets.warehouses.types.widening import alike, holds
 
 
-def column_key(context: Context, name: str) -> str:
+def column_key(context: SqlContext, name: str) -> str:
     """The same for two names that the warehouse takes for one column."""
-    return name.lower() if context.templates.warehouse_class.dialect.ignores_case else name
+    return name.lower() if context.dialect.ignores_case else name
 
 
-def by_name(context: Context, columns: Iterable[Column]) -> dict[str, Column]:
+def by_name(context: SqlContext, columns: Iterable[Column]) -> dict[str, Column]:
     return {column_key(context, column.name): column for column in columns}
 
 
-def casts_of(context: Context) -> Casts:
-    return context.templates.warehouse_class.dialect.casts_class(context.connection)
+def casts_of(context: SqlContext) -> Casts:
+    return context.dialect.casts_class(context.connection)
 
 
 @dataclass
 class _Values:
     """A column's values in a table, or in a subquery with its alias."""
 
-    context: Context
+    context: SqlContext
     rows: Relation | str
     column: Column
 
@@ -66,7 +68,7 @@ class _Values:
         return bool(self.context.execute(f"select 1 from {self.rows} where {condition} limit 1", fetch=True).rows)
 
 
-def fit_column_types(context: Context, staged: Relation, target: Relation, *, follow: bool = False) -> None:
+def fit_column_types(context: SqlContext, staged: Relation, target: Relation, *, follow: bool = False) -> None:
     """Convert the staged columns, or else widen the target's.
 
     With `follow`, a column that now holds another sort of thing, such as text for numbers, changes with the model.
@@ -84,27 +86,27 @@ def fit_column_types(context: Context, staged: Relation, target: Relation, *, fo
             _convert(staged, values, new)
 
 
-def make_room(context: Context, target: Relation, stored: Column, query: str, incoming: Column) -> None:
+def make_room(context: SqlContext, target: Relation, stored: Column, query: str, incoming: Column) -> None:
     """Have a stored column take the values of a query's column."""
     values, kept = _Values(context, f"({query}) as incoming", incoming), _Values(context, target, stored)
     if incoming.exact_type != stored.exact_type and not holds(kept.type, values.type):
         _make_room(target, kept, values)
 
 
-def expand_column_types(context: Context, source: Relation, target: Relation) -> None:
+def expand_column_types(context: SqlContext, source: Relation, target: Relation) -> None:
     """A macro that asks for this may go on to insert other rows than the source's, so text grows by its type alone."""
     for incoming, stored in _differing(context, source, context.connection.columns(target)):
         old, new = parse_type(stored.exact_type), parse_type(incoming.exact_type)
         if is_text(old.sql) and not old.is_padded and holds(new, old) and not holds(old, new):
-            context.call("alter_column_type", target, stored.name, new.sql)
+            alter_column_type(context, target, stored.name, new.sql)
     fit_column_types(context, source, target)
 
 
-def contract_columns(context: Context) -> list[Column]:
-    return context.connection.describe(context.call("get_empty_schema_sql", context.names["model"]["columns"]))
+def contract_columns(context: SqlContext) -> list[Column]:
+    return context.connection.describe(get_empty_schema_sql(context, context.model["columns"]))
 
 
-def give_contract_types(context: Context, staged: Relation) -> None:
+def give_contract_types(context: SqlContext, staged: Relation) -> None:
     """Convert staged rows to the contract's types, or a value beyond its sizes would widen the stored column."""
     for given, column in _differing(context, staged, contract_columns(context)):
         values = _Values(context, staged, given)
@@ -118,7 +120,7 @@ def give_contract_types(context: Context, staged: Relation) -> None:
         _convert(staged, values, wanted)
 
 
-def _differing(context: Context, source: Relation, wanted: Iterable[Column]) -> Iterator[tuple[Column, Column]]:
+def _differing(context: SqlContext, source: Relation, wanted: Iterable[Column]) -> Iterator[tuple[Column, Column]]:
     others = by_name(context, wanted)
     for name, column in by_name(context, context.connection.columns(source)).items():
         if name in others and others[name].exact_type != column.exact_type:
@@ -151,7 +153,7 @@ def _retype(target: Relation, kept: _Values, choices: Iterable[SqlType]) -> SqlT
             if not (certain or (casts.hold_still(target) and kept.survive(new))):
                 continue
             if alike(old, new) and casts.stopover(old, new) == old.sql:
-                context.call("alter_column_type", target, kept.column.name, new.sql)
+                alter_column_type(context, target, kept.column.name, new.sql)
             else:
                 alter_column(context, target, kept.column.name, new.sql, using=kept.converted(new))
         return new
@@ -165,13 +167,35 @@ def _convert(staged: Relation, values: _Values, new: SqlType) -> None:
         values.context.connection.run(f"alter table {staged} {change}")
 
 
-def alter_column(context: Context, table: Relation, column: str, data_type: str, using: str = "") -> None:
+def alter_column(context: SqlContext, table: Relation, column: str, data_type: str, using: str = "") -> None:
     """Without `using`, text that is too long is an error. A cast would cut it."""
     collation = casts_of(context).collation(table, column, data_type)
     change = f"alter column {quote(column)} type {data_type}{collation}{using and f' using {using}'}"
     alter_table(context, table, f"alter table {table.render()} {change}")
 
 
-def alter_table(context: Context, table: Relation, sql: str) -> None:
+def alter_table(context: SqlContext, table: Relation, sql: str) -> None:
     with context.connection.atomic():
-        context.connection.alter(table, sql, context.run.selected if context.run else ())
+        context.connection.alter(table, sql, context.selected)
+
+
+@dispatched
+def alter_column_type(context: SqlContext, relation: Relation, column_name: str, new_column_type: str) -> str:
+    if context.run:
+        alter_column(context, relation, column_name, new_column_type)
+    return ""
+
+
+@dispatched
+def alter_relation_add_remove_columns(
+    context: SqlContext,
+    relation: Relation,
+    add_columns: Iterable[Column] | None = None,
+    remove_columns: Iterable[Column] | None = None,
+) -> str:
+    alter = f"alter table {relation.render()}"
+    if context.run and add_columns:
+        context.execute(";\n".join(f"{alter} add column {column.quoted} {column.exact_type}" for column in add_columns))
+    if context.run and remove_columns:
+        alter_table(context, relation, ";\n".join(f"{alter} drop column {column.quoted}" for column in remove_columns))
+    return ""

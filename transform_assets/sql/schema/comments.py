@@ -3,24 +3,25 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from transform_assets.templating.context import Context
-from transform_assets.templating.registry import also_for, dispatched, macro
+from transform_assets.sql.builtin import dispatched, macro
+from transform_assets.sql.context import SqlContext
+from transform_assets.sql.schema.relations import get_columns_in_relation
 from transform_assets.warehouses.relation import Relation, literal, quote
 
 Columns = Mapping[str, Mapping[str, Any]]
 
 
-@dispatched()
+@dispatched
 def persist_docs(
-    context: Context, relation: Relation, model: Any, for_relation: bool = True, for_columns: bool = True
+    context: SqlContext, relation: Relation, model: Any, for_relation: bool = True, for_columns: bool = True
 ) -> str:
     wanted = (context.run and context.config.get("persist_docs")) or {}
     if for_relation and wanted.get("relation") and model.get("description"):
-        context.execute(context.call("alter_relation_comment", relation, model["description"]), begin=False)
+        context.execute(alter_relation_comment(context, relation, model["description"]), begin=False)
     if for_columns and wanted.get("columns") and model.get("columns"):
-        names = [column.name for column in context.call("get_columns_in_relation", relation)]
-        present = context.call("validate_doc_columns", relation, model["columns"], names)
-        context.execute(context.call("alter_column_comment", relation, present) or "", begin=False)
+        names = [column.name for column in get_columns_in_relation(context, relation)]
+        present = validate_doc_columns(context, relation, model["columns"], names)
+        context.execute(alter_column_comment(context, relation, present) or "", begin=False)
     return ""
 
 
@@ -30,9 +31,9 @@ def _stored_name(name: str, column: Mapping[str, Any], stored: list[str]) -> str
     return None if column.get("quote") else next((each for each in stored if each.lower() == name.lower()), None)
 
 
-@macro()
+@macro
 def validate_doc_columns(
-    context: Context, relation: Relation, column_dict: Columns, existing_column_names: Iterable[str]
+    context: SqlContext, relation: Relation, column_dict: Columns, existing_column_names: Iterable[str]
 ) -> Columns:
     stored = list(existing_column_names)
     present = {name: column for name, column in column_dict.items() if _stored_name(name, column, stored)}
@@ -41,21 +42,18 @@ def validate_doc_columns(
     return present
 
 
-@macro("duckdb_escape_comment", "postgres_escape_comment")
-def _escape(context: Context, comment: Any) -> str:
+def escape_comment(context: SqlContext, comment: Any) -> str:
     return literal(comment)
 
 
-@dispatched()
-@also_for("duckdb", "postgres")
-def alter_relation_comment(context: Context, relation: Relation, relation_comment: str) -> str:
+@dispatched
+def alter_relation_comment(context: SqlContext, relation: Relation, relation_comment: str) -> str:
     return f"comment on {relation.keyword} {relation.render()} is {literal(relation_comment)};"
 
 
-@dispatched()
-@also_for("duckdb", "postgres")
-def alter_column_comment(context: Context, relation: Relation, column_dict: Columns) -> str:
-    stored = [column.name for column in context.call("get_columns_in_relation", relation)]
+@dispatched
+def alter_column_comment(context: SqlContext, relation: Relation, column_dict: Columns) -> str:
+    stored = [column.name for column in get_columns_in_relation(context, relation)]
     return "\n".join(
         f"comment on column {relation.render()}.{quote(found)} is {literal(column.get('description') or '')};"
         for name, column in column_dict.items()

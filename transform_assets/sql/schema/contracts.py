@@ -4,8 +4,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from transform_assets.core.errors import DataError, TemplateError
-from transform_assets.templating.context import Context
-from transform_assets.templating.registry import dispatched, macro
+from transform_assets.sql.builtin import dispatched, macro
+from transform_assets.sql.context import SqlContext
+from transform_assets.sql.cross_database import cast
+from transform_assets.sql.schema.relations import get_column_schema_from_query
 from transform_assets.warehouses.column import Column
 from transform_assets.warehouses.constraints import Constraint, of_column, of_table
 from transform_assets.warehouses.relation import Relation, quote
@@ -16,8 +18,8 @@ _KEYWORDS = {"not_null": "not null", "unique": "unique", "primary_key": "primary
 _UNSIZED_NUMBERS = ("numeric", "decimal", "number")
 
 
-def _columns(context: Context) -> Mapping[str, Declared]:
-    columns: Mapping[str, Declared] = context.names["model"]["columns"]
+def _columns(context: SqlContext) -> Mapping[str, Declared]:
+    columns: Mapping[str, Declared] = context.model["columns"]
     return columns
 
 
@@ -25,63 +27,63 @@ def _name(column: Declared) -> str:
     return quote(column["name"]) if column.get("quote") else str(column["name"])
 
 
-def _data_type(context: Context, column: Declared) -> str:
+def _data_type(context: SqlContext, column: Declared) -> str:
     aliased = (context.config.get("contract") or {}).get("alias_types", True)
     return Column.translate_type(column["data_type"]) if aliased else str(column["data_type"])
 
 
-@macro("default__get_column_names")
-def column_names(context: Context) -> str:
+@macro
+def default__get_column_names(context: SqlContext) -> str:
     return ", ".join(map(_name, _columns(context).values()))
 
 
-@macro()
-def get_column_names(context: Context) -> str:
-    return f"({column_names(context)})"
+@macro
+def get_column_names(context: SqlContext) -> str:
+    return f"({default__get_column_names(context)})"
 
 
-@dispatched()
-def get_select_subquery(context: Context, sql: str) -> str:
-    return f"select {context.call('default__get_column_names')} from (\n{sql}\n) as model_subq"
+@dispatched
+def get_select_subquery(context: SqlContext, sql: str) -> str:
+    return f"select {default__get_column_names(context)} from (\n{sql}\n) as model_subq"
 
 
-@dispatched()
-def get_empty_schema_sql(context: Context, columns: Mapping[str, Declared]) -> str:
+@dispatched
+def get_empty_schema_sql(context: SqlContext, columns: Mapping[str, Declared]) -> str:
     if untyped := [name for name, column in columns.items() if not column.get("data_type")]:
         raise TemplateError(f"The contract gives no data_type for {', '.join(untyped)}.", hint="Give each column one.")
     if unsized := [name for name, column in columns.items() if column["data_type"].strip().lower() in _UNSIZED_NUMBERS]:
         context.warn(f"The contract gives no precision and scale for {', '.join(unsized)}, so values may be rounded.")
-    casts = (f"{context.call('cast', 'null', _data_type(context, c))} as {_name(c)}" for c in columns.values())
+    casts = (f"{cast(context, 'null', _data_type(context, c))} as {_name(c)}" for c in columns.values())
     return f"select {', '.join(casts)}"
 
 
-@macro()
-def default__format_column(context: Context, column: Column) -> dict[str, str]:
+@macro
+def default__format_column(context: SqlContext, column: Column) -> dict[str, str]:
     dtype = column.contract_type
     return {"name": column.name, "data_type": dtype, "formatted": f"{column.name.lower()} {dtype}"}
 
 
-@macro()
-def format_columns(context: Context, columns: Iterable[Column]) -> list[Any]:
-    return list(map(context.names["adapter"].dispatch("format_column", "dbt"), columns))
+@macro
+def format_columns(context: SqlContext, columns: Iterable[Column]) -> list[Any]:
+    return [default__format_column.dispatch(context, column) for column in columns]
 
 
-@dispatched()
-def get_assert_columns_equivalent(context: Context, sql: str) -> Any:
-    return context.call("assert_columns_equivalent", sql)
+@dispatched
+def get_assert_columns_equivalent(context: SqlContext, sql: str) -> str:
+    return assert_columns_equivalent(context, sql)
 
 
-@macro()
-def assert_columns_equivalent(context: Context, sql: str) -> str:
+@macro
+def assert_columns_equivalent(context: SqlContext, sql: str) -> str:
     if not (columns := _columns(context)):
         raise TemplateError("The model's contract is enforced, but has no columns.", hint="List them, with data_type.")
 
     def described(query: str, header: str | None = None) -> dict[str, Mapping[str, str]]:
-        found = context.call("format_columns", context.call("get_column_schema_from_query", query, header))
+        found = format_columns(context, get_column_schema_from_query(context, query, header))
         return {column["name"]: column for column in found}
 
     given = described(sql, context.config.get("sql_header"))
-    promised = described(context.call("get_empty_schema_sql", columns))
+    promised = described(get_empty_schema_sql(context, columns))
     faults = []
     for name in given | promised:
         if name not in promised:
@@ -99,21 +101,21 @@ def assert_columns_equivalent(context: Context, sql: str) -> str:
     return ""
 
 
-@dispatched()
-def get_table_columns_and_constraints(context: Context) -> Any:
-    return context.call("table_columns_and_constraints")
+@dispatched
+def get_table_columns_and_constraints(context: SqlContext) -> str:
+    return table_columns_and_constraints(context)
 
 
-@macro()
-def table_columns_and_constraints(context: Context) -> str:
-    model = context.names["model"]
-    parts = render_raw_columns_constraints(context, model["columns"])
-    parts += render_raw_model_constraints(context, model.get("constraints") or ())
+@macro
+def table_columns_and_constraints(context: SqlContext) -> str:
+    model = context.model
+    parts = render_raw_columns_constraints.default(context, model["columns"])
+    parts += render_raw_model_constraints.default(context, model.get("constraints") or ())
     return "(\n  " + ",\n  ".join(parts) + "\n)"
 
 
-@macro()
-def render_raw_columns_constraints(context: Context, raw_columns: Mapping[str, Declared]) -> list[str]:
+@macro
+def render_raw_columns_constraints(context: SqlContext, raw_columns: Mapping[str, Declared]) -> list[str]:
     definitions = []
     for column in raw_columns.values():
         rules = [_constraint(context, constraint, None) for constraint in column.get("constraints") or ()]
@@ -121,8 +123,8 @@ def render_raw_columns_constraints(context: Context, raw_columns: Mapping[str, D
     return definitions
 
 
-@macro()
-def render_raw_model_constraints(context: Context, raw_constraints: Iterable[Declared]) -> list[str]:
+@macro
+def render_raw_model_constraints(context: SqlContext, raw_constraints: Iterable[Declared]) -> list[str]:
     definitions = []
     for constraint in raw_constraints:
         named = f"constraint {constraint['name']} " if constraint.get("name") else ""
@@ -130,22 +132,22 @@ def render_raw_model_constraints(context: Context, raw_constraints: Iterable[Dec
     return definitions
 
 
-def has_constraints(context: Context) -> bool:
+def has_constraints(context: SqlContext) -> bool:
     return bool(context.node.constraints) or any(column.constraints for column in context.node.columns.values())
 
 
-def declared_constraints(context: Context, stored_names: Iterable[str]) -> list[Constraint]:
+def declared_constraints(context: SqlContext, stored_names: Iterable[str]) -> list[Constraint]:
     """`stored_names` are those of the contract's columns in the warehouse, in the same order."""
     found: list[Constraint] = []
     for name, column in zip(stored_names, _columns(context).values(), strict=True):
         for each in column.get("constraints") or ():
             found += of_column(name, _constraint(context, each, None).strip())
-    for each in context.names["model"].get("constraints") or ():
+    for each in context.model.get("constraints") or ():
         found.append(of_table(_constraint(context, each, each.get("columns") or []).strip(), each.get("name")))
     return found
 
 
-def _constraint(context: Context, constraint: Declared, columns: list[str] | None) -> str:
+def _constraint(context: SqlContext, constraint: Declared, columns: list[str] | None) -> str:
     """`columns` is None for a constraint that stands in a column's definition."""
     kind, expression = str(constraint["type"]), constraint.get("expression") or ""
     listed = "" if columns is None else f"({', '.join(columns)})"
@@ -162,14 +164,11 @@ def _constraint(context: Context, constraint: Declared, columns: list[str] | Non
     return " ".join(filter(None, (_KEYWORDS[kind], expression, listed)))
 
 
-def _referenced(context: Context, constraint: Declared) -> str:
+def _referenced(context: SqlContext, constraint: Declared) -> str:
     if not constraint.get("to"):
         if not constraint.get("expression"):
             raise TemplateError("A foreign key points nowhere.", hint="Give it `to: ref('...')` and `to_columns`.")
         return context.render(constraint["expression"])
-    found: list[Relation] = []
-    scope = context.derive()
-    scope.names["found"] = found
-    scope.render(f"{{% do found.append({constraint['to']}) %}}")
+    parent: Relation = context.evaluate(constraint["to"])
     to_columns = constraint.get("to_columns")
-    return found[0].include(database=False).render() + (f" ({', '.join(to_columns)})" if to_columns else "")
+    return parent.include(database=False).render() + (f" ({', '.join(to_columns)})" if to_columns else "")

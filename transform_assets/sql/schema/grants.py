@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from transform_assets.templating.context import Context
-from transform_assets.templating.registry import also_for, dispatched, macro
+from transform_assets.sql.builtin import dispatched, macro
+from transform_assets.sql.context import SqlContext
+from transform_assets.sql.results import to_table
 from transform_assets.warehouses.relation import Relation, literal, quote
 
 Grants = Mapping[str, Sequence[str]]  # the grantees of each privilege
@@ -14,29 +15,23 @@ _NAME = r'\s*(?:group\s+)?(?:[^\W\d][\w$]*|"(?:[^"]|"")+")\s*'
 _GRANTEES_AS_SQL = re.compile(rf"{_NAME}(?:,{_NAME})*(?:with\s+grant\s+option\s*)?", re.IGNORECASE)
 
 
-@dispatched()
-def copy_grants(context: Context) -> bool:
+@dispatched
+def copy_grants(context: SqlContext) -> bool:
     return True
 
 
-@macro()
-def postgres__copy_grants(context: Context) -> bool:
-    return False
-
-
-@dispatched()
-def support_multiple_grantees_per_dcl_statement(context: Context) -> bool:
+@dispatched
+def support_multiple_grantees_per_dcl_statement(context: SqlContext) -> bool:
     return True
 
 
-@macro()
-def should_revoke(context: Context, existing_relation: Any, full_refresh_mode: bool = True) -> bool:
-    return bool(existing_relation) and (not full_refresh_mode or bool(context.call("copy_grants")))
+@macro
+def should_revoke(context: SqlContext, existing_relation: Any, full_refresh_mode: bool = True) -> bool:
+    return bool(existing_relation) and (not full_refresh_mode or bool(copy_grants(context)))
 
 
-@dispatched()
-@also_for("postgres")
-def get_show_grant_sql(context: Context, relation: Relation) -> str:
+@dispatched
+def get_show_grant_sql(context: SqlContext, relation: Relation) -> str:
     if relation.is_function:  # everyone may execute one by default, which no config granted
         held = f"""pg_proc o, aclexplode(o.proacl) g where g.grantee <> 0 and o.proname = {literal(relation.identifier)}
             and o.pronamespace = {literal(quote(relation.schema or ""))}::regnamespace"""
@@ -53,23 +48,23 @@ def _subject(relation: Relation) -> str:
     return f"function {relation.render()}" if relation.is_function else relation.render()
 
 
-@dispatched()
-def get_grant_sql(context: Context, relation: Relation, privilege: str, grantees: Iterable[str]) -> str:
+@dispatched
+def get_grant_sql(context: SqlContext, relation: Relation, privilege: str, grantees: Iterable[str]) -> str:
     names = (name if _GRANTEES_AS_SQL.fullmatch(name) else quote(name) for name in grantees)
     return f"grant {privilege} on {_subject(relation)} to {', '.join(names)}"
 
 
-@dispatched()
-def get_revoke_sql(context: Context, relation: Relation, privilege: str, grantees: Iterable[str]) -> str:
+@dispatched
+def get_revoke_sql(context: SqlContext, relation: Relation, privilege: str, grantees: Iterable[str]) -> str:
     names = (name if name == "PUBLIC" else quote(name) for name in grantees)
     return f"revoke {privilege} on {_subject(relation)} from {', '.join(names)}"
 
 
-@dispatched()
+@dispatched
 def get_dcl_statement_list(
-    context: Context, relation: Relation, grant_config: Grants, get_dcl_macro: Callable[..., str]
+    context: SqlContext, relation: Relation, grant_config: Grants, get_dcl_macro: Callable[..., str]
 ) -> list[str]:
-    together = context.call("support_multiple_grantees_per_dcl_statement")
+    together = support_multiple_grantees_per_dcl_statement(context)
     return [
         get_dcl_macro(relation, privilege, group)
         for privilege, grantees in grant_config.items()
@@ -77,31 +72,36 @@ def get_dcl_statement_list(
     ]
 
 
-@dispatched()
-def call_dcl_statements(context: Context, dcl_statement_list: Iterable[str]) -> str:
+@dispatched
+def call_dcl_statements(context: SqlContext, dcl_statement_list: Iterable[str]) -> str:
     context.execute(";\n".join(dcl_statement_list), "grants")
     return ""
 
 
-@dispatched()
-def apply_grants(context: Context, relation: Relation, grant_config: Any, should_revoke: bool = True) -> str:
+@dispatched
+def apply_grants(context: SqlContext, relation: Relation, grant_config: Any, should_revoke: bool = True) -> str:
     if not grant_config or context.run is None:
         return ""
     wanted = {key: [names] if isinstance(names, str) else list(names or ()) for key, names in grant_config.items()}
     held: Grants = {}
     if should_revoke:
-        shown = context.call("run_query", context.call("get_show_grant_sql", relation))
-        held = context.names["adapter"].standardize_grants_dict(shown)
-    steps = ((_without(held, wanted), "get_revoke_sql"), (_without(wanted, held), "get_grant_sql"))
+        shown = context.execute(get_show_grant_sql(context, relation), fetch=True, begin=False)
+        held = by_privilege(to_table(shown.columns, shown.rows))
     statements = [
-        statement
-        for grants, name in steps
-        for statement in context.call("get_dcl_statement_list", relation, grants, context.names[name])
+        *get_dcl_statement_list(context, relation, _without(held, wanted), context.macro(get_revoke_sql.name)),
+        *get_dcl_statement_list(context, relation, _without(wanted, held), context.macro(get_grant_sql.name)),
     ]
     if statements:
         with context.connection.owning(relation):
-            context.call("call_dcl_statements", statements)
+            call_dcl_statements(context, statements)
     return ""
+
+
+def by_privilege(grants_table: Iterable[Mapping[str, str]]) -> dict[str, list[str]]:
+    grants: dict[str, list[str]] = {}
+    for row in grants_table:
+        grants.setdefault(row["privilege_type"], []).append(row["grantee"])
+    return grants
 
 
 def _without(grants: Grants, others: Grants) -> Grants:
@@ -109,10 +109,3 @@ def _without(grants: Grants, others: Grants) -> Grants:
     return {
         key: [n for n in names if (key.lower(), n.strip('"').lower()) not in known] for key, names in grants.items()
     }
-
-
-@macro()
-def duckdb__apply_grants(context: Context, relation: Relation, grant_config: Any, should_revoke: bool = True) -> str:
-    if grant_config and context.run:
-        context.warehouse.warn("DuckDB has no users, so `grants` have no effect on it.")
-    return ""

@@ -6,8 +6,8 @@ from typing import Any
 from uuid import uuid4
 
 from transform_assets.core.errors import TemplateError
-from transform_assets.templating.context import Context
-from transform_assets.templating.registry import also_for, dispatched, macro
+from transform_assets.sql.builtin import dispatched, macro
+from transform_assets.sql.context import SqlContext
 from transform_assets.warehouses.relation import Relation, literal, quote
 
 
@@ -39,35 +39,33 @@ class Index:
         return columns, self.unique, (self.type or "btree").lower()
 
 
-@macro()
-def parse_index(context: Context, raw_index: Any) -> Index:
+@macro
+def parse_index(context: SqlContext, raw_index: Any) -> Index:
     return Index.parse(raw_index)
 
 
-@dispatched()
-def create_indexes(context: Context, relation: Relation) -> str:
+@dispatched
+def create_indexes(context: SqlContext, relation: Relation) -> str:
     for index in (context.run and context.config.get("indexes")) or ():
-        context.execute(context.call("get_create_index_sql", relation, index) or "", begin=False)
+        context.execute(get_create_index_sql(context, relation, index) or "", begin=False)
     return ""
 
 
-@dispatched()
-@also_for("duckdb", "postgres")
-def get_create_index_sql(context: Context, relation: Relation, index_dict: Any) -> str:
+@dispatched
+def get_create_index_sql(context: SqlContext, relation: Relation, index_dict: Any) -> str:
     index = Index.parse(index_dict)
     method = f" using {index.type}" if index.type and context.project.target.type != "duckdb" else ""
     create = "create unique index" if index.unique else "create index"
     return f"{create} {quote(index.name)} on {relation.render()}{method} ({', '.join(index.columns)})"
 
 
-@dispatched()
-@also_for("postgres")
-def get_drop_index_sql(context: Context, relation: Relation, index_name: str) -> str:
+@dispatched
+def get_drop_index_sql(context: SqlContext, relation: Relation, index_name: str) -> str:
     return f"drop index if exists {relation.replace_path(identifier=index_name).quote(identifier=True).render()}"
 
 
-@dispatched()
-def get_show_indexes_sql(context: Context, relation: Relation) -> str:
+@dispatched
+def get_show_indexes_sql(context: SqlContext, relation: Relation) -> str:
     database, schema, name = map(literal, context.warehouse.key(relation))
     return f"""
         select index_name as name, 'art' as method, is_unique as "unique", trim(expressions, '[]') as column_names
@@ -76,33 +74,22 @@ def get_show_indexes_sql(context: Context, relation: Relation) -> str:
     """
 
 
-@macro()
-def postgres__get_show_indexes_sql(context: Context, relation: Relation) -> str:
-    return f"""
-        select c.relname as name, m.amname as method, i.indisunique as "unique",
-               (select string_agg(pg_get_indexdef(c.oid, n, true), ',' order by n)
-                from generate_series(1, i.indnkeyatts) n) as column_names
-        from pg_index i join pg_class c on c.oid = i.indexrelid join pg_am m on m.oid = c.relam
-        where i.indrelid = to_regclass({literal(relation.render())})
-        order by 1
-    """
-
-
-def _stored(context: Context, relation: Relation) -> list[Index]:
-    rows = context.execute(context.call("get_show_indexes_sql", relation), fetch=True, begin=False).rows
+def _stored(context: SqlContext, relation: Relation) -> list[Index]:
+    rows = context.execute(get_show_indexes_sql(context, relation), fetch=True, begin=False).rows
     return [Index([columns], unique, method, name) for name, method, unique, columns in rows]
 
 
-@macro()
-def drop_indexes_on_relation(context: Context, relation: Relation) -> str:
+@macro
+def drop_indexes_on_relation(context: SqlContext, relation: Relation) -> str:
     for index in _stored(context, relation) if context.run else ():
-        context.execute(context.call("get_drop_index_sql", relation, index.name), begin=False)
+        context.execute(get_drop_index_sql(context, relation, index.name), begin=False)
     return ""
 
 
-@dispatched()
-@also_for("postgres")
-def get_materialized_view_configuration_changes(context: Context, existing_relation: Relation, new_config: Any) -> Any:
+@dispatched
+def get_materialized_view_configuration_changes(
+    context: SqlContext, existing_relation: Relation, new_config: Any
+) -> Any:
     present = _stored(context, existing_relation)
     theirs = context.connection.others_indexes(existing_relation) if present else []
     stored = {index.shape: index for index in present if index.name not in theirs}
@@ -112,25 +99,24 @@ def get_materialized_view_configuration_changes(context: Context, existing_relat
     return {"indexes": changes, "requires_full_refresh": False} if changes else None
 
 
-@dispatched()
-@also_for("postgres")
+@dispatched
 def get_alter_materialized_view_as_sql(
-    context: Context,
+    context: SqlContext,
     relation: Relation,
     configuration_changes: Any,
     sql: str,
     existing_relation: Relation,
     backup_relation: Relation,
     intermediate_relation: Relation,
-) -> Any:
-    return context.call("postgres__update_indexes_on_materialized_view", relation, configuration_changes["indexes"])
+) -> str:
+    return postgres__update_indexes_on_materialized_view(context, relation, configuration_changes["indexes"])
 
 
-@macro()
-def postgres__update_indexes_on_materialized_view(context: Context, relation: Relation, index_changes: Any) -> str:
+@macro
+def postgres__update_indexes_on_materialized_view(context: SqlContext, relation: Relation, index_changes: Any) -> str:
     return ";\n".join(
-        context.call("get_drop_index_sql", relation, change["context"].name)
+        get_drop_index_sql(context, relation, change["context"].name)
         if change["action"] == "drop"
-        else context.call("get_create_index_sql", relation, change["context"].as_node_config)
+        else get_create_index_sql(context, relation, change["context"].as_node_config)
         for change in index_changes
     )

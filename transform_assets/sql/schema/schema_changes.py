@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from transform_assets.core.errors import DataError
-from transform_assets.sql.schema.column_types import by_name, fit_column_types
-from transform_assets.templating.context import Context
-from transform_assets.templating.registry import also_for, dispatched, macro
+from transform_assets.sql.builtin import dispatched, macro
+from transform_assets.sql.context import SqlContext
+from transform_assets.sql.schema.column_types import alter_relation_add_remove_columns, by_name, fit_column_types
 from transform_assets.warehouses.column import Column
 from transform_assets.warehouses.relation import Relation
 from transform_assets.warehouses.types.names import Kind, parse_type
@@ -14,8 +14,8 @@ from transform_assets.warehouses.types.names import Kind, parse_type
 _MODES = ("ignore", "fail", "append_new_columns", "sync_all_columns")
 
 
-@macro()
-def incremental_validate_on_schema_change(context: Context, on_schema_change: Any, default: str = "ignore") -> str:
+@macro
+def incremental_validate_on_schema_change(context: SqlContext, on_schema_change: Any, default: str = "ignore") -> str:
     if on_schema_change in _MODES:
         return str(on_schema_change)
     if on_schema_change:
@@ -23,15 +23,17 @@ def incremental_validate_on_schema_change(context: Context, on_schema_change: An
     return default
 
 
-@macro()
-def diff_columns(context: Context, source_columns: Sequence[Column], target_columns: Sequence[Column]) -> list[Column]:
+@macro
+def diff_columns(
+    context: SqlContext, source_columns: Sequence[Column], target_columns: Sequence[Column]
+) -> list[Column]:
     known = by_name(context, target_columns)
     return [column for name, column in by_name(context, source_columns).items() if name not in known]
 
 
-@dispatched()
+@dispatched
 def diff_column_data_types(
-    context: Context, source_columns: Sequence[Column], target_columns: Sequence[Column]
+    context: SqlContext, source_columns: Sequence[Column], target_columns: Sequence[Column]
 ) -> list[dict[str, str]]:
     """As in dbt, text of another length is no change, nor is a time with another precision on PostgreSQL."""
     stored = by_name(context, target_columns)
@@ -49,13 +51,15 @@ def _compared_type(column: Column) -> str:
     return "text" if parsed.kind is Kind.TEXT else parsed.sql
 
 
-@dispatched()
-def check_for_schema_changes(context: Context, source_relation: Relation, target_relation: Relation) -> dict[str, Any]:
+@dispatched
+def check_for_schema_changes(
+    context: SqlContext, source_relation: Relation, target_relation: Relation
+) -> dict[str, Any]:
     source, target = context.connection.columns(source_relation), context.connection.columns(target_relation)
     changes = {
-        "source_not_in_target": context.call("diff_columns", source, target),
-        "target_not_in_source": context.call("diff_columns", target, source),
-        "new_target_types": context.call("diff_column_data_types", source, target),
+        "source_not_in_target": diff_columns(context, source, target),
+        "target_not_in_source": diff_columns(context, target, source),
+        "new_target_types": diff_column_data_types(context, source, target),
     }
     return changes | {
         "schema_changed": any(changes.values()),
@@ -65,34 +69,33 @@ def check_for_schema_changes(context: Context, source_relation: Relation, target
     }
 
 
-@dispatched()
-@also_for("duckdb")
+@dispatched
 def sync_column_schemas(
-    context: Context, on_schema_change: str, target_relation: Relation, schema_changes_dict: Mapping[str, Any]
+    context: SqlContext, on_schema_change: str, target_relation: Relation, schema_changes_dict: Mapping[str, Any]
 ) -> str:
     changes, syncs = schema_changes_dict, on_schema_change == "sync_all_columns"
     added, removed = changes["source_not_in_target"], changes["target_not_in_source"] if syncs else []
     if added or removed:
-        context.call("alter_relation_add_remove_columns", target_relation, added, removed)
+        alter_relation_add_remove_columns(context, target_relation, added, removed)
     if syncs and changes["new_target_types"] and "source_relation" in changes:
         fit_column_types(context, changes["source_relation"], target_relation, follow=True)
     return ""
 
 
-@dispatched()
+@dispatched
 def process_schema_changes(
-    context: Context, on_schema_change: str, source_relation: Relation, target_relation: Relation
+    context: SqlContext, on_schema_change: str, source_relation: Relation, target_relation: Relation
 ) -> Sequence[Column]:
     """The columns to write, or none when the stored ones stay as they are."""
     if on_schema_change == "ignore":
         return []
-    changes = context.call("check_for_schema_changes", source_relation, target_relation)
+    changes = check_for_schema_changes(context, source_relation, target_relation)
     if not changes["source_columns"]:  # or a sync would drop every column
         raise DataError(f"The columns of {source_relation} cannot be read.", hint="Create it before comparing schemas.")
     if changes["schema_changed"]:
         if on_schema_change == "fail":
             raise _out_of_sync(target_relation, changes)
-        context.call("sync_column_schemas", on_schema_change, target_relation, changes)
+        sync_column_schemas(context, on_schema_change, target_relation, changes)
     return list(changes["source_columns"])
 
 

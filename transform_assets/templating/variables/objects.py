@@ -1,17 +1,15 @@
 """The context's small objects: `config`, `exceptions`, `validation` and `api.Relation`."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from transform_assets.core.errors import DatabaseError, TemplateError
 from transform_assets.graph.nodes import Quoting
+from transform_assets.templating.context import Context
 from transform_assets.templating.standard import UNSET
 from transform_assets.templating.values import plain
 from transform_assets.templating.variables.records import Record, node_record, project_record
 from transform_assets.warehouses.relation import Relation
-
-if TYPE_CHECKING:
-    from transform_assets.templating.context import Context
 
 Validator = Callable[[Any], Any] | None
 

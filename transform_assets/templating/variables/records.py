@@ -1,13 +1,12 @@
 """What dbt hands to macros as objects, not as dictionaries: nodes, results and the project's settings."""
 
 from enum import Enum
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from transform_assets.graph.nodes import REFABLE, Node
 from transform_assets.graph.project import Package
-
-if TYPE_CHECKING:
-    from transform_assets.templating.context import Context, Templates
+from transform_assets.templating.context import Context
+from transform_assets.templating.templates import Templates
 
 
 class Record(dict[str, Any]):

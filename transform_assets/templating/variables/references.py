@@ -1,21 +1,14 @@
 """`ref()`, `source()`, `function()` and `metric()`: noted while parsing, resolved while running."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from transform_assets.core.errors import TemplateError
 from transform_assets.graph.nodes import BUILDABLE, Kind, Node, Ref
 from transform_assets.graph.results import Slice
+from transform_assets.sql.schema.relations import event_time_column
+from transform_assets.templating.context import Context
 from transform_assets.warehouses.relation import Relation, quote
-
-if TYPE_CHECKING:
-    from transform_assets.templating.context import Context
-
-
-def event_time_column(node: Node) -> str | None:
-    name = node.config.event_time
-    declared = node.columns.get(name or "")
-    return quote(name) if name and declared and declared.quote else name
 
 
 def _named(call: str, args: tuple[Any, ...], version: Any = None) -> Ref:
@@ -81,7 +74,7 @@ class References:
     def located(self, target: Node) -> Relation:
         """Where to read a node: in this target or, when deferring, where the earlier run built it."""
         context, run = self._context, self._context.run
-        relation = context.templates.warehouse_class.relation_of(target)
+        relation = context.warehouse_class.relation_of(target)
         elsewhere = run.deferred.get(target.unique_id) if run and target.kind in BUILDABLE else None
         if not run or not elsewhere:
             return relation

@@ -1,136 +1,21 @@
-"""Every name that a node's templates can use, each made when first asked for."""
+"""Every variable that a node's templates can use, with the function that makes it."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Mapping
 from datetime import UTC
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from transform_assets.graph.nodes import TESTS, Kind
 from transform_assets.sql.results import Response, StatementResult
 from transform_assets.templating import standard
-from transform_assets.templating.macro_lookup import AnyMacro
+from transform_assets.templating.context import Context
+from transform_assets.templating.namespace import Namespace
 from transform_assets.templating.variables import objects
 from transform_assets.templating.variables.records import invocation_args
+from transform_assets.templating.variables.references import References
 
-if TYPE_CHECKING:
-    from transform_assets.templating.context import Context
-
-Maker = Callable[["Context"], Any]
-_MISSING = object()
+Maker = Callable[[Context], Any]
 _UTC_NAMES = ("UTC", "ETC/UTC", "GMT", "ETC/GMT")
-
-
-def bound(context: Context, macro: AnyMacro) -> Callable[..., Any]:
-    """A closure, because the sandbox lets a template read the attributes of most other callables."""
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        return context.invoke(macro, args, kwargs)
-
-    call.macro = {"name": macro.name, "unique_id": macro.unique_id}  # type: ignore[attr-defined]
-    return call
-
-
-class _Lazy(MutableMapping[str, Any]):
-    def __init__(self, context: Context):
-        self._context = context
-        self._values: dict[str, Any] = {}
-
-    def _make(self, name: str) -> Any:
-        raise NotImplementedError
-
-    def _known(self) -> list[str]:
-        raise NotImplementedError
-
-    def get(self, name: str, default: Any = None) -> Any:
-        value = self._values.get(name, _MISSING)
-        if value is _MISSING:
-            value = self._make(name) if isinstance(name, str) else _MISSING
-            if value is _MISSING:
-                return default
-            self._values[name] = value
-        return value
-
-    def __contains__(self, name: Any) -> bool:
-        return self.get(name, _MISSING) is not _MISSING
-
-    def __getitem__(self, name: str) -> Any:
-        value = self.get(name, _MISSING)
-        if value is _MISSING:
-            raise KeyError(name)
-        return value
-
-    def __setitem__(self, name: str, value: Any) -> None:
-        self._values[name] = value
-
-    def __delitem__(self, name: str) -> None:
-        del self._values[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(dict.fromkeys([*self._values, *self._known()]))
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
-
-    def __bool__(self) -> bool:
-        return True
-
-    def update(self, other: Any = (), /, **more: Any) -> None:
-        self._values.update(other, **more)
-
-
-class Names(_Lazy):
-    """Jinja's `context`. Macros come first, so that a project can override even `ref`."""
-
-    def holds(self, name: str) -> bool:
-        return name in self._values
-
-    def _make(self, name: str) -> Any:
-        context = self._context
-        macros = context.templates.macros
-        macro = macros.find(name, context.node.package)
-        if macros.is_package(name) and not (macro and macro.unique_id.split(".")[1] != "dbt"):
-            return PackageNames(context, name)
-        if macro:
-            return bound(context, macro)
-        value, test = _provided(context, name), context.node.test
-        # While it parses a package's test, dbt finds that package's macros by their bare names too.
-        if value is _MISSING and context.parsed is not None and test and test.namespace:
-            macro = macros.in_package(test.namespace, name)
-        return bound(context, macro) if macro else value
-
-    def _known(self) -> list[str]:
-        context = self._context
-        macros, project = context.templates.macros, context.project
-        visible = [name for owner in (context.node.package, project.name, "dbt") for name in macros.names_in(owner)]
-        return [*visible, "dbt", *filter(macros.is_package, project.macros), *standard.FUNCTIONS, *MAKERS]
-
-
-class PackageNames(_Lazy):
-    def __init__(self, context: Context, package: str):
-        super().__init__(context)
-        self._package = package
-
-    def _make(self, name: str) -> Any:
-        macro = self._context.templates.macros.in_package(self._package, name)
-        return bound(self._context, macro) if macro else _MISSING
-
-    def _known(self) -> list[str]:
-        return self._context.templates.macros.names_in(self._package)
-
-
-class _Builtins(_Lazy):
-    def _make(self, name: str) -> Any:
-        return _provided(self._context, name)
-
-    def _known(self) -> list[str]:
-        return [*standard.FUNCTIONS, *MAKERS]
-
-
-def _provided(context: Context, name: str) -> Any:
-    if maker := MAKERS.get(name):
-        return maker(context)
-    return standard.jinja_global(name) if name in standard.JINJA_GLOBALS else standard.FUNCTIONS.get(name, _MISSING)
 
 
 def _volatile(context: Context, value: Any = None) -> Any:
@@ -169,7 +54,7 @@ def _model(context: Context) -> dict[str, Any]:
         grain = context.config.get("batch_size")
         batch_id = f"{window.start:%Y%m%dT%H}"[: {"year": 4, "month": 6, "day": 8}.get(grain or "", 11)]
         # dbt's bounds are in UTC. In any other zone they have none, so that SQL reads them as it reads the window.
-        zone = UTC if context.time_zone().upper() in _UTC_NAMES else None
+        zone = UTC if context.lease.time_zone.upper() in _UTC_NAMES else None
         start, end = (bound and bound.replace(tzinfo=zone) for bound in (window.start, window.end))
         model["batch"] = {"id": batch_id, "event_time_start": start, "event_time_end": end}
         model["config"] |= {f"{objects.BATCH_BOUND}start": start, f"{objects.BATCH_BOUND}end": end}
@@ -213,9 +98,9 @@ def _print(context: Context) -> Callable[..., str]:
     return print_
 
 
-MAKERS: dict[str, Maker] = {
+VARIABLES: dict[str, Maker] = {
     "context": lambda context: context.names,
-    "builtins": _Builtins,
+    "builtins": lambda context: Namespace(context.variable, context.variable_names),
     "execute": lambda context: context.run is not None,
     "project_name": lambda context: context.project.name,
     "target": lambda context: context.templates.target,
@@ -229,13 +114,13 @@ MAKERS: dict[str, Maker] = {
     "invocation_args_dict": lambda context: _volatile(context, invocation_args(context.templates)),
     "thread_id": lambda context: _volatile(context, threading.current_thread().name),
     "dbt_metadata_envs": lambda context: _volatile(context, context.project.custom_env),
-    "selected_resources": lambda context: sorted(context.run.selected) if context.run else [],
+    "selected_resources": lambda context: sorted(context.selected),
     "log": _log,
     "print": _print,
-    "ref": lambda context: objects.Resolver(context, context.references.ref),
-    "source": lambda context: objects.Resolver(context, context.references.source),
-    "function": lambda context: context.references.function,
-    "metric": lambda context: context.references.metric,
+    "ref": lambda context: objects.Resolver(context, References(context).ref),
+    "source": lambda context: objects.Resolver(context, References(context).source),
+    "function": lambda context: References(context).function,
+    "metric": lambda context: References(context).metric,
     "config": objects.ConfigObject,
     "this": lambda context: None if context.node.kind is Kind.OPERATION else context.this,
     "model": _model,
@@ -247,13 +132,12 @@ MAKERS: dict[str, Maker] = {
     "pre_hooks": _hooks("pre-hook"),
     "post_hooks": _hooks("post-hook"),
     "defer_relation": lambda context: context.run.deferred.get(context.node.unique_id) if context.run else None,
-    "adapter": lambda context: import_module("transform_assets.macros.adapter").Adapter(context),
     "api": lambda context: {
         "Relation": objects.RelationFactory(context.project.quoting),
         "Column": context.names["column"],
     },
-    "column": lambda context: context.templates.warehouse_class.dialect.column_class,
-    "sql_now": lambda context: context.templates.warehouse_class.dialect.current_timestamp(),
+    "column": lambda context: context.dialect.column_class,
+    "sql_now": lambda context: context.dialect.current_timestamp(),
     "load_result": lambda context: lambda name: context.results.get(name),
     "store_result": _store_result,
     "store_raw_result": _store_raw_result,

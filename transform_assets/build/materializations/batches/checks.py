@@ -5,15 +5,16 @@ from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from typing import Any
 
-from transform_assets.build.materializations.steps import temporary_table
+from transform_assets.build.materializations.replace import temporary_table
 from transform_assets.core.errors import DataError
 from transform_assets.graph.partitions import Partitioning, floor, names_this, shift
 from transform_assets.graph.results import Slice
 from transform_assets.sql import sqltext
 from transform_assets.sql.incremental.keys import key_parts
 from transform_assets.sql.incremental.merging import key_is_in
+from transform_assets.sql.schema.relations import event_time_column
+from transform_assets.templating.compiling import compile_code
 from transform_assets.templating.context import Context
-from transform_assets.templating.variables.references import event_time_column
 from transform_assets.warehouses.relation import Relation, literal
 
 _PAST = "dbt_earlier_rows"
@@ -51,7 +52,7 @@ class SlicedModel:
         """The rows that the model would give for another slice, which may span several batches."""
         other = self.context_for(part)
         other.incremental = batch.incremental
-        return temporary_table(other, other.compile())
+        return temporary_table(other, compile_code(other))
 
     def ignores_slice(self, batch: Context, part: Slice) -> bool:
         """Whether every batch gives the same rows."""
@@ -154,7 +155,7 @@ class SlicedModel:
     def _sql(self, part: Slice, *, incremental: bool) -> str:
         context = self.context_for(part)
         context.incremental = incremental
-        return context.compile()
+        return compile_code(context)
 
     def has_rows(self, rows: Relation | str, where: str = "true") -> bool:
         return bool(self.context.execute(f"select 1 from {rows} as probed where {where} limit 1", fetch=True).rows)

@@ -12,7 +12,7 @@ from transform_assets.build.materializations.incremental_steps import (
     strategy_arguments,
     strategy_macro,
 )
-from transform_assets.build.materializations.steps import temporary_table
+from transform_assets.build.materializations.replace import temporary_table
 from transform_assets.core.errors import TaError
 from transform_assets.graph.partitions import Partitioning
 from transform_assets.graph.results import Batch, NodeResult, Slice, Status
@@ -55,7 +55,7 @@ class Batches:
                 context.connection.rollback()
                 batches.append(Batch(part, context.project.secrets.mask(str(failures[-1]))))
             if batch.config.get("sql_header") or context.config.get("sql_header"):
-                context.release()  # or what this batch's header created would be in the way of the next one's
+                context.lease.release()  # or what this batch's header created would be in the way of the next one's
             if batch.sql is not None and len(failures) <= bool(batches[-1].error):
                 context.use_sql(batch.sql)  # that of the first failure, or else of the last batch
         self._report(failures)

@@ -11,7 +11,9 @@ from transform_assets.core.errors import TemplateError
 from transform_assets.graph.nodes import Fixture, Node, UnitTest
 from transform_assets.graph.results import NodeResult, Status
 from transform_assets.sql import sqltext
+from transform_assets.sql.schema.relations import get_columns_in_relation
 from transform_assets.sql.stand_ins import StandIns
+from transform_assets.templating.compiling import render_code
 from transform_assets.templating.context import Context
 from transform_assets.templating.parsing import parse_text
 from transform_assets.templating.standard import UNSET
@@ -44,12 +46,12 @@ def _model_on_fixtures(context: Context, test: UnitTest, model: Node) -> str:
     this = stand_ins.relations.get(model.unique_id)
     inner.names["this"] = Relation("", "", "", external=this.render() if this else _NO_THIS)
     inner.names["adapter"] = adapter = FixtureAdapter(inner, stand_ins)
-    if not inner.overridden("get_columns_in_relation"):
+    if not inner.overridden(get_columns_in_relation):
         for names in (inner.names, inner.names["dbt"]):
-            names["get_columns_in_relation"] = adapter.get_columns_in_relation
+            names[get_columns_in_relation.name] = adapter.get_columns_in_relation
     _override(inner, test.overrides)
     try:
-        sql = sqltext.without_terminator(inner.render_code())
+        sql = sqltext.without_terminator(render_code(inner))
     except Exception as error:
         raise inner.explain(error) from None
     if any(a.lower() in ("from", "join") and b == _NO_THIS for (a, _), (b, _) in pairwise(sqltext.tokens(sql))):

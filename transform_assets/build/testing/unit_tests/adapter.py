@@ -1,10 +1,8 @@
 """Jinja's `adapter` in a unit test, where a model that inspects its inputs finds their fixtures."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from transform_assets.macros.adapter import Adapter
-from transform_assets.sql.sqltext import without_terminator
 from transform_assets.sql.stand_ins import StandIns
 from transform_assets.templating.context import Context
 from transform_assets.warehouses.relation import Relation
@@ -15,7 +13,7 @@ class FixtureAdapter(Adapter):
         super().__init__(context)
         self._stand_ins = stand_ins
 
-    def get_relation(self, database: str | None, schema: str, identifier: str) -> Any:
+    def get_relation(self, database: str | None, schema: str | None, identifier: str | None) -> Any:
         return self._stand_ins.find(schema, identifier) or super().get_relation(database, schema, identifier)
 
     def get_columns_in_relation(self, relation: Any) -> Any:
@@ -24,6 +22,3 @@ class FixtureAdapter(Adapter):
         if isinstance(relation, Relation | str) and self._stand_ins.occur_in(str(relation)):
             return self._context.connection.describe(self._stand_ins.under(f"select * from {relation}"))
         return super().get_columns_in_relation(relation)
-
-    def get_column_schema_from_query(self, sql: str) -> Sequence[Any]:
-        return super().get_column_schema_from_query(self._stand_ins.under(without_terminator(str(sql))))

@@ -6,8 +6,12 @@ from typing import Any
 from transform_assets.build.testing.unit_tests.values import holds, shown, value_sql, wider_types
 from transform_assets.core.errors import TemplateError, did_you_mean
 from transform_assets.graph.nodes import Fixture, Kind, Node
+from transform_assets.macros.adapter import adapter_of
 from transform_assets.sql import sqltext
+from transform_assets.sql.seeds import load_agate_table
+from transform_assets.templating.compiling import compile_code
 from transform_assets.templating.context import Context
+from transform_assets.templating.variables.references import References
 from transform_assets.warehouses.column import Column
 from transform_assets.warehouses.relation import literal
 
@@ -63,8 +67,8 @@ def _select(rows: Sequence[Sequence[str]], columns: Sequence[Column]) -> str:
 
 def _input_columns(context: Context, fixture: Fixture, parent: Node) -> list[Column]:
     if parent.is_ephemeral:
-        return context.connection.describe(context.derive(parent).compile())
-    relation = context.references.located(parent)
+        return context.connection.describe(compile_code(context.derive(parent)))
+    relation = References(context).located(parent)
     if relation.external or context.connection.find(relation):
         return context.connection.describe(f"select * from {relation}")
     build = "Load it first" if parent.kind is Kind.SOURCE else f"Build it first (ta run --empty -s {parent.name})"
@@ -90,7 +94,7 @@ def _holding(column: Column, values: Sequence[Any], fixture: Fixture) -> Column:
 
 def _seed_sql(seed: Context) -> str:
     """The rows that loading the seed would store, from the same reader."""
-    table, adapter = seed.call("load_agate_table"), seed.names["adapter"]
+    table, adapter = load_agate_table(seed), adapter_of(seed)
     names = (adapter.quote_seed_column(name, seed.config.get("quote_columns")) for name in table.column_names)
     typed = (f"cast(null as {dtype}) as {name}" for name, dtype in zip(names, table.sql_types, strict=True))
     columns = seed.connection.describe(f"select {', '.join(typed)}")

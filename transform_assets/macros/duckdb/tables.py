@@ -3,38 +3,40 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from transform_assets.macros.adapter import adapter_of
+from transform_assets.sql.builtin import macro
+from transform_assets.sql.schema.relations import make_temp_relation
 from transform_assets.templating.context import Context
-from transform_assets.templating.registry import macro
 from transform_assets.warehouses.relation import Relation
 
 Lifted = list[Callable[[], None]]  # each puts foreign keys back
 
 
-@macro("duckdb__get_partitioned_by", "duckdb__get_sorted_by")
-def _layout(context: Context, relation: Relation, temporary: bool) -> None:
+@macro
+def duckdb__get_partitioned_by(context: Context, relation: Relation, temporary: bool) -> None:
     """DuckDB's own tables are neither partitioned nor sorted."""
 
 
-@macro()
+@macro
 def duckdb__get_create_table_options(
     context: Context, relation: Relation, temporary: bool, partitioned_by: Any = None
 ) -> str:
     return ""
 
 
-@macro()
+@macro
 def duckdb__dispatch_temporary_relation(context: Context, target_relation: Relation, batch_id: str = "") -> Any:
-    return {"relation": context.call("make_temp_relation", target_relation), "temporary": True}
+    return {"relation": make_temp_relation(context, target_relation), "temporary": True}
 
 
-@macro()
+@macro
 def enforced_constraint_types(context: Context) -> list[str]:
     node = context.node
     constraints = [*node.constraints, *(each for column in node.columns.values() for each in column.constraints)]
     return [each["type"] for each in constraints if context.config.contract_enforced]
 
 
-@macro()
+@macro
 def existing_constraint_types(context: Context, relation: Relation | None) -> list[str]:
     from transform_assets.warehouses.duckdb.dependents import constraint_types
 
@@ -42,38 +44,38 @@ def existing_constraint_types(context: Context, relation: Relation | None) -> li
 
 
 def _constraint_types(context: Context, relation: Relation | None) -> set[str]:
-    return {*context.call("enforced_constraint_types"), *context.call("existing_constraint_types", relation)}
+    return {*enforced_constraint_types(context), *existing_constraint_types(context, relation)}
 
 
-@macro()
+@macro
 def has_foreign_key_constraints(context: Context, relation: Relation | None = None) -> bool:
     return "foreign_key" in _constraint_types(context, relation)
 
 
-@macro()
+@macro
 def may_be_foreign_key_target(context: Context, relation: Relation | None = None) -> bool:
     return bool({"primary_key", "unique"} & _constraint_types(context, relation))
 
 
-@macro()
+@macro
 def drop_foreign_key_dependents(context: Context, relation: Relation) -> Lifted:
     """Only their keys go: the tables and their rows stay."""
     from transform_assets.warehouses.duckdb.dependents import lift_foreign_keys
 
-    context.names["adapter"].ensure_transaction()
+    adapter_of(context).ensure_transaction()
     context.connection.lock(relation)
-    return [lift_foreign_keys(context.connection, relation, context.run.selected if context.run else ())]
+    return [lift_foreign_keys(context.connection, relation, context.selected)]
 
 
-@macro()
+@macro
 def restore_foreign_key_dependents(context: Context, dropped: Iterable[Callable[[], None]]) -> str:
     for put_back in dropped:
         put_back()
     return ""
 
 
-@macro()
+@macro
 def drop_relation_for_rebuild(context: Context, relation: Relation) -> Any:
-    lifted = context.call("drop_foreign_key_dependents", relation)
-    context.names["adapter"].drop_relation(relation)
+    lifted = drop_foreign_key_dependents(context, relation)
+    adapter_of(context).drop_relation(relation)
     return lifted

@@ -1,0 +1,1 @@
+"""The macros that only dbt-duckdb has, or has its own way."""

@@ -1,0 +1,45 @@
+"""Whether a materialized view can be refreshed, and with which statements."""
+
+from transform_assets.core.errors import TemplateError
+from transform_assets.sql.context import SqlContext
+from transform_assets.sql.run_modes import should_full_refresh
+from transform_assets.sql.schema.ddl import refresh_materialized_view
+from transform_assets.sql.schema.indexes import (
+    get_alter_materialized_view_as_sql,
+    get_materialized_view_configuration_changes,
+)
+from transform_assets.sql.schema.relations import make_backup_relation, make_intermediate_relation
+from transform_assets.warehouses.relation import Relation, literal, quote
+
+
+def refresh_sql(context: SqlContext, old: Relation | None, target: Relation) -> str | None:
+    """None where the view has to be made anew."""
+    sql = context.sql or ""
+    if not (old and old.is_materialized_view) or should_full_refresh(context):
+        return None
+    if not _defined_as(context, target, sql):
+        return None
+    refresh: str = refresh_materialized_view(context, target)
+    changes = get_materialized_view_configuration_changes(context, old, context.evaluate("config"))
+    policy = context.config.get("on_configuration_change") or "apply"
+    if changes and policy == "apply":
+        spares = (make_backup_relation(context, old, old.type), make_intermediate_relation(context, old))
+        alter = get_alter_materialized_view_as_sql(context, target, changes, sql, old, *spares)
+        return f"{alter}\n;\n{refresh}"
+    if changes:
+        fact = f"The indexes of {target.render()} differ from its config, and on_configuration_change is '{policy}'."
+        if policy == "fail":
+            raise TemplateError(fact, hint="Set it to 'apply', or run with --full-refresh.")
+        context.warn(fact)
+    return refresh
+
+
+def _defined_as(context: SqlContext, view: Relation, sql: str) -> bool:
+    """Whether the materialized view has this query, so that refreshing it gives the model's rows."""
+    probe = quote(context.warehouse.scratch_name(view.identifier))
+    context.run_header()
+    context.execute(f"create temporary view {probe} as (\n{sql}\n)")
+    same = " = ".join(f"pg_get_viewdef({literal(name)}::regclass)" for name in (probe, view.render()))
+    [(answer,)] = context.connection.run(f"select {same}", fetch=True).rows
+    context.connection.run(f"drop view {probe}")
+    return bool(answer)
