@@ -120,6 +120,14 @@ def test_a_given_value_reaches_the_model_whole_or_is_refused(project):
     assert dict(zip(wanted, found.values(), strict=True)) == wanted
 
 
+def test_a_given_value_that_no_type_of_its_column_holds_is_named(duck):
+    duck.sql("create table raw.t as select true as b")
+    given = "[{input: \"source('raw', 't')\", rows: [{b: 2}]}]"
+    duck.write({"models/m.yml": f"unit_tests: [{{name: u, model: m, given: {given}, expect: {{rows: []}}}}]"})
+    output = duck.write({"models/m.sql": "select * from {{ source('raw', 't') }}"}).ta("test", exit=1).output
+    assert "The column 'b' of" in output and "which would change 2" in output
+
+
 def test_a_type_holds_just_the_numbers_that_a_cast_leaves_alone(project):
     rng = random.Random(11)
     cases = [
