@@ -1,11 +1,13 @@
 import os
 import sys
 import types
+from datetime import UTC, datetime, time
 from uuid import uuid4
 
 import pytest
 from harness import Project
 from postgres_server import program_folder, running_server
+from waiting import wait_for
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -63,6 +65,12 @@ def meeting(monkeypatch):
     module = types.ModuleType("meeting")
     monkeypatch.setitem(sys.modules, "meeting", module)
     return module
+
+
+@pytest.fixture
+def one_day():
+    """For tests that count days back from today: midnight does not fall into them."""
+    wait_for(lambda: datetime.now(UTC).time() < time(23, 58), "midnight")
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects

@@ -8,11 +8,11 @@ from dagster_runs import definitions, history, key, launch, recorded
 
 from transform_assets import with_hooks
 
-TODAY = datetime.now(UTC).date()
+pytestmark = pytest.mark.usefixtures("one_day")
 
 
 def day(ago):
-    return str(TODAY - timedelta(days=ago))
+    return str(datetime.now(UTC).date() - timedelta(days=ago))
 
 
 def microbatch(grain, query, begin=None):
@@ -32,7 +32,7 @@ def events(duck):
     """One event at noon on each of the five days before today, and a daily model of them with a test."""
     duck.set_profile(settings={"TimeZone": "UTC"})
     duck.sql(
-        f"create table raw.t as select date '{TODAY}' - range::int + time '12:00' as ts, '1' as n from range(1, 6)"
+        f"create table raw.t as select date '{datetime.now(UTC).date()}' - range::int + time '12:00' as ts, '1' as n from range(1, 6)"
     )
     return duck.write(
         {
@@ -96,7 +96,7 @@ def test_one_build_mixes_grains_and_marks_the_partitions_that_have_ended(events)
     assert events.sql("select n from analytics.total") == [(1,)]
     with history(events) as instance:
         assert instance.get_materialized_partitions(key("daily")) >= {day(ago) for ago in range(1, 6)}
-        assert day(0) not in instance.get_materialized_partitions(key("daily")) or datetime.now(UTC).date() > TODAY
+        assert day(0) not in instance.get_materialized_partitions(key("daily"))
         assert instance.get_materialized_partitions(key("hourly")) >= {f"{day(1)}-{hour:02}:00" for hour in range(24)}
         assert all(each.partition for each in recorded(instance).materializations if each.asset_key != key("total"))
 

@@ -65,7 +65,7 @@ def test_the_sql_of_tests_that_share_a_scan(duck):
     assert WORD not in "".join(file.read_text() for file in (duck.root / "target").rglob("*.sql"))
 
 
-def test_the_error_of_a_batch_in_the_run_history(duck):
+def test_the_error_of_a_batch(duck):
     batches = {"incremental_strategy": "microbatch", "event_time": "ts", "batch_size": "day", "begin": "2024-01-01"}
     duck.write({"models/m.sql": model("select date '2024-01-01' as ts, '{{ var('word') }}'::int as n", **batches)})
     project = duck.load(vars={"word": WORD}, command="run").projects["shop"]
@@ -111,6 +111,12 @@ def test_an_error_of_loading_that_dagster_shows(duck, files):
     with pytest.raises(ProjectError) as raised:
         load_definitions(duck.write(files).root)
     assert is_masked(str(raised.value))
+
+
+def test_the_warning_about_an_optional_manifest(duck):
+    loom = f"manifests: [{{name: {WORD}, type: file, optional: true, config: {{path: m.json}}}}]"
+    project = duck.write({"dbt_loom.config.yml": loom, "m.json": "no JSON"}).load().projects["shop"]
+    assert is_masked(project.warnings[0].message)
 
 
 def test_the_names_of_a_table_and_a_column_and_an_address_in_the_ui(duck):

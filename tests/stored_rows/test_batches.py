@@ -9,6 +9,8 @@ import pytest
 from model_helpers import SOURCE, load, model, stored
 from waiting import PATIENCE, blocked_sessions, wait_for
 
+pytestmark = pytest.mark.usefixtures("one_day")
+
 TIMED = {"models/_sources.yml": "sources: [{name: raw, schema: raw, tables: [{name: t, config: {event_time: ts}}]}]"}
 DAYS = "--event-time-start 2024-01-{:02} --event-time-end 2024-01-{:02}".format
 IN_WINDOW = """ts >= '{{ var("partition_start", "1970-01-01") }}' and ts < '{{ var("partition_end", "9999-01-01") }}'"""
