@@ -32,7 +32,7 @@ def events(duck):
     """One event at noon on each of the five days before today, and a daily model of them with a test."""
     duck.set_profile(settings={"TimeZone": "UTC"})
     duck.sql(
-        f"create table raw.t as select date '{datetime.now(UTC).date()}' - range::int + time '12:00' as ts, '1' as n from range(1, 6)"
+        f"create table raw.t as select date '{day(0)}' - range::int + time '12:00' as ts, '1' as n from range(1, 6)"
     )
     return duck.write(
         {
