@@ -1,6 +1,5 @@
 """What one invocation asks for. The command line, `load_definitions` and the launchpad all fill in this record."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -62,10 +61,3 @@ class Settings:
         if name in options.get("warn", options.get("exclude", ())):
             return "warn"
         return "error" if self.warn_error or errors in ("all", "*") or name in errors else "warn"
-
-
-def cache_dir() -> Path:
-    """The user's own cache folder. It lies outside every project, so no cache arrives with a clone."""
-    if chosen := os.environ.get("TA_CACHE_DIR"):
-        return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "transform-assets"

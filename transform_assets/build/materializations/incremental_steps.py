@@ -8,9 +8,9 @@ from transform_assets.build.materializations.steps import Build, building
 from transform_assets.build.materializations.stored_contract import constraints_held, unrounded
 from transform_assets.build.materializations.unique_keys import marked_keys, refuse_ambiguous_merge
 from transform_assets.core.errors import DataError, TemplateError
+from transform_assets.core.lists import listed
 from transform_assets.graph.partitions import partitioning_of
 from transform_assets.macros.adapter import adapter_of
-from transform_assets.sql.incremental.keys import listed
 from transform_assets.sql.incremental.merge_clauses import changes_unmatched_rows
 from transform_assets.sql.incremental.merging import batches_need_merge, get_incremental_insert_overwrite_sql
 from transform_assets.sql.schema.column_types import fit_column_types, give_contract_types
@@ -101,7 +101,8 @@ def strategy_arguments(context: Context, staged: Relation, target: Relation) -> 
         "temp_relation": staged,
         "unique_key": config.get("unique_key"),
         "dest_columns": columns,
-        "incremental_predicates": listed(config.get("predicates") or config.get("incremental_predicates")) or None,
+        "incremental_predicates": listed(config.get("predicates") or config.get("incremental_predicates") or None)
+        or None,
     }
     return with_checked_key(context, arguments)
 

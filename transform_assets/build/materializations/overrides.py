@@ -16,12 +16,12 @@ from transform_assets.build.materializations.snapshot_checks import refuse_forgo
 from transform_assets.build.materializations.stored_contract import constraints_held
 from transform_assets.build.materializations.unique_keys import refuse_duplicates
 from transform_assets.core.errors import TemplateError
+from transform_assets.core.lists import listed
 from transform_assets.graph.nodes import Macro
 from transform_assets.graph.partitions import partitioning_of
 from transform_assets.graph.results import Slice
 from transform_assets.macros.adapter import adapter_of
 from transform_assets.macros.materializations import MATERIALIZATIONS
-from transform_assets.sql.incremental.keys import listed
 from transform_assets.sql.incremental.snapshot_changes import (
     History,
     apply_changes_sql,

@@ -13,9 +13,10 @@ from transform_assets.build.materializations.snapshot_checks import (
 from transform_assets.build.materializations.steps import Build, building
 from transform_assets.build.materializations.unique_keys import marked_keys, refuse_duplicates
 from transform_assets.core.errors import DataError
+from transform_assets.core.lists import listed
 from transform_assets.macros.statements import strategy_dispatch
 from transform_assets.sql.incremental.keyless_rows import has_keyless, is_keyless
-from transform_assets.sql.incremental.keys import MissingKey, listed
+from transform_assets.sql.incremental.keys import MissingKey
 from transform_assets.sql.incremental.snapshot_changes import (
     History,
     apply_changes_sql,

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from transform_assets.core.errors import DataError
+from transform_assets.core.lists import listed
 from transform_assets.sql.incremental.keyless_rows import has_keyless, is_keyless
-from transform_assets.sql.incremental.keys import FilledKey, MissingKey, key_parts, listed, qualified
+from transform_assets.sql.incremental.keys import FilledKey, MissingKey, key_parts, qualified
 from transform_assets.sql.incremental.merge_clauses import DEST, SOURCE
 from transform_assets.sql.incremental.merging import get_merge_unique_key_match, merge_condition, reads_incoming_row
 from transform_assets.sql.schema.schema_changes import diff_columns
@@ -18,7 +19,7 @@ _ONE_ROW_A_KEY = "Keep one row for each key, or use delete+insert."
 
 def marked_keys(context: Context, staged: Relation, unique_key: Any) -> Any:
     """The key in its own shape, marked as missing if a row has none, or else as filled where never NULL."""
-    items = listed(unique_key)
+    items = listed(unique_key or None)
     tests = [" or ".join(f"({part}) is null" for part in key_parts(item)) for item in items]
     counts = ", ".join(f"count(case when {test} then 1 end)" for test in (is_keyless(key_parts(items)), *tests))
     keyless, *nulls = context.execute(f"select {counts} from {staged}", fetch=True).rows[0]

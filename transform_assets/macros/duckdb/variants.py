@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from transform_assets.core.lists import listed
 from transform_assets.macros.python_models import py_write_table
 from transform_assets.sql.builtin import macro
 from transform_assets.sql.external import ExternalFiles
 from transform_assets.sql.functions import argument_list, return_type
 from transform_assets.sql.incremental import keyless_rows
-from transform_assets.sql.incremental.keys import key_parts, listed
+from transform_assets.sql.incremental.keys import key_parts
 from transform_assets.sql.incremental.merge_clauses import DEST, SOURCE
 from transform_assets.sql.schema.ddl import table_sql
 from transform_assets.sql.schema.relations import create_schema
@@ -64,7 +65,7 @@ def duckdb__merge_join_clause(
     keys = key_parts(merge_on_using_columns or unique_key)
     matches = [f"{SOURCE}.{key} is not distinct from {DEST}.{key}" for key in keys]
     matches.append(f"not {keyless_rows.is_keyless(f'{SOURCE}.{key}' for key in keys)}" if keys else "false")
-    return f"on {' and '.join(f'({each})' for each in (*matches, *listed(incremental_predicates)))}"
+    return f"on {' and '.join(f'({each})' for each in (*matches, *listed(incremental_predicates or None)))}"
 
 
 @macro

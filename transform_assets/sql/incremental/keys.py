@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any
 
+from transform_assets.core.lists import listed
 from transform_assets.sql.builtin import dispatched
 from transform_assets.sql.context import SqlContext
 from transform_assets.sql.sqltext import tokens
@@ -31,11 +32,6 @@ class MissingKey(str):
     __slots__ = ()
 
 
-def listed(value: Any) -> list[Any]:
-    """A config that takes one item or several."""
-    return [] if not value else [value] if isinstance(value, str | dict) else list(value)
-
-
 def split_at_commas(sql: str) -> list[str]:
     """The items of a list in SQL, without the comments that follow them."""
     items, start, last, depth = [], 0, 0, 0
@@ -50,7 +46,7 @@ def split_at_commas(sql: str) -> list[str]:
 
 def key_parts(unique_key: Any) -> list[str]:
     """The columns or expressions of a key, which is a list, or a string such as `a, b` or `(a, b)`."""
-    return [part for item in listed(unique_key) for row in split_at_commas(item) for part in _fields(row)]
+    return [part for item in listed(unique_key or None) for row in split_at_commas(item) for part in _fields(row)]
 
 
 def _fields(key: str) -> list[str]:

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from transform_assets.core.errors import TemplateError
+from transform_assets.core.lists import listed
 from transform_assets.sql.builtin import dispatched, macro
 from transform_assets.sql.context import SqlContext
-from transform_assets.sql.incremental.keys import listed
 from transform_assets.warehouses.column import Column
 from transform_assets.warehouses.relation import quote
 
@@ -32,9 +32,9 @@ def get_merge_update_columns(
 ) -> list[str]:
     if merge_update_columns and merge_exclude_columns:
         raise TemplateError("Both merge_update_columns and merge_exclude_columns are set.", hint="Keep one of them.")
-    excluded = set(map(_bare, listed(merge_exclude_columns)))
+    excluded = set(map(_bare, listed(merge_exclude_columns or None)))
     kept = [quote(column.name) for column in dest_columns if column.name.lower() not in excluded]
-    return listed(merge_update_columns) or kept
+    return listed(merge_update_columns or None) or kept
 
 
 def merge_clauses(context: SqlContext, columns: Sequence[Column], *, has_key: bool) -> str:
@@ -43,9 +43,9 @@ def merge_clauses(context: SqlContext, columns: Sequence[Column], *, has_key: bo
     for side in _SIDES if has_key else _SIDES[1:]:
         for clause in sides[side]:
             by = f" by {clause['by']}" if clause.get("by") else ""
-            conditions = "".join(f" and ({condition})" for condition in listed(clause.get("condition")))
+            conditions = "".join(f" and ({condition})" for condition in listed(clause.get("condition") or None))
             lines.append(f"{side.replace('_', ' ')}{by}{conditions} then {_action(context, clause, columns)}")
-    if returning := listed(context.config.get("merge_returning_columns")):
+    if returning := listed(context.config.get("merge_returning_columns") or None):
         lines.append(f"returning {', '.join(returning)}")
     return "\n".join(lines)
 
@@ -133,7 +133,7 @@ def _action(context: SqlContext, clause: Clause, columns: Sequence[Column]) -> s
             return _update(context, clause, columns)
         case "insert", "explicit":
             insert = clause.get("insert") or {}
-            names, values = (", ".join(map(str, listed(insert.get(key)))) for key in ("columns", "values"))
+            names, values = (", ".join(map(str, listed(insert.get(key) or None))) for key in ("columns", "values"))
             return f"insert ({names}) values ({values})"
         case "insert", "by_name" | None:
             quoted = [quote(column.name) for column in columns]

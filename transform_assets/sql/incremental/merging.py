@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from transform_assets.core.errors import TemplateError
+from transform_assets.core.lists import listed
 from transform_assets.sql.builtin import dispatched, macro
 from transform_assets.sql.context import SqlContext
 from transform_assets.sql.incremental import keyless_rows
-from transform_assets.sql.incremental.keys import key_parts, keys_match, listed, qualified
+from transform_assets.sql.incremental.keys import key_parts, keys_match, qualified
 from transform_assets.sql.incremental.merge_clauses import DEST, SOURCE, merge_clauses, only_copies_rows
 from transform_assets.sql.schema.relations import equals, event_time_column
 from transform_assets.warehouses.column import Column
@@ -23,7 +24,7 @@ def get_quoted_csv(context: SqlContext, column_names: Iterable[Any]) -> str:
 
 @macro
 def normalize_incremental_predicates(context: SqlContext, incremental_predicates: Any) -> list[str]:
-    return listed(incremental_predicates)
+    return listed(incremental_predicates or None)
 
 
 @macro
@@ -107,7 +108,7 @@ def _rows_where(target: Any, condition: str, predicates: Any) -> str:
 
 
 def _all_of(condition: str, predicates: Any) -> str:
-    return " and ".join([condition, *(f"({predicate})" for predicate in listed(predicates))])
+    return " and ".join([condition, *(f"({predicate})" for predicate in listed(predicates or None))])
 
 
 @dispatched
@@ -250,7 +251,7 @@ def batches_need_merge(context: SqlContext) -> bool:
 
 
 def reads_incoming_row(predicates: Any) -> bool:
-    return any(SOURCE in str(predicate).upper() for predicate in listed(predicates))
+    return any(SOURCE in str(predicate).upper() for predicate in listed(predicates or None))
 
 
 def clear_unmatched_sql(context: SqlContext, condition: str, arg_dict: Arguments) -> str:

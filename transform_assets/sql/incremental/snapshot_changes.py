@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from transform_assets.core.errors import DataError
+from transform_assets.core.lists import listed
 from transform_assets.sql.builtin import dispatched, macro
 from transform_assets.sql.context import SqlContext
 from transform_assets.sql.incremental import keyless_rows
 from transform_assets.sql.incremental.keyless_rows import stored_row_address
-from transform_assets.sql.incremental.keys import keys_match, listed
+from transform_assets.sql.incremental.keys import keys_match
 from transform_assets.sql.incremental.snapshots import (
     Strategy,
     deletions_of,

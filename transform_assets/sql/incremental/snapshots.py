@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from transform_assets.core.errors import TemplateError
+from transform_assets.core.lists import listed
 from transform_assets.sql.builtin import dispatched, macro
 from transform_assets.sql.context import SqlContext
 from transform_assets.sql.cross_database import current_timestamp
-from transform_assets.sql.incremental.keys import column_names, has_subquery, listed, qualified, split_at_commas
+from transform_assets.sql.incremental.keys import column_names, has_subquery, qualified, split_at_commas
 from transform_assets.sql.schema.column_types import alter_relation_add_remove_columns, by_name, column_key
 from transform_assets.sql.schema.relations import equals
 from transform_assets.sql.schema.schema_changes import diff_columns

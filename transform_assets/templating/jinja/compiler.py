@@ -2,23 +2,18 @@
 
 import marshal
 import re
-import sys
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from functools import lru_cache, partial
-from hashlib import sha256
 from types import CodeType
 from typing import Any
 
-from transform_assets.core.files import write_atomically
+from transform_assets.core.cache import CacheFile
 from transform_assets.graph.nodes import Macro
-from transform_assets.graph.settings import cache_dir
 from transform_assets.templating.jinja.conversions import Marked
 from transform_assets.templating.jinja.literal import evaluate, has_jinja, literal_parts
 
 Program = Callable[[Mapping[str, Any], bool], Iterable[Any]]  # from the names and whether undefined ones are forgiven
 
-_BYTECODE_FORMAT = 1  # raise it when the environments' options change
 _DEFINED = "defined__"  # a macro's own name must resolve through the context, where a project may override it
 _HEADER = re.compile(r"(\{%[-+]?\s*)(macro|test|data_test|materialization)\s+(\w+)(.*?)([-+]?%\})", re.DOTALL)
 _FOOTER = re.compile(r"end(?:test|data_test|materialization)(?=\s*[-+]?%\}\s*$)")
@@ -102,15 +97,6 @@ def _load(source: str, native: bool, keep: bool, macro: Macro | None) -> Callabl
 def _stored(source: str, compile_source: Callable[[str], CodeType]) -> CodeType:
     import jinja2
 
-    versions = f"{_BYTECODE_FORMAT} {sys.version} {jinja2.__version__}\0"
-    file = cache_dir() / "templates" / sha256((versions + source).encode()).hexdigest()
-    with suppress(OSError):
-        content = file.read_bytes()
-        if content[:32] == sha256(content[32:]).digest():
-            stored: CodeType = marshal.loads(content[32:])
-            return stored
-    code = compile_source(source)
-    body = marshal.dumps(code)
-    with suppress(OSError):  # a cache that cannot be written only costs time
-        write_atomically(file, sha256(body).digest() + body)
+    file = CacheFile("templates", source, jinja2.__version__)
+    code: CodeType = marshal.loads(file.get(lambda: marshal.dumps(compile_source(source))))
     return code
