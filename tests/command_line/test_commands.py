@@ -264,3 +264,13 @@ def test_files_that_are_not_read_are_named(duck):
     duck.write({"catalogs.yml": "catalogs: []", "osi/sales.json": "{}"})
     output = duck.ta("parse").output
     assert "catalogs.yml is not read" in output and "OSI documents are not supported" in output
+
+
+def test_the_project_flags_hold_for_its_packages_and_for_the_command_itself(duck):
+    flags = "flags: {version_check: false, warn_error_options: {error: [NothingToDo]}}"
+    duck.write({"dbt_project.yml": f"name: shop\nprofile: shop\n{flags}", "models/m.sql": "select 1"})
+    duck.write({"dbt_packages/kit/dbt_project.yml": "name: kit\nrequire-dbt-version: '<1.0.0'"})
+    assert "kit" in duck.load().first_project.packages
+    assert "'kit' needs dbt <1.0.0" in duck.ta("parse --version-check", exit=2).output
+    assert "NothingToDo, is set to be an error" in duck.ta("seed", exit=2).output
+    duck.ta("seed --warn-error-options '{}'")
