@@ -129,7 +129,7 @@ def test_descriptions_seed_cells_and_partition_keys_stay_text(project):
     project.write(
         {
             "seeds/cells.csv": 'cell\n"' + text.replace('"', '""') + '"\n{{ 1 + 1 }}\n',
-            "models/m.sql": "select * from {{ ref('cells') }}",
+            "models/m.sql": "select * from {{ ref('cells') }} where cell like 'x%'",
             "models/m.yml": every_key.text_of({"models": [{"name": "m", "config": config, **described}]}),
         }
     ).ta("build")

@@ -392,3 +392,33 @@ def test_a_merge_may_not_delete_the_rows_of_other_partitions(duck):
     duck.write({"models/m.sql": daily("select * from raw.t", **merge, merge_clauses=clauses)})
     assert "would change the rows of all other partitions" in duck.ta(f"run {DAYS(2, 3)}", exit=1).output
     assert ids(duck) == [1, 2]
+
+
+@pytest.mark.parametrize("action", ["cascade", "set null", "no action"])
+def test_a_batch_sets_off_no_foreign_key_of_another_table(pg, action):
+    pg.write(TIMED | {"models/m.sql": microbatch(unique_key="id")})
+    events(pg, 1, 2)
+    pg.ta(f"run {DAYS(1, 3)}")
+    pg.sql(
+        f"""alter table analytics.m add primary key (id);
+        create table raw.notes (id int references analytics.m on delete {action});
+        insert into raw.notes values (1), (2);
+        delete from raw.t where id = 2; update raw.t set ts = '2024-01-01 13:00'"""
+    )
+    assert "notes_id_fkey" in pg.ta(f"run {DAYS(1, 3)}").output
+    assert stored(pg)[0] == (1, datetime(2024, 1, 1, 13))
+    pg.write({"models/m.sql": microbatch()})
+    assert "notes_id_fkey" in pg.ta(f"run {DAYS(1, 3)}", exit=1).output
+    assert pg.sql("select id from raw.notes order by 1") == [(1,), (2,)]
+
+
+def test_a_row_that_moves_to_a_later_window_keeps_the_columns_that_a_merge_leaves_alone(project):
+    first_seen = "select id, ts, ts as first_seen from {{ source('raw', 't') }}"
+    project.write(
+        TIMED | {"models/m.sql": microbatch(first_seen, unique_key="id", merge_exclude_columns=["first_seen"])}
+    )
+    events(project, 1)
+    project.ta(f"run {DAYS(1, 3)}")
+    project.sql("update raw.t set ts = timestamp '2024-01-02'")
+    project.ta(f"run {DAYS(1, 3)}")
+    assert stored(project) == [(1, datetime(2024, 1, 2), datetime(2024, 1, 1, 12))]

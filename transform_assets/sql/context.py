@@ -50,6 +50,7 @@ class SqlContext(ABC):
         self.results: dict[str, StatementResult | None] = {}  # of the statements that have a name
         self.window: Slice | None = None  # parents with an event_time show only its rows
         self.incremental: bool | None = None  # decides is_incremental(), where a materialization knows better
+        self.must_merge = False  # a batch may not delete a row in order to insert it again
         self.stand_ins: StandIns | None = None  # a unit test's fixtures
         self.subqueries: dict[str, str] = {}  # filtered parents, each with the alias that it may need
 

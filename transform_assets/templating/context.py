@@ -16,7 +16,7 @@ from transform_assets.templating.calls import MacroCalls
 from transform_assets.templating.jinja import compiler
 from transform_assets.templating.jinja.tracing import explain
 from transform_assets.templating.macro_lookup import AnyMacro
-from transform_assets.templating.namespace import MISSING, Namespace
+from transform_assets.templating.namespace import MISSING, Namespace, PackageMacros
 from transform_assets.templating.templates import Templates
 
 
@@ -128,7 +128,7 @@ class Context(SqlContext):
         macros = self.templates.macros
         macro = macros.find(name, self.node.package)
         if macros.is_package(name) and not isinstance(macro, Macro):
-            return Namespace(
+            return PackageMacros(
                 lambda member: self._callable(macros.in_package(name, member)), lambda: macros.names_in(name)
             )
         if macro:

@@ -52,3 +52,7 @@ class Namespace(MutableMapping[str, Any]):
 
     def update(self, other: Any = (), /, **more: Any) -> None:
         self._values.update(other, **more)
+
+
+class PackageMacros(Namespace):
+    """A package's name in Jinja. Errors tell it by its class."""

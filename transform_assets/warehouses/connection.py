@@ -154,6 +154,10 @@ class Connection(ABC):
         """Whether other tables, partitions aside, inherit from it."""
         return False
 
+    def delete_listeners(self, table: Relation) -> dict[str, bool]:
+        """The foreign keys and triggers that act when a row is deleted, each with whether it changes other rows."""
+        return {}
+
     def proves_unique(self, table: Relation, column: str) -> bool:
         """True where something quicker than grouping shows that no value of the column repeats."""
         return False

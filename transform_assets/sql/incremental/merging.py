@@ -247,7 +247,7 @@ def batches_need_merge(context: SqlContext) -> bool:
     config = context.config
     keeps_columns = config.get("merge_update_columns") or config.get("merge_exclude_columns")
     predicates = config.get("predicates") or config.get("incremental_predicates")
-    return bool(config.get("unique_key") and (keeps_columns or reads_incoming_row(predicates)))
+    return bool(config.get("unique_key") and (context.must_merge or keeps_columns or reads_incoming_row(predicates)))
 
 
 def reads_incoming_row(predicates: Any) -> bool:

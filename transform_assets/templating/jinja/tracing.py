@@ -55,7 +55,7 @@ def _translate(error: Exception, known_names: Callable[[], Iterable[str]]) -> Te
         in_package = next((f"Did you mean '{each}'?" for each in known if each.endswith(f".{missing}")), None)
         hint = in_package or did_you_mean(missing, (each for each in known if "." not in each))
         text = re.sub(r"'transform_assets\.[\w.]*\.(\w+) object'", r"The \1", str(error))
-        text = text.replace("Namespace has no attribute", "package has no macro")
+        text = text.replace("PackageMacros has no attribute", "package has no macro")
         return TemplateError(f"{text}.", hint=hint or "Check its spelling; a package's macros need `ta deps`.")
     if isinstance(error, OverflowError) and "MAX_RANGE" in str(error):
         return TemplateError("range() is longer than the limit of 100,000.", hint="Make the series in SQL.")

@@ -33,6 +33,7 @@ _FOR_DRIVER = (
     "application_name",
 )
 _CERTIFICATES = ("sslcert", "sslkey", "sslrootcert")
+_ON_DELETE = 8  # that bit of pg_trigger.tgtype
 _COPY_CHUNK_BYTES = 1 << 18
 # Or the server would finish a killed build's query, and keep its locks from the next build for that long.
 _WATCH_CLIENT = "client_connection_check_interval = '2s'"
@@ -309,6 +310,16 @@ class PostgresConnection(Connection):
     def is_inherited(self, table: Relation) -> bool:
         parent = f"select from pg_class where oid = {oid(table)} and relkind = 'r'"
         return bool(self.run(f"{parent} and relhassubclass").rows_affected)
+
+    def delete_listeners(self, table: Relation) -> dict[str, bool]:
+        sql = f"""
+            select pg_describe_object(tableoid, oid, 0), confdeltype not in ('a', 'r')
+            from pg_constraint where contype = 'f' and confrelid = {oid(table)}
+            union all
+            select pg_describe_object(tableoid, oid, 0), false
+            from pg_trigger where tgrelid = {oid(table)} and not tgisinternal and tgtype & {_ON_DELETE} <> 0
+        """
+        return dict(self.run(sql, fetch=True).rows)
 
     def load_csv(self, relation: Relation, columns: str, file: Path) -> None:
         sql = rf"copy {relation.render()} ({columns}) from stdin (format csv, null E'\\N')"

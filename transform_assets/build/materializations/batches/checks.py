@@ -11,7 +11,7 @@ from transform_assets.graph.partitions import Partitioning, floor, names_this, s
 from transform_assets.graph.results import Slice
 from transform_assets.sql import sqltext
 from transform_assets.sql.incremental.keys import key_parts
-from transform_assets.sql.incremental.merging import key_is_in
+from transform_assets.sql.incremental.merging import batches_need_merge, key_is_in
 from transform_assets.sql.schema.relations import event_time_column
 from transform_assets.templating.compiling import compile_code
 from transform_assets.templating.context import Context
@@ -99,7 +99,8 @@ class SlicedModel:
         always = Slice(self.partitioning.begin, max(part.end, datetime.now() + timedelta(days=1)))
 
         def gives_one(rows: Relation | str) -> bool:
-            given = f"(select * from {rows} as always where {inside})"
+            # A merge keeps stored values of a row, so it must also find one that has moved on to another window.
+            given = f"(select * from {rows} as always where {'true' if batches_need_merge(batch) else inside})"
             return self.has_rows(f"({unmatched} and {key_is_in(batch, keys, given, this)})")
 
         if self._is_sql:  # as a subquery, so that the warehouse computes only this window where it can

@@ -13,7 +13,7 @@ from transform_assets.build.materializations.incremental_steps import (
     strategy_macro,
 )
 from transform_assets.build.materializations.replace import temporary_table
-from transform_assets.core.errors import TaError
+from transform_assets.core.errors import DataError, TaError
 from transform_assets.graph.partitions import Partitioning
 from transform_assets.graph.results import Batch, NodeResult, Slice, Status
 from transform_assets.sql.incremental.keys import key_parts
@@ -37,6 +37,8 @@ class Batches:
         self.parts = plan.batches[-1:] if self.context.settings.empty else plan.batches
         self.any_stored = False
         self.checked = False
+        self.listeners: dict[str, bool] = {}  # what acts when a stored row is deleted
+        self.merged_for_listeners = False
         self.moved = 0  # stored rows of other slices whose key turned up in a batch
 
     def write_all(self) -> None:
@@ -87,7 +89,9 @@ class Batches:
     def _check_once(self, batch: Context, part: Slice) -> None:
         if batch.incremental and not self.checked:
             self.model.refuse_ignored_slice(batch, part)
+            self.listeners = batch.connection.delete_listeners(batch.this)
             self.checked = True
+        batch.must_merge = bool(self.listeners)
 
     def _store(
         self, batch: Context, part: Slice, staged: Relation, prepare: Callable[[], dict[str, Any] | None]
@@ -107,6 +111,11 @@ class Batches:
     def _replace_slice(self, batch: Context, part: Slice, arguments: dict[str, Any]) -> None:
         target, keys = arguments["target_relation"], key_parts(arguments["unique_key"])
         inside = batch.within(self.model.column, part)
+        if self.listeners and keys and batch.config.get("incremental_strategy") != "append":
+            batch.execute(strategy_macro(batch)(arguments | {"keeps_window": True}))
+            self.merged_for_listeners = True
+            return
+        self._refuse_cascade(part, target)
         if not self.strays.merged:
             self.strays.merged = self.model.holds_rows_of_other_batches(batch, part, arguments["temp_relation"])
         moved = 0
@@ -124,6 +133,15 @@ class Batches:
             )
         batch.execute(strategy_macro(batch)(arguments))
         self.moved += moved
+
+    def _refuse_cascade(self, part: Slice, target: Relation) -> None:
+        cascading = [listener for listener, changes_rows in self.listeners.items() if changes_rows]
+        if cascading and self.model.has_rows(target, self.model.within(part)):
+            raise DataError(
+                f"Replacing the partition {self.model.label(part)} would change other rows, through {cascading[0]}. "
+                "Nothing was deleted.",
+                hint="Give the model a unique_key and have it merge, or drop that constraint.",
+            )
 
     def _report(self, failures: list[TaError]) -> None:
         context, model, batches = self.context, self.model, self.outcome.batches
@@ -143,6 +161,12 @@ class Batches:
                 "warning",
                 f"The batches of {context.node.name} give rows in each other's windows of {model.column}, so these "
                 "were merged by unique_key. Rows that left the source stay stored.",
+            )
+        if self.merged_for_listeners:
+            context.log(
+                "warning",
+                f"{context.node.name} was written by unique_key, since deleting its rows would set off "
+                f"{next(iter(self.listeners))}. Rows that left the source stay stored.",
             )
         if self.moved:
             context.log(
