@@ -167,7 +167,11 @@ def outcome(duck, **settings):
     for section in shapes.values():
         for shape in section.values():
             shape.pop("created_at", None)
-    return shapes, project.warnings, {key: (node.vars_read, node.env_read) for key, node in project.nodes.items()}
+    return (
+        shapes,
+        project.warnings,
+        {key: (node.uses.vars_read, node.uses.env_read) for key, node in project.nodes.items()},
+    )
 
 
 def test_after_random_edits_a_cached_load_equals_a_cold_one(duck, cache, monkeypatch):

@@ -160,4 +160,4 @@ def test_a_secret_inside_another_leaves_no_part_of_it():
 def test_a_secret_variable_that_a_model_only_mentions_is_not_noted_for_the_parse_cache(duck):
     mentions = "{% if execute %}{{ env_var('DBT_ENV_SECRET_WORD') }}{{ env_var('PLAIN') }}{% endif %} select 1"
     node = duck.write({"models/m.sql": mentions}).load().nodes["model.shop.m"]
-    assert list(node.env_read) == ["PLAIN"]
+    assert list(node.uses.env_read) == ["PLAIN"]

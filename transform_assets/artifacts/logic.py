@@ -6,6 +6,7 @@ The digests are the same in each process, on each machine and in each checkout, 
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import asdict
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -73,9 +74,9 @@ class ProjectLogic:
 
     def parsed_vars(self, node: Node) -> str | None:
         """A digest of the vars and environment variables that parsing saw the node read. Manifests store it."""
-        if not node.vars_read and not node.env_read:
+        if not node.uses.vars_read and not node.uses.env_read:
             return None
-        return self._digest([sorted(node.vars_read.items()), sorted(node.env_read.items())])
+        return self._digest([sorted(node.uses.vars_read.items()), sorted(node.uses.env_read.items())])
 
     def named_vars(self, templates: Iterable[str], package: str) -> dict[str, str]:
         """A digest for each var and environment variable that these templates name."""
@@ -134,7 +135,7 @@ def plain_text(code: str) -> str:
 def _code(node: Node) -> Any:
     if node.kind in (Kind.SEED, Kind.UNIT_TEST):
         return node.checksum
-    signature = [node.properties.get(key) for key in ("arguments", "returns", "overloads")]
+    signature = node.function and asdict(node.function)
     return [node.language, plain_text(node.raw_code), node.test and node.test.kwargs, signature]
 
 

@@ -7,7 +7,7 @@ from transform_assets.artifacts.compiled import shown_compiled_path
 from transform_assets.artifacts.documents import encode, metadata, write_document
 from transform_assets.artifacts.logic import ProjectLogic
 from transform_assets.artifacts.shapes import Shape, doc_dict, group_dict, macro_dict, node_dict
-from transform_assets.core.digests import md5_of
+from transform_assets.core.digests import hash_of
 from transform_assets.graph.nodes import Kind, Node
 from transform_assets.graph.project import Project
 from transform_assets.graph.results import NodeResult
@@ -98,7 +98,7 @@ def _metadata(project: Project, logic: ProjectLogic) -> dict[str, Any]:
         common["env"][KEY_PREFIX_KEY] = encode(prefixes).decode()
     return common | {
         "project_name": project.name,
-        "project_id": md5_of(project.name),
+        "project_id": hash_of("md5", project.name),
         "user_id": None,
         "send_anonymous_usage_stats": False,
         "adapter_type": project.target.type,

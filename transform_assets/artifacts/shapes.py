@@ -29,7 +29,7 @@ def node_dict(node: Node, project: Project) -> Shape:
         shape |= part(node, project)
     if node.project != project.name:  # dbt tells another project's node by its having no file.
         shape |= {"path": "", "original_file_path": ""}
-    return shape | node.properties
+    return shape | node.manifest_fields
 
 
 def _unrendered(node: Node, _: Project) -> Shape:
@@ -63,22 +63,22 @@ def _file(node: Node, _: Project) -> Shape:
 
 
 def _parents(node: Node, _: Project) -> Shape:
-    return {"depends_on": {"macros": node.macros, "nodes": node.depends_on}}
+    return {"depends_on": {"macros": node.uses.macros, "nodes": node.depends_on}}
 
 
 def _refs(node: Node, _: Project) -> Shape:
-    return {"refs": [{"name": ref.name, "package": ref.package, "version": ref.version} for ref in node.refs]}
+    return {"refs": [{"name": ref.name, "package": ref.package, "version": ref.version} for ref in node.uses.refs]}
 
 
 def _sources_and_metrics(node: Node, _: Project) -> Shape:
-    return {"sources": [list(source) for source in node.sources], "metrics": _arguments(node.metrics)}
+    return {"sources": [list(source) for source in node.uses.sources], "metrics": _arguments(node.uses.metrics)}
 
 
 def _code(node: Node, _: Project) -> Shape:
     enforced = node.config.contract_enforced
     return {
         "language": node.language,
-        "functions": _arguments(node.functions),
+        "functions": _arguments(node.uses.functions),
         "compiled_path": None,
         "contract": {
             "enforced": enforced,
@@ -101,9 +101,13 @@ def _model(node: Node, _: Project) -> Shape:
     }
 
 
+def _function(node: Node, _: Project) -> Shape:
+    return asdict(node.function) if node.function else {}  # A disabled one may lack a signature.
+
+
 def _seed(node: Node, project: Project) -> Shape:
     owner = project.packages.get(node.package)
-    return {"root_path": str(owner.root) if owner else None, "depends_on": {"macros": node.macros}}
+    return {"root_path": str(owner.root) if owner else None, "depends_on": {"macros": node.uses.macros}}
 
 
 def _test(node: Node, _: Project) -> Shape:
@@ -167,7 +171,7 @@ _COMPILED = (_unrendered, _tags_and_meta, _relation, _file, _parents, _refs, _so
 _PARTS: dict[Kind, tuple[Callable[[Node, Project], Shape], ...]] = {
     Kind.MODEL: (*_COMPILED, _model),
     Kind.SNAPSHOT: _COMPILED,
-    Kind.FUNCTION: _COMPILED,
+    Kind.FUNCTION: (*_COMPILED, _function),
     Kind.ANALYSIS: _COMPILED,
     Kind.OPERATION: _COMPILED,
     Kind.TEST: (*_COMPILED, _test),
@@ -195,7 +199,7 @@ def _column(column: ColumnInfo) -> Shape:
         "dimension": None,
         "entity": None,
         "doc_blocks": [],
-    } | column.properties
+    } | column.manifest_fields
 
 
 def _arguments(calls: Iterable[Ref]) -> list[list[str]]:

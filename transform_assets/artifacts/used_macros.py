@@ -50,7 +50,9 @@ _BY_MATERIALIZATION = {
     "test": {"test"},
 }
 _BY_CONFIG = ("persist_docs", "grants", "indexes")  # topics that matter only where the config of that name is set
-_BUILDS_ANYTHING = re.compile(r"materialization_|get_(create|replace|create_intermediate)_sql")
+_BUILDS_ANYTHING = re.compile(
+    r"materialization_|materialized_view_|create_or_replace_view|get_(create|replace|create_intermediate)_sql"
+)
 _CHOSEN_BY_CONFIG = re.compile(r"materialization_\w+|get_incremental_\w+_sql|snapshot_\w+_strategy")
 
 
@@ -72,7 +74,7 @@ class UsedMacros:
     def of(self, node: Node) -> Used:
         """When in doubt, a macro counts as used."""
         used = Used([], _own_templates(node), set(_strategies(node)), self._topics_of(node))
-        called = [self.table.in_package(*unique_id.split(".", 2)[1:]) for unique_id in node.macros]
+        called = [self.table.in_package(*unique_id.split(".", 2)[1:]) for unique_id in node.uses.macros]
         pending = [*called, *self._chosen_by_config(node), *self._named_in(used.templates, node)]
         seen: set[AnyMacro | None] = {None}
         while True:
@@ -173,8 +175,8 @@ class UsedMacros:
 
 def _own_templates(node: Node) -> list[str]:
     hooks = [hook["sql"] for key in ("pre-hook", "post-hook") for hook in node.config.hooks(key)]
-    overloads = [overload["raw_body"] for overload in node.properties.get("overloads", ())]
-    rendered_later = [node.config.get("sql_header"), node.test and node.test.kwargs, node.vars_read]
+    overloads = [overload.raw_body for overload in node.function.overloads] if node.function else []
+    rendered_later = [node.config.get("sql_header"), node.test and node.test.kwargs, node.uses.vars_read]
     return [node.raw_code, *hooks, *overloads, *_texts(rendered_later)]
 
 

@@ -2,10 +2,10 @@
 
 import re
 from glob import iglob
-from hashlib import sha1
 from pathlib import Path
 
 from transform_assets.build import freshness
+from transform_assets.core.digests import hash_of
 from transform_assets.core.errors import ProjectError
 from transform_assets.graph.results import NodeResult
 from transform_assets.sql.lease import Begin
@@ -44,7 +44,7 @@ def _of_files(context: Context) -> str | None:
         raise ProjectError("The source's external_location names no file.", hint="Give it a loaded_at_field.")
     patterns = [text.replace("''", "'") for text in re.findall(_STRING, argument[0])]
     files = sorted(file for pattern in patterns for file in _listed(context, pattern))
-    return f"{len(files)} files, {sha1(repr(files).encode(), usedforsecurity=False).hexdigest()}" if files else None
+    return f"{len(files)} files, {hash_of('sha1', repr(files))}" if files else None
 
 
 def _listed(context: Context, pattern: str) -> list[tuple[object, ...]]:

@@ -11,8 +11,3 @@ def digest(*parts: object) -> bytes:
 def hash_of(algorithm: str, text: str) -> str:
     """For a value that is stored or must equal dbt's, so that its algorithm is fixed."""
     return hashlib.new(algorithm, text.encode(errors="surrogateescape"), usedforsecurity=False).hexdigest()
-
-
-def md5_of(text: str) -> str:
-    """For the names and ids that must equal dbt's."""
-    return hash_of("md5", text)

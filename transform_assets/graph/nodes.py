@@ -1,5 +1,6 @@
 """The things that a project is made of."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -58,7 +59,37 @@ class ColumnInfo:
     constraints: list[dict[str, Any]] = field(default_factory=list)
     meta: dict[str, Any] = field(default_factory=dict)
     tags: list[str] = field(default_factory=list)
-    properties: dict[str, Any] = field(default_factory=dict)  # further manifest fields, such as granularity
+    manifest_fields: dict[str, Any] = field(default_factory=dict)  # only passed on, such as granularity
+
+
+@dataclass(slots=True)
+class Uses:
+    """What a node's templates asked for while they were parsed."""
+
+    refs: list[Ref] = field(default_factory=list)
+    sources: list[tuple[str, str]] = field(default_factory=list)
+    functions: list[Ref] = field(default_factory=list)
+    metrics: list[Ref] = field(default_factory=list)
+    macros: list[str] = field(default_factory=list)  # unique ids of those that they call themselves
+    vars_read: dict[str, Any] = field(default_factory=dict)
+    env_read: dict[str, str | None] = field(default_factory=dict)
+
+    def add(self, other: Uses) -> None:
+        self.refs += other.refs
+        self.sources += other.sources
+        self.functions += other.functions
+        self.metrics += other.metrics
+        self.macros += [macro for macro in other.macros if macro not in self.macros]
+        self.vars_read |= other.vars_read
+        self.env_read |= other.env_read
+
+    def calls(self) -> Iterator[tuple[str, Ref]]:
+        """Each call that names a parent, as `Lookup` takes it."""
+        for names in self.sources:
+            yield "source", Ref(".".join(names))
+        for call, refs in (("ref", self.refs), ("metric", self.metrics), ("function", self.functions)):
+            for ref in refs:
+                yield call, ref
 
 
 @dataclass(slots=True, kw_only=True)
@@ -68,6 +99,39 @@ class Model:
     version: Version | None = None
     latest_version: Version | None = None
     deprecation_date: str | None = None
+    constraints: list[dict[str, Any]] = field(default_factory=list)  # besides those of its columns
+
+
+@dataclass(slots=True, kw_only=True)
+class Argument:
+    name: str
+    data_type: str
+    description: str | None
+    default_value: Any
+
+
+@dataclass(slots=True, kw_only=True)
+class Returns:
+    data_type: str
+    description: str | None
+
+
+@dataclass(slots=True, kw_only=True)
+class Overload:
+    defined_in: str
+    description: str | None
+    arguments: list[Argument]
+    returns: Returns | None  # None for that of the function
+    raw_body: str
+
+
+@dataclass(slots=True, kw_only=True)
+class Function:
+    """A user-defined function's signature."""
+
+    arguments: list[Argument]
+    returns: Returns
+    overloads: list[Overload] = field(default_factory=list)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -180,28 +244,23 @@ class Node:
 
     description: str = ""
     columns: dict[str, ColumnInfo] = field(default_factory=dict)
-    constraints: list[dict[str, Any]] = field(default_factory=list)
     tags: list[str] = field(default_factory=list)
     meta: dict[str, Any] = field(default_factory=dict)
     group: str | None = None
     access: str = "protected"
 
-    refs: list[Ref] = field(default_factory=list)
-    sources: list[tuple[str, str]] = field(default_factory=list)
-    functions: list[Ref] = field(default_factory=list)
-    metrics: list[Ref] = field(default_factory=list)
     depends_on: list[str] = field(default_factory=list)  # unique ids of the parents, each once
-    macros: list[str] = field(default_factory=list)  # unique ids of the macros that it names itself
-    vars_read: dict[str, Any] = field(default_factory=dict)
-    env_read: dict[str, str | None] = field(default_factory=dict)
+    uses: Uses = field(default_factory=Uses)
 
     model: Model | None = None
+    function: Function | None = None
     test: GenericTest | None = None  # None for a singular test too
     unit_test: UnitTest | None = None
     source: SourceTable | None = None
     exposure: Exposure | None = None
     imported: Imported | None = None
-    properties: dict[str, Any] = field(default_factory=dict)  # further manifest fields, such as a metric's definition
+    # Passed on to the manifest and to Jinja, such as a metric's definition. What a build reads has a typed field.
+    manifest_fields: dict[str, Any] = field(default_factory=dict)
 
     orphaned: bool = False  # a test whose parent is missing or disabled: never run, but in the manifest's nodes
     key_prefix: tuple[str, ...] = ()  # the asset_key_prefix of the project that builds it
@@ -221,6 +280,16 @@ class Node:
         return (
             self.model is not None and self.version is not None and str(self.version) == str(self.model.latest_version)
         )
+
+    @property
+    def constraints(self) -> list[dict[str, Any]]:
+        """Those of a model as a whole."""
+        return self.model.constraints if self.model else []
+
+    @property
+    def all_constraints(self) -> list[dict[str, Any]]:
+        """Those of the model, then those of its columns."""
+        return [*self.constraints, *(each for column in self.columns.values() for each in column.constraints)]
 
     @property
     def is_ephemeral(self) -> bool:

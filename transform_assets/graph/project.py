@@ -105,7 +105,7 @@ class Project:
         if not self.secrets:
             return sql
         names = (self.target.database, self.target.schema) if self.target.has_secret_names else ()
-        return self.secrets.mask_sql(sql, str([*self.settings.vars.values(), *node.env_read.values(), *names]))
+        return self.secrets.mask_sql(sql, str([*self.settings.vars.values(), *node.uses.env_read.values(), *names]))
 
     def vars_for(self, package: str) -> dict[str, Any]:
         """The vars that a package's nodes see: its own, under the root project's, under the command line's."""

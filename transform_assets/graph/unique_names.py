@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from transform_assets.core.digests import md5_of
+from transform_assets.core.digests import hash_of
 from transform_assets.graph.nodes import Node
 
 EPHEMERAL_PREFIX = "__dbt__cte__"
@@ -15,7 +15,7 @@ def truncated(name: str, size: int = _MAX_BYTES) -> str:
 
 def with_unique_suffix(name: str, owner: str) -> str:
     """The name with a hash of `owner` at its end, short enough for every warehouse."""
-    ending = f"_{md5_of(owner)[:8]}"
+    ending = f"_{hash_of('md5', owner)[:8]}"
     return truncated(name, _MAX_BYTES - len(ending)) + ending
 
 

@@ -8,14 +8,16 @@ _VOLATILITIES = {"deterministic": "immutable", "stable": "stable", "non-determin
 
 
 def return_type(context: SqlContext) -> str:
-    return str(context.node.properties["returns"]["data_type"])
+    assert context.node.function
+    return context.node.function.returns.data_type
 
 
 def argument_list(context: SqlContext, default_sign: str, *, typed: bool = True) -> str:
+    assert context.node.function
     return ", ".join(
-        (f"{argument['name']} {argument['data_type']}" if typed else argument["name"])
-        + ("" if argument.get("default_value") is None else f" {default_sign} {argument['default_value']}")
-        for argument in context.node.properties.get("arguments") or ()
+        (f"{argument.name} {argument.data_type}" if typed else argument.name)
+        + ("" if argument.default_value is None else f" {default_sign} {argument.default_value}")
+        for argument in context.node.function.arguments
     )
 
 

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from transform_assets.graph.nodes import Function
 from transform_assets.sql import sqltext
 from transform_assets.templating.context import Context
 from transform_assets.templating.generic_tests import render_test
@@ -70,10 +71,10 @@ def _compiled_header(context: Context, header: str) -> str:
 
 def overloads(context: Context) -> list[Context]:
     """A compiled context for each overload of the function."""
-    found = []
-    for overload in context.node.properties.get("overloads") or ():
-        returns = overload.get("returns") or context.node.properties["returns"]
-        signature = {"arguments": overload["arguments"], "returns": returns}
-        found.append(context.derive(replace(context.node, raw_code=overload["raw_body"], properties=signature)))
+    function, found = context.node.function, []
+    assert function
+    for overload in function.overloads:
+        signature = Function(arguments=overload.arguments, returns=overload.returns or function.returns)
+        found.append(context.derive(replace(context.node, raw_code=overload.raw_body, function=signature)))
         compile_code(found[-1])
     return found

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from transform_assets.core.errors import TaError
-from transform_assets.graph.nodes import Macro, Node, Ref
+from transform_assets.graph.nodes import Macro, Node, Ref, Uses
 from transform_assets.graph.project import Project
 from transform_assets.graph.results import NodeResult, Slice
 from transform_assets.sql.builtin import AnyBuiltin
@@ -21,17 +21,10 @@ from transform_assets.templating.templates import Templates
 
 
 @dataclass(slots=True)
-class Parsed:
-    """What a node's code asked for while it was parsed."""
+class Parsed(Uses):
+    """All that parsing one template found."""
 
     configs: list[dict[str, Any]] = field(default_factory=list)
-    refs: list[Ref] = field(default_factory=list)
-    sources: list[tuple[str, str]] = field(default_factory=list)
-    functions: list[Ref] = field(default_factory=list)
-    metrics: list[Ref] = field(default_factory=list)
-    macros: list[str] = field(default_factory=list)
-    vars_read: dict[str, Any] = field(default_factory=dict)
-    env_read: dict[str, str | None] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     volatile: bool = False  # it read the clock or the invocation, so it may not be cached
 

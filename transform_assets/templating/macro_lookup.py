@@ -1,4 +1,4 @@
-"""Which macro a name means: namespaces, dispatch, materializations, and what a node's code depends on."""
+"""Which macro a name means: namespaces, dispatch, materializations, and what a template names."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from transform_assets.core.errors import TemplateError, did_you_mean
-from transform_assets.graph.nodes import Macro, Node
+from transform_assets.graph.nodes import Macro
 from transform_assets.graph.project import Project
 from transform_assets.sql.builtin import AnyBuiltin, Builtin
 from transform_assets.templating.jinja.blocks import tags
@@ -148,21 +148,3 @@ class MacroTable:
             variables |= dict.fromkeys(found.vars)
             env_vars |= dict.fromkeys(found.env_vars)
         return Mentions(tuple(macros), tuple(variables), tuple(env_vars))
-
-    def used_by(self, node: Node) -> list[Macro]:
-        """Every macro of the project or its packages that can shape what the node builds, in a stable order."""
-        if not any(self._project.macros.values()):
-            return []
-        hooks = [hook["sql"] for key in ("pre-hook", "post-hook") for hook in node.config.hooks(key)]
-        named = [self.in_package(*unique_id.split(".", 2)[1:]) for unique_id in node.macros]
-        with suppress(TemplateError):
-            named.append(self.materialization(node.config.materialized) if self._is_custom(node) else None)
-        direct = [macro for macro in named if isinstance(macro, Macro)]
-        values = [value for value in node.vars_read.values() if isinstance(value, str)]
-        reached = self.closure([node.raw_code, *hooks, *values, *(macro.sql for macro in direct)], node.package)
-        used = {macro for macro in (*direct, *reached.macros) if isinstance(macro, Macro)}
-        return sorted(used, key=lambda macro: macro.unique_id)
-
-    def _is_custom(self, node: Node) -> bool:
-        names = [f"materialization_{node.config.materialized}_{adapter}" for adapter in (self._type, "default")]
-        return any(name in macros for macros in self._project.macros.values() for name in names)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
-from transform_assets.core.digests import md5_of
+from transform_assets.core.digests import hash_of
 from transform_assets.core.errors import TemplateError
 from transform_assets.core.secrets import SECRET_PREFIX
 from transform_assets.graph.project import DBT_VERSION, Target
@@ -100,7 +100,7 @@ FUNCTIONS: dict[str, Any] = {
     "set_strict": lambda value: set(value),
     "zip": _zip,
     "zip_strict": lambda *args: zip(*args, strict=False),
-    "local_md5": lambda value: md5_of(value),
+    "local_md5": lambda value: hash_of("md5", value),
     "diff_of_two_dicts": _diff_of_two_dicts,
     "dbt_version": DBT_VERSION,
     "otel_trace_id": None,

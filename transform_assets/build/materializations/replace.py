@@ -90,9 +90,7 @@ def _is_named(context: Context) -> bool:
 
     Named constraints would collide with the old table's, and DuckDB's foreign keys do not survive a rename.
     """
-    node = context.node
-    constraints = [*node.constraints, *(each for column in node.columns.values() for each in column.constraints)]
-    return any(each.get("name") or each["type"] in ("foreign_key", "custom") for each in constraints)
+    return any(each.get("name") or each["type"] in ("foreign_key", "custom") for each in context.node.all_constraints)
 
 
 def _replace_in_place(context: Context, relation: Relation, sql: str, language: str = "sql") -> Replacement:

@@ -31,9 +31,7 @@ def duckdb__dispatch_temporary_relation(context: Context, target_relation: Relat
 
 @macro
 def enforced_constraint_types(context: Context) -> list[str]:
-    node = context.node
-    constraints = [*node.constraints, *(each for column in node.columns.values() for each in column.constraints)]
-    return [each["type"] for each in constraints if context.config.contract_enforced]
+    return [each["type"] for each in context.node.all_constraints if context.config.contract_enforced]
 
 
 @macro

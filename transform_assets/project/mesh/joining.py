@@ -202,7 +202,7 @@ def _fail_unless_optional(
 
 
 def _packages_named(project: Project) -> set[str]:
-    return {ref.package for node in project.nodes.values() for ref in node.refs if ref.package}
+    return {ref.package for node in project.nodes.values() for ref in node.uses.refs if ref.package}
 
 
 def _check_dependencies(project: Project) -> None:

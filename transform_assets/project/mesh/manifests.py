@@ -100,7 +100,11 @@ def _imported(node: Node, sources: Mapping[str, Node], tests: Mapping[str, list[
 
 def _node(unique_id: str, entry: Mapping[str, Any], types: Mapping[str, str]) -> Node:
     config = Config(entry.get("config") or {})
-    model = Model(**{key: entry.get(key) for key in ("version", "latest_version", "deprecation_date")})
+    model = Model(
+        version=entry.get("version"),
+        latest_version=entry.get("latest_version"),
+        deprecation_date=entry.get("deprecation_date"),
+    )
     return replace(
         _located(unique_id, entry, entry.get("alias")),
         config=config,

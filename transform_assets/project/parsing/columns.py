@@ -41,11 +41,11 @@ def _column(entry: Entry) -> ColumnInfo:
         column.meta = entry.mapping("meta") | entry.child("config").mapping("meta")
         column.tags = column_tags(entry)
     if not data.keys() <= _OWN_KEYS:
-        column.properties = {key: value for key, value in data.items() if key not in _OWN_KEYS}
+        column.manifest_fields = {key: value for key, value in data.items() if key not in _OWN_KEYS}
         for key, defaults in _SEMANTIC_ROLES.items():
             if isinstance(role := data.get(key), dict):
                 described = {"name": column.name, "description": column.description, "label": None}
-                column.properties[key] = {**described, "config": {}, **defaults, **role}
+                column.manifest_fields[key] = {**described, "config": {}, **defaults, **role}
     return column
 
 

@@ -106,13 +106,15 @@ class Parser:
             self.by_name[name].append(draft)
         return draft
 
-    def add_entry(self, kind: Kind, entry: Entry, properties: dict[str, Any], **fields: Any) -> Draft:
+    def add_entry(self, kind: Kind, entry: Entry, manifest_fields: dict[str, Any], **fields: Any) -> Draft:
         """A node that one YAML entry defines whole."""
         description = entry.text("description")
         layer = Layer.of_config(entry)
         if "description" not in entry.data and kind in (Kind.SEMANTIC_MODEL, Kind.SAVED_QUERY):
-            properties["description"] = None
-        draft = self.add(kind, entry.name, entry.file, description=description, properties=properties, **fields)
+            manifest_fields["description"] = None
+        draft = self.add(
+            kind, entry.name, entry.file, description=description, manifest_fields=manifest_fields, **fields
+        )
         draft.entry = entry
         self.configure(draft, layer._replace(unrendered=layer.values))
         return draft

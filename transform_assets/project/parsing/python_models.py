@@ -32,11 +32,11 @@ def parse_python(draft: Draft) -> None:
             continue
         match name, *_literals(draft, name, call):
             case "dbt.ref", [str(model)], options:
-                node.refs.append(Ref(model, None, options.get("version", options.get("v"))))
+                node.uses.refs.append(Ref(model, None, options.get("version", options.get("v"))))
             case "dbt.ref", [str(package), str(model)], options:
-                node.refs.append(Ref(model, package, options.get("version", options.get("v"))))
+                node.uses.refs.append(Ref(model, package, options.get("version", options.get("v"))))
             case "dbt.source", [str(source), str(table)], _:
-                node.sources.append((source, table))
+                node.uses.sources.append((source, table))
             case ("dbt.config", [], values) | ("dbt.config", [dict(values)], _):
                 draft.calls.append(Layer(values, values, draft.error_at))
             case _, [str(key), *default], options if name in _KEY_READERS and len(default) < 2:

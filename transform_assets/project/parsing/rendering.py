@@ -83,12 +83,6 @@ def _cached(parser: Parser, compute: Callable[[], Result], *key: Any) -> Result:
 
 
 def _add_to_node(parser: Parser, node: Node, parsed: Parsed) -> None:
-    node.refs += parsed.refs
-    node.sources += parsed.sources
-    node.functions += parsed.functions
-    node.metrics += parsed.metrics
-    node.macros += [macro for macro in parsed.macros if macro not in node.macros]
-    node.vars_read |= parsed.vars_read
-    node.env_read |= parsed.env_read
+    node.uses.add(parsed)
     for warning in parsed.warnings:
         parser.project.warn("JinjaLogWarning", f"{parser.project.display_path(node)}: {warning}")

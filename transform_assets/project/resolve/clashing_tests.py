@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from transform_assets.core.digests import md5_of
+from transform_assets.core.digests import hash_of
 from transform_assets.graph.nodes import Kind, Node
 from transform_assets.graph.unique_names import truncated, with_unique_suffix
 from transform_assets.project.parsing.parser import Parser
@@ -19,8 +19,10 @@ def rename_tests_with_one_id(parser: Parser) -> None:
             other = first.setdefault(node.unique_id, node)
             if other is not node and other.config != node.config:
                 # A generic test's code holds the config that is written beside it.
-                ending = f"_{md5_of(node.raw_code)[:8]}"
-                if str(node.config.get("alias")).endswith(md5_of(node.name)):  # made for a long name, which both have
+                ending = f"_{hash_of('md5', node.raw_code)[:8]}"
+                if str(node.config.get("alias")).endswith(
+                    hash_of("md5", node.name)
+                ):  # made for a long name, which both have
                     node.config["alias"] = with_unique_suffix(node.config["alias"], node.raw_code)
                 node.name += ending
                 node.alias = with_unique_suffix(node.alias, node.raw_code)
@@ -58,5 +60,5 @@ def rename_clashing_failure_tables(parser: Parser) -> None:
 def _asks_for_taken_alias(test: Node, owners: list[Node]) -> bool:
     """If the user chose the clashing alias, it stays, and registering the test reports the clash."""
     alias = test.config.get("alias")
-    is_chosen = alias and not alias.endswith(md5_of(test.name))  # dbt makes such an alias for a long name
+    is_chosen = alias and not alias.endswith(hash_of("md5", test.name))  # dbt makes such an alias for a long name
     return bool(is_chosen and test.relation_name) and any(owner.alias == test.alias for owner in owners)

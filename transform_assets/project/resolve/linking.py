@@ -1,7 +1,6 @@
 """From each node's `ref()`, `source()`, `function()` and `metric()` calls to its parents."""
 
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 
@@ -16,7 +15,7 @@ def link(project: Project) -> None:
     """Fill in `depends_on` for the project's own nodes. Linking twice changes nothing."""
     problems = Problems()
     for node in list(filter(project.owns, project.nodes.values())):
-        for call, ref in _calls(node):
+        for call, ref in node.uses.calls():
             with problems:
                 _link_call(project, node, call, ref)
         if node.group and node.group not in project.groups and not node.test:
@@ -29,14 +28,6 @@ def link(project: Project) -> None:
             node.config["enabled"] = False
             project.disabled.append(project.nodes.pop(node.unique_id))
     problems.stop_if_any()
-
-
-def _calls(node: Node) -> Iterator[tuple[str, Ref]]:
-    for names in node.sources:
-        yield "source", Ref(".".join(names))
-    for call, refs in (("ref", node.refs), ("metric", node.metrics), ("function", node.functions)):
-        for ref in refs:
-            yield call, ref
 
 
 def _link_call(project: Project, node: Node, call: str, ref: Ref) -> None:
@@ -65,7 +56,7 @@ def _link_call(project: Project, node: Node, call: str, ref: Ref) -> None:
         _warn_of_deprecation(project, node, parent)
     if node.kind is Kind.SEMANTIC_MODEL:
         relation = {"alias": parent.alias, "schema_name": parent.schema, "database": parent.database}
-        node.properties["node_relation"] = relation | {"relation_name": parent.relation_name}
+        node.manifest_fields["node_relation"] = relation | {"relation_name": parent.relation_name}
 
 
 def _check_access(project: Project, node: Node, parent: Node) -> None:

@@ -16,7 +16,9 @@ def infer_primary_keys(parser: Parser) -> None:
         node = draft.node
         if node.kind is Kind.MODEL and draft.entry and node.config.enabled:
             declared = declared_keys(node)
-            node.properties["primary_key"] = sorted(declared[0] if declared else _tested_key(tests[node.unique_id]))
+            node.manifest_fields["primary_key"] = sorted(
+                declared[0] if declared else _tested_key(tests[node.unique_id])
+            )
 
 
 def declared_keys(node: Node) -> list[list[str]]:

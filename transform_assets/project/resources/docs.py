@@ -98,11 +98,11 @@ def _render_node(descriptions: _Descriptions, draft: Draft) -> None:
         if has_jinja(described.description):
             described.description, used = descriptions.render(node.package, described.description)
             if node.kind in _WITH_DOC_BLOCKS:
-                described.properties["doc_blocks"] = used
+                described.manifest_fields["doc_blocks"] = used
     if node.source and has_jinja(node.source.source_description):
         node.source.source_description = descriptions.render(node.package, node.source.source_description)[0]
     if node.kind is Kind.SEMANTIC_MODEL:
-        descriptions.render_within(node.package, list(node.properties.values()))
+        descriptions.render_within(node.package, list(node.manifest_fields.values()))
 
 
 def _at_description(draft: Draft, error: TaError) -> TaError:

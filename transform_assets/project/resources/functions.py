@@ -1,9 +1,7 @@
 """User-defined functions. A function and its overloads are one node."""
 
-from typing import Any
-
 from transform_assets.core.errors import did_you_mean
-from transform_assets.graph.nodes import Kind
+from transform_assets.graph.nodes import Argument, Function, Kind, Overload, Returns
 from transform_assets.project.files.entries import Entry
 from transform_assets.project.parsing.parser import Draft, Parser
 from transform_assets.project.resources.code_files import read_code_file
@@ -21,7 +19,9 @@ def describe_functions(parser: Parser) -> None:
             with parser.problems:
                 overloads = [_take_overload(parser, draft, item, drafts) for item in entry.children("overloads")]
                 entry.require("returns", dict)
-                draft.node.properties |= _signature(entry) | {"overloads": overloads}
+                draft.node.function = Function(
+                    arguments=_arguments(entry), returns=_returns(entry), overloads=overloads
+                )
     for draft in drafts:
         if not draft.entry and draft.node.config.enabled and draft in parser.drafts:
             hint = "List it under `functions:` in a properties file, with its `arguments` and `returns`."
@@ -30,23 +30,25 @@ def describe_functions(parser: Parser) -> None:
             )
 
 
-def _signature(entry: Entry) -> dict[str, Any]:
-    arguments: list[dict[str, Any]] = []
+def _arguments(entry: Entry) -> list[Argument]:
+    arguments: list[Argument] = []
     for item in entry.children("arguments"):
         default = item.data.get("default_value")
-        if default is None and arguments and arguments[-1]["default_value"] is not None:
+        if default is None and arguments and arguments[-1].default_value is not None:
             raise item.error(
                 f"The argument '{item.name}' has no default, but follows one that has.", hint="Move it up."
             )
-        arguments.append({"name": item.name, **_typed(item), "default_value": default})
-    return {"arguments": arguments, "returns": _typed(entry.child("returns")) if entry.mapping("returns") else None}
+        name, data_type, description = item.name, item.require("data_type", str), item.get("description", str)
+        arguments.append(Argument(name=name, data_type=data_type, description=description, default_value=default))
+    return arguments
 
 
-def _typed(entry: Entry) -> dict[str, Any]:
-    return {"data_type": entry.require("data_type", str), "description": entry.get("description", str)}
+def _returns(entry: Entry) -> Returns:
+    returns = entry.child("returns")
+    return Returns(data_type=returns.require("data_type", str), description=returns.get("description", str))
 
 
-def _take_overload(parser: Parser, owner: Draft, entry: Entry, functions: list[Draft]) -> dict[str, Any]:
+def _take_overload(parser: Parser, owner: Draft, entry: Entry, functions: list[Draft]) -> Overload:
     name, node = entry.require("defined_in", str), owner.node
     others = {
         draft.node.name: draft for draft in functions if draft.node.package == node.package and draft is not owner
@@ -57,8 +59,13 @@ def _take_overload(parser: Parser, owner: Draft, entry: Entry, functions: list[D
         raise entry.error(f"'{name}' is an overload already.", "defined_in", hint="Give each overload its own file.")
     parser.drafts.remove(others[name])
     overload = others[name].node
-    node.refs += overload.refs
-    node.sources += overload.sources
-    node.functions += overload.functions
-    described = {"defined_in": name, "description": entry.get("description", str)}
-    return described | _signature(entry) | {"raw_body": overload.raw_code}
+    node.uses.refs += overload.uses.refs
+    node.uses.sources += overload.uses.sources
+    node.uses.functions += overload.uses.functions
+    return Overload(
+        defined_in=name,
+        description=entry.get("description", str),
+        arguments=_arguments(entry),
+        returns=_returns(entry) if entry.mapping("returns") else None,
+        raw_body=overload.raw_code,
+    )

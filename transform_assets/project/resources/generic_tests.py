@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from transform_assets.core.digests import md5_of
+from transform_assets.core.digests import hash_of
 from transform_assets.graph.nodes import GenericTest, Kind, Node, Ref, Version
 from transform_assets.project.config.merging import Layer
 from transform_assets.project.files.entries import Entry, describe
@@ -113,7 +113,7 @@ def _add(parser: Parser, subject: Subject, written: str, entry: Entry, column: s
         stem = "_".join(filter(None, (namespace, subject.source and "source", test_name, subject.label)))
         name = file_name = _full_name(stem, kwargs)
         if len(name) > _MAX_NAME:
-            file_name = f"{stem[:30]}_{md5_of(name)}"
+            file_name = f"{stem[:30]}_{hash_of('md5', name)}"
             config.setdefault("alias", file_name)
     else:
         name = file_name = str(name)
@@ -126,7 +126,7 @@ def _add(parser: Parser, subject: Subject, written: str, entry: Entry, column: s
         Kind.TEST,
         name,
         file,
-        unique_id=f"test.{file.package.name}.{name}.{md5_of(name + repr(metadata))[-10:]}",
+        unique_id=f"test.{file.package.name}.{name}.{hash_of('md5', name + repr(metadata))[-10:]}",
         path=f"{file_name}.sql",
         fqn=[*file.fqn_prefix_below_top, name],
         raw_code=_raw_code(namespace, test_name, config),
@@ -154,11 +154,11 @@ def _parse(parser: Parser, draft: Draft, subject: Subject, config: Layer | None)
     if macro and macro.unique_id not in _PLAIN_TESTS:
         parse_node(parser, draft, config)
         return
-    node.refs, node.sources = [subject.ref] if subject.ref else [], [subject.source] if subject.source else []
+    node.uses.refs, node.uses.sources = [subject.ref] if subject.ref else [], [subject.source] if subject.source else []
     draft.calls += [config] if config else []
     parser.configure(draft)
     if macro:
-        node.macros = [macro.unique_id]
+        node.uses.macros = [macro.unique_id]
     elif draft.entry and node.config.enabled:  # As in dbt, only the test itself fails, when it is run.
         error = no_such_test(parser.templates, node.test, node.package)
         parser.warn("GenericTestNotFound", f"{error.message} {error.hint}", draft.entry)

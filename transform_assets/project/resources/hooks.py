@@ -26,7 +26,7 @@ def read_run_hooks(parser: Parser) -> None:
                     raw_code=sql,
                     checksum=checksum(entry.source),
                     tags=[event],
-                    properties={"index": index},
+                    manifest_fields={"index": index},
                 )
                 parse_node(parser, draft)
                 if draft.node.config.enabled:
@@ -45,6 +45,6 @@ def parse_node_hooks(parser: Parser) -> None:
         if is_template(header := str(node.config.get("sql_header") or "")):
             with parser.problems:
                 parse_snippet(parser, draft, header, "sql_header")
-        if node.kind is Kind.SEED and (node.refs or node.sources):
+        if node.kind is Kind.SEED and (node.uses.refs or node.uses.sources):
             hint = "Move the hook to a model, or to on-run-end."
             parser.problems.errors.append(draft.error_at("hook", "A seed's hooks cannot use ref() or source().", hint))

@@ -117,17 +117,17 @@ def _patch_model(parser: Parser, draft: Draft, entry: Entry, version: Entry) -> 
     node = draft.node
     assert node.model
     node.model.deprecation_date = _deprecation_date(version)
-    node.constraints = model_constraints(version) or model_constraints(entry)
-    for constraint in (*node.constraints, *(item for column in node.columns.values() for item in column.constraints)):
+    node.model.constraints = model_constraints(version) or model_constraints(entry)
+    for constraint in node.all_constraints:
         if constraint["type"] == "foreign_key" and constraint["to"]:
-            before = len(node.refs) + len(node.sources)
+            before = len(node.uses.refs) + len(node.uses.sources)
             parse_snippet(parser, draft, "{{ " + constraint["to"] + " }}", "constraints")
-            if len(node.refs) + len(node.sources) == before:
+            if len(node.uses.refs) + len(node.uses.sources) == before:
                 message = f"A foreign key's `to` must be a call of ref() or source(), but is '{constraint['to']}'."
                 raise entry.error_at("constraints", message)
     if spine := entry.mapping("time_spine") and entry.child("time_spine"):
         custom = spine.children("custom_granularities")
-        node.properties["time_spine"] = {
+        node.manifest_fields["time_spine"] = {
             "standard_granularity_column": spine.require("standard_granularity_column", str),
             "custom_granularities": [{"name": c.name, "column_name": c.get("column_name", str)} for c in custom],
         }

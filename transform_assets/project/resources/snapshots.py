@@ -24,5 +24,5 @@ def read_snapshots(parser: Parser) -> None:
                 draft = parser.add(Kind.SNAPSHOT, entry.name, entry.file, **fields)
                 draft.entry = entry
                 parse_node(parser, draft)
-                if not (draft.node.refs or draft.node.sources or draft.failed):
+                if not (draft.node.uses.refs or draft.node.uses.sources or draft.failed):
                     raise entry.error("`relation` must be a call of ref() or source().", "relation")

@@ -84,7 +84,7 @@ def _read_table(parser: Parser, source: Entry, table: Entry) -> None:
         alias=table.text("identifier") or table.name,
         description=table.text("description"),
         columns=read_columns(columns),
-        properties={
+        manifest_fields={
             "unrendered_database": source.raw.get("database"),
             "unrendered_schema": source.raw.get("schema"),
         },

@@ -65,7 +65,7 @@ def _read_unit_test(parser: Parser, entry: Entry, fixtures: Fixtures, verbatim: 
         ).node
         node.database, node.schema = tested.database, tested.schema
         node.config["enabled"] &= tested.config.enabled
-        if node.config.enabled and "macro.dbt.is_incremental" in tested.macros:
+        if node.config.enabled and "macro.dbt.is_incremental" in tested.uses.macros:
             _check_incremental(entry, test)
 
 

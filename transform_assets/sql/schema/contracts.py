@@ -133,7 +133,7 @@ def render_raw_model_constraints(context: SqlContext, raw_constraints: Iterable[
 
 
 def has_constraints(context: SqlContext) -> bool:
-    return bool(context.node.constraints) or any(column.constraints for column in context.node.columns.values())
+    return bool(context.node.all_constraints)
 
 
 def declared_constraints(context: SqlContext, stored_names: Iterable[str]) -> list[Constraint]:

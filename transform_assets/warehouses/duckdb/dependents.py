@@ -154,7 +154,7 @@ def _children(connection: Connection, table: Relation) -> list[Relation]:
 
 
 def declares_foreign_key(node: Node) -> bool:
-    constraints = [*node.constraints, *(each for column in node.columns.values() for each in column.constraints)]
+    constraints = node.all_constraints
     return node.config.contract_enforced and any(each["type"] in ("foreign_key", "custom") for each in constraints)
 
 

@@ -136,7 +136,7 @@ def connect_metrics(parser: Parser) -> None:
     enabled = [draft for draft in parser.drafts if draft.node.kind in _CONNECTED and draft.node.config.enabled]
     metrics = {draft.node.name: draft for draft in reversed(enabled) if draft.node.kind is Kind.METRIC}
     models = {draft.node.name: draft.node for draft in reversed(enabled) if draft.node.kind is Kind.SEMANTIC_MODEL}
-    measures = {each["name"]: node for node in models.values() for each in node.properties.get("measures", ())}
+    measures = {each["name"]: node for node in models.values() for each in node.manifest_fields.get("measures", ())}
     done: set[Draft] = set()
 
     def find(draft: Draft, what: str, name: str, known: dict[str, Any]) -> Any:
@@ -146,7 +146,7 @@ def connect_metrics(parser: Parser) -> None:
         return known[name]
 
     def connect(draft: Draft) -> list[Shape]:
-        node, given = draft.node, draft.node.properties["type_params"]
+        node, given = draft.node, draft.node.manifest_fields["type_params"]
         if draft not in done:
             done.add(draft)
             given = given | (given["conversion_type_params"] or {}) | (given["cumulative_type_params"] or {})

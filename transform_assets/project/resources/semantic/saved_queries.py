@@ -21,7 +21,7 @@ def read_saved_queries(parser: Parser) -> None:
             properties = pick(entry, "label", "metadata") | {"query_params": parameters}
             node = parser.add_entry(Kind.SAVED_QUERY, entry, properties).node
             node.tags = sorted({*entry.texts("tags"), *node.tags})
-            node.metrics = [Ref(name) for name in query.texts("metrics")]
+            node.uses.metrics = [Ref(name) for name in query.texts("metrics")]
             properties["exports"] = [_export(parser, node, export) for export in entry.children("exports")]
 
 

@@ -82,7 +82,7 @@ def _add(parser: Parser, entry: Entry) -> None:
     call = entry.require("model", str)
     draft = parser.add_entry(Kind.SEMANTIC_MODEL, entry, pick(entry, "label", "primary_entity", "metadata"))
     node = draft.node
-    node.properties |= {
+    node.manifest_fields |= {
         "model": call,
         "node_relation": None,
         "defaults": pick(entry.child("defaults"), "agg_time_dimension") if entry.mapping("defaults") else None,
