@@ -1,3 +1,4 @@
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -162,3 +163,28 @@ def test_profile_keys_shape_the_session(pg):
 def test_another_database_is_refused(pg):
     output = pg.write({"models/m.sql": table("select 1 as x", database="other")}).ta("run", exit=1).output
     assert "cannot reach the database 'other'" in output
+
+
+def test_backslashes_stay_text_where_the_server_reads_them_as_escapes(pg):
+    text = "a\\n\\' b"
+    pg.sql(f"alter database {pg.output['dbname']} set standard_conforming_strings = off")
+    properties = {
+        "models": [{"name": "m", "description": text, "columns": [{"name": "v", "description": text}]}],
+        "unit_tests": [
+            {
+                "name": "u",
+                "model": "n",
+                "given": [{"input": "ref('m')", "rows": [{"v": text}]}],
+                "expect": {"rows": [{"size": len(text)}]},
+            }
+        ],
+    }
+    files = {
+        "models/m.sql": table(r"select 'x\ny' as v", persist_docs={"relation": True, "columns": True}),
+        "models/n.sql": "select length(v) as size from {{ ref('m') }}",
+        "models/m.yml": json.dumps(properties),
+    }
+    assert [result["status"] for result in pg.write(files).ta("build").results] == ["success", "pass", "success"]
+    comments = "select obj_description(oid), col_description(oid, 1) from pg_class where relname = 'm'"
+    assert pg.sql(comments) == [(text, text)]
+    assert pg.sql("select v from analytics.m") == [("x\ny",)]  # the model's own SQL is read as dbt's would be

@@ -226,6 +226,6 @@ def test_duckdb_settings_secrets_extensions_and_file_sources(duck):
         ({"type": "snowflake"}, "duckdb or postgres"),
     ],
 )
-def test_a_profile_that_cannot_work_is_refused_by_name(tmp_path, output, says):
+def test_a_profile_that_cannot_work_is_refused_by_name(output, says):
     with pytest.raises(ProjectError, match=says):
-        warehouse_class(output["type"]).read_profile(output, tmp_path)
+        warehouse_class(output["type"]).read_profile(output)

@@ -15,7 +15,7 @@ from transform_assets.graph.nodes import BUILDABLE, TESTS, Macro, Node
 from transform_assets.graph.project import Project
 from transform_assets.macros import macro_table
 from transform_assets.templating.macro_lookup import AnyMacro
-from transform_assets.warehouses import warehouse_class
+from transform_assets.warehouses.dialect import CrossDatabaseMacros
 
 # Built-in macros are Python, so what they call cannot be read off their text. They are sorted by topic instead, and
 # the first pattern that is found in a name decides. A macro of no topic is `general`: any materialization may call it.
@@ -66,7 +66,6 @@ class Used(NamedTuple):
 class UsedMacros:
     def __init__(self, project: Project):
         self._project = project
-        self._dialect = warehouse_class(project.target.type).dialect
         self.table = macro_table(project)
         self._overrides = cache(self._find_overrides)
         self._topic = cache(self._find_topic)
@@ -167,7 +166,7 @@ class UsedMacros:
         return not name.startswith("materialization_") and any(self.table.in_package("dbt", each) for each in spellings)
 
     def _is_cross_database(self, name: str) -> bool:
-        return hasattr(self._dialect, name) or hasattr(self._dialect, f"{name}_")
+        return hasattr(CrossDatabaseMacros, name) or hasattr(CrossDatabaseMacros, f"{name}_")
 
     def _plain(self, name: str) -> str:
         return name.removeprefix("default__").removeprefix(f"{self._project.target.type}__")

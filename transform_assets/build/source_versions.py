@@ -10,8 +10,7 @@ from transform_assets.core.errors import ProjectError
 from transform_assets.graph.results import NodeResult
 from transform_assets.sql.lease import Begin
 from transform_assets.templating.context import Context
-from transform_assets.warehouses.duckdb.profile import local_file
-from transform_assets.warehouses.relation import literal
+from transform_assets.warehouses.profile import local_file
 
 _STRING = r"'((?:[^']|'')*+)'"
 _FIRST_ARGUMENT = re.compile(rf"\[[^\]]*\]|{_STRING}")
@@ -50,8 +49,7 @@ def _of_files(context: Context) -> str | None:
 def _listed(context: Context, pattern: str) -> list[tuple[object, ...]]:
     """Names, sizes and times. Local files are listed without the warehouse, which someone else may hold."""
     if local_file(pattern, context.project.working_dir) is None:
-        sql = f"select filename, size, epoch(last_modified) from read_blob({literal(pattern)})"
-        return context.execute(sql, fetch=True).rows
+        return context.connection.list_files(pattern)
     root = context.project.working_dir
     matches = [root / name for name in iglob(str(Path(pattern).expanduser()), root_dir=root, recursive=True)]  # noqa: PTH207
     files = (file for match in matches for file in (match, *match.rglob("*")) if file.is_file())

@@ -8,9 +8,9 @@ from types import SimpleNamespace
 from typing import Any
 
 from transform_assets.core.errors import TemplateError
+from transform_assets.macros.external import location_exists
 from transform_assets.macros.python_models import submit_python_job
 from transform_assets.sql.builtin import Builtin
-from transform_assets.sql.external import location_exists
 from transform_assets.sql.incremental.snapshots import hard_deletes_of
 from transform_assets.sql.results import Response, to_table
 from transform_assets.sql.schema.column_types import (
@@ -30,10 +30,10 @@ from transform_assets.sql.schema.relations import (
     list_schemas,
     query_columns,
 )
+from transform_assets.sql.schema.replacing import swap_after_backup
 from transform_assets.sql.seeds import get_binding_char, seed_column, sql_type_of
 from transform_assets.templating.context import Context
 from transform_assets.templating.variables.records import Record, project_record
-from transform_assets.warehouses.connection import Swap
 from transform_assets.warehouses.dialect import Dialect
 from transform_assets.warehouses.relation import Relation, quote
 from transform_assets.warehouses.relation_cache import Key
@@ -98,8 +98,10 @@ class Adapter:
     def catalog_supports_rename(self, relation: Any = None) -> bool:
         return True
 
-    catalog_supports_transactions = catalog_supports_drop_cascade = catalog_supports_rename
-    catalog_supports_foreign_keys = catalog_supports_rename
+    catalog_supports_drop_cascade = catalog_supports_foreign_keys = catalog_supports_rename
+
+    def catalog_supports_transactions(self, relation: Any = None) -> bool:
+        return self._context.warehouse_class.transactional_ddl
 
     def catalog_rebuilds_indexes_on_alter(self, relation: Any = None) -> bool:
         """The built-in macros that alter columns keep the indexes themselves."""
@@ -210,27 +212,18 @@ class Adapter:
         context = self._context
         if context.run is None:
             return ""
-        backup = self._backups.pop(context.warehouse.key(to_relation), None)
-        if backup and (backup := context.connection.find(backup)):
-            self._take_over(backup, from_relation, to_relation)
-            return ""
-        self._through(rename_relation, from_relation, to_relation)
-        if self.type() == "postgres" and to_relation.identifier.endswith("__dbt_backup"):
-            self._backups[context.warehouse.key(from_relation)] = to_relation
-        return ""
-
-    def _take_over(self, backup: Any, draft: Any, target: Any) -> None:
-        """Views and foreign keys followed the old relation to its backup name, and would be dropped with it."""
-        context = self._context
 
         def rename(old: Relation, new: Relation) -> None:
             self._through(rename_relation, old, new)
 
-        old = target.incorporate(type=backup.type)
-        with context.connection.atomic():
-            rename(backup, old)
-            swap = Swap(old, lambda aside: rename(aside, backup), lambda: rename(draft, target))
-            context.connection.replace(swap, context.selected)
+        backup = self._backups.pop(context.warehouse.key(to_relation), None)
+        if backup and (backup := context.connection.find(backup)):
+            swap_after_backup(context, backup, from_relation, to_relation, rename)
+            return ""
+        rename(from_relation, to_relation)
+        if context.warehouse.views_follow_renames and to_relation.identifier.endswith("__dbt_backup"):
+            self._backups[context.warehouse.key(from_relation)] = to_relation
+        return ""
 
     def truncate_relation(self, relation: Any) -> str:
         self._through(truncate_relation, relation)

@@ -7,9 +7,10 @@ from transform_assets.macros.statements import run_hooks
 from transform_assets.sql.builtin import AnyBuiltin, macro
 from transform_assets.sql.results import Response, StatementResult
 from transform_assets.sql.schema.comments import persist_docs
-from transform_assets.sql.schema.ddl import get_create_materialized_view_as_sql, get_replace_sql
+from transform_assets.sql.schema.ddl import get_create_materialized_view_as_sql
 from transform_assets.sql.schema.grants import apply_grants, should_revoke
 from transform_assets.sql.schema.materialized_views import refresh_sql
+from transform_assets.sql.schema.replacing import get_replace_sql
 from transform_assets.templating.context import Context
 from transform_assets.warehouses.relation import Relation
 

@@ -10,6 +10,7 @@ from transform_assets.core.masked_output import masked_output
 from transform_assets.sql.builtin import macro
 from transform_assets.sql.results import Response
 from transform_assets.sql.run_modes import is_incremental
+from transform_assets.sql.schema.ddl import require_python
 from transform_assets.sql.sqltext import with_ctes
 from transform_assets.templating.compiling import ephemeral_ctes
 from transform_assets.templating.context import Context
@@ -70,10 +71,8 @@ def materialize(result, session):
 def submit_python_job(context: Context, parsed_model: Any, compiled_code: str) -> Response:
     if context.node.language != "python":  # or any template could leave its sandbox
         raise TemplateError("submit_python_job is only for the materialization of a Python model.")
-    project, connection = context.project, context.connection
-    session = getattr(connection, "cursor", None)
-    if session is None:
-        raise TemplateError("Python models run only on DuckDB.", hint="Write it in SQL, or as a Dagster asset.")
+    require_python(context)
+    project, connection, session = context.project, context.connection, context.connection.python_session
     folders = (str(project.working_dir / folder) for folder in project.target.options.get("module_paths", ()))
     sys.path += [folder for folder in folders if folder not in sys.path]
     file = str(project.file_of(context.node.package, context.node.original_file_path))

@@ -20,10 +20,8 @@ def get_powers_of_two(context: Context, upper_bound: Any) -> int:
 def generate_series(context: Context, upper_bound: Any) -> str:
     get_powers_of_two(context, upper_bound)
     # dbt's numbers come from power(), so they are floating point.
-    return (
-        "select cast(n as double precision) as generated_number "
-        f"from generate_series(1, {int(upper_bound)}) as series(n) order by 1"
-    )
+    numbers = context.dialect.integers_up_to(int(upper_bound))
+    return f"select cast(n as double precision) as generated_number from {numbers} order by 1"
 
 
 @dispatched

@@ -70,7 +70,7 @@ def run_hooks(context: Context, hooks: Iterable[Mapping[str, Any]], inside_trans
     due = [hook for hook in hooks if hook.get("transaction", True) == inside_transaction and context.run]
     if not due:
         return ""
-    with context.connection.owning(context.this) if context.node.kind in BUILDABLE else nullcontext():
+    with context.connection.recording_attachments(context.this) if context.node.kind in BUILDABLE else nullcontext():
         for hook in due:
             if not inside_transaction:
                 context.connection.commit()

@@ -1,13 +1,12 @@
 """Every built-in macro that Jinja can call. A new one is listed here."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from functools import cache
-from types import FunctionType
 
 from transform_assets.macros import (
     adapter_calls,
     catalog,
+    external,
     materializations,
     naming,
     postgres,
@@ -16,10 +15,10 @@ from transform_assets.macros import (
     statements,
 )
 from transform_assets.macros.duckdb import tables, variants
-from transform_assets.sql import data_tests, external, functions, queries, run_modes, seeds
+from transform_assets.sql import data_tests, functions, queries, run_modes, seeds
 from transform_assets.sql.builtin import AnyBuiltin, macro
 from transform_assets.sql.cross_database import dialect_macro
-from transform_assets.sql.incremental import keyless_rows, keys, merge_clauses, merging, snapshot_changes, snapshots
+from transform_assets.sql.incremental import merge_clauses, merging, snapshot_changes, snapshots
 from transform_assets.sql.schema import (
     column_types,
     comments,
@@ -28,10 +27,11 @@ from transform_assets.sql.schema import (
     grants,
     indexes,
     relations,
+    replacing,
     schema_changes,
 )
 from transform_assets.warehouses import warehouse_class
-from transform_assets.warehouses.dialect import Dialect
+from transform_assets.warehouses.dialect import CrossDatabaseMacros
 
 _MACROS: tuple[AnyBuiltin, ...] = (
     *(catalog.get_catalog, catalog.get_catalog_relations),
@@ -40,16 +40,14 @@ _MACROS: tuple[AnyBuiltin, ...] = (
     *(tables.duckdb__dispatch_temporary_relation, tables.enforced_constraint_types, tables.existing_constraint_types),
     *(tables.has_foreign_key_constraints, tables.may_be_foreign_key_target, tables.drop_foreign_key_dependents),
     *(tables.restore_foreign_key_dependents, tables.drop_relation_for_rebuild),
-    *(variants.duckdb__create_table_as, variants.duckdb__scalar_function_sql, variants.duckdb__apply_grants),
+    *(variants.duckdb__create_table_as, variants.duckdb__scalar_function_sql, variants.duckdb__seed_column_type),
     *(variants.duckdb__type_float, variants.duckdb__get_binding_char, variants.duckdb__merge_join_clause),
     variants.register_upstream_external_models,
     *(materializations.materialized_view_setup, materializations.materialized_view_get_build_sql),
     *(materializations.materialized_view_execute_no_op, materializations.materialized_view_execute_build_sql),
     *(naming.generate_database_name, naming.generate_schema_name, naming.generate_schema_name_for_env),
     *(naming.generate_alias_name, naming.generate_latest_version_pointer_alias),
-    *(postgres.postgres__get_create_materialized_view_as_sql, postgres.postgres__copy_grants),
-    *(postgres.postgres__get_show_indexes_sql, postgres.postgres__information_schema_name),
-    *(postgres.postgres__null_safe_key_match, postgres.postgres__stored_row_address),
+    *(postgres.postgres__copy_grants, postgres.postgres__information_schema_name),
     *(adapter_calls.load_cached_relation, adapter_calls.get_or_create_relation, adapter_calls.drop_schema_named),
     *(adapter_calls.check_schema_exists, adapter_calls.drop_relation_if_exists, adapter_calls.handle_existing_table),
     *(series.get_powers_of_two, series.generate_series, series.get_intervals_between, series.date_spine),
@@ -63,8 +61,6 @@ _MACROS: tuple[AnyBuiltin, ...] = (
     *(functions.formatted_scalar_function_args_sql, functions.scalar_function_volatility_sql),
     *(functions.scalar_function_create_replace_signature_sql, functions.scalar_function_body_sql),
     functions.scalar_function_sql,
-    keyless_rows.stored_row_address,
-    keys.null_safe_key_match,
     *(merge_clauses.get_merge_update_columns, merge_clauses.validate_merge_config),
     merge_clauses.merge_clause_defaults,
     *(merging.get_quoted_csv, merging.normalize_incremental_predicates, merging.get_insert_into_sql),
@@ -98,9 +94,9 @@ _MACROS: tuple[AnyBuiltin, ...] = (
     *(ddl.get_create_sql, ddl.drop_table, ddl.drop_view, ddl.drop_materialized_view, ddl.get_drop_sql),
     *(ddl.drop_relation, ddl.truncate_relation, ddl.get_rename_table_sql, ddl.get_rename_view_sql),
     *(ddl.get_rename_materialized_view_sql, ddl.get_rename_sql, ddl.rename_relation, ddl.get_replace_view_sql),
-    *(ddl.get_replace_table_sql, ddl.get_replace_materialized_view_sql, ddl.get_replace_sql),
-    *(ddl.get_create_intermediate_sql, ddl.get_rename_intermediate_sql, ddl.get_create_backup_sql),
-    *(ddl.get_drop_backup_sql, ddl.can_clone_table, ddl.create_or_replace_clone, ddl.validate_sql),
+    *(replacing.get_replace_table_sql, replacing.get_replace_materialized_view_sql, replacing.get_replace_sql),
+    *(replacing.get_create_intermediate_sql, replacing.get_rename_intermediate_sql, replacing.get_create_backup_sql),
+    *(replacing.get_drop_backup_sql, ddl.can_clone_table, replacing.create_or_replace_clone, ddl.validate_sql),
     *(grants.copy_grants, grants.support_multiple_grantees_per_dcl_statement, grants.should_revoke),
     *(grants.get_show_grant_sql, grants.get_grant_sql, grants.get_revoke_sql, grants.get_dcl_statement_list),
     *(grants.call_dcl_statements, grants.apply_grants),
@@ -117,7 +113,7 @@ _MACROS: tuple[AnyBuiltin, ...] = (
     *(schema_changes.incremental_validate_on_schema_change, schema_changes.diff_columns),
     *(schema_changes.diff_column_data_types, schema_changes.check_for_schema_changes),
     *(schema_changes.sync_column_schemas, schema_changes.process_schema_changes),
-    *(seeds.load_agate_table, seeds.duckdb__seed_column_type, seeds.get_seed_column_quoted_csv),
+    *(seeds.load_agate_table, seeds.get_seed_column_quoted_csv),
     *(seeds.create_csv_table, seeds.reset_csv_table, seeds.load_csv_rows, seeds.get_csv_sql, seeds.get_binding_char),
     seeds.get_batch_size,
     *materializations.MATERIALIZATIONS.values(),
@@ -147,6 +143,7 @@ _ALSO_DUCKDB: tuple[AnyBuiltin, ...] = (
     *(column_types.alter_column_type, column_types.alter_relation_add_remove_columns),
     *(comments.alter_relation_comment, comments.alter_column_comment),
     *(ddl.create_view_as, ddl.drop_relation, ddl.truncate_relation, ddl.rename_relation),
+    grants.apply_grants,
     indexes.get_create_index_sql,
     *(relations.create_schema, relations.drop_schema, relations.list_schemas),
     *(relations.list_relations_without_caching, relations.get_columns_in_relation, relations.get_empty_subquery_sql),
@@ -154,7 +151,7 @@ _ALSO_DUCKDB: tuple[AnyBuiltin, ...] = (
     *(seeds.create_csv_table, seeds.load_csv_rows, seeds.get_batch_size),
 )
 _ALSO_POSTGRES: tuple[AnyBuiltin, ...] = (
-    *(ddl.drop_table, ddl.drop_view, ddl.drop_materialized_view, ddl.get_replace_table_sql),
+    *(ddl.drop_table, ddl.drop_view, ddl.drop_materialized_view, replacing.get_replace_table_sql),
     *(ddl.get_rename_table_sql, ddl.get_rename_view_sql, ddl.get_rename_materialized_view_sql),
     *(catalog.get_catalog, catalog.get_catalog_relations),
     adapter_calls.check_schema_exists,
@@ -166,7 +163,8 @@ _ALSO_POSTGRES: tuple[AnyBuiltin, ...] = (
     *(ddl.default__create_table_as, ddl.refresh_materialized_view, ddl.get_replace_view_sql),
     grants.get_show_grant_sql,
     *(indexes.get_create_index_sql, indexes.get_drop_index_sql, indexes.get_materialized_view_configuration_changes),
-    indexes.get_alter_materialized_view_as_sql,
+    *(indexes.get_alter_materialized_view_as_sql, indexes.get_show_indexes_sql),
+    ddl.get_create_materialized_view_as_sql,
     *(relations.make_intermediate_relation, relations.make_backup_relation, relations.create_schema),
     *(relations.drop_schema, relations.list_schemas, relations.list_relations_without_caching),
     *(relations.get_columns_in_relation, relations.equals),
@@ -188,15 +186,12 @@ def builtins_for(warehouse_type: str) -> Mapping[str, AnyBuiltin]:
 
 
 def _cross_database(warehouse_type: str) -> Iterator[AnyBuiltin]:
-    """`Dialect`'s methods are the defaults, and a warehouse's overrides of them are its own versions."""
+    """A warehouse's `Dialect` overrides the default methods with its own versions."""
     dialect = type(warehouse_class(warehouse_type).dialect)
-    for attribute in dir(dialect):
-        default, own = getattr(Dialect, attribute, None), getattr(dialect, attribute, None)
-        if attribute.startswith("_") or not isinstance(own, FunctionType):
-            continue
-        name = attribute.removesuffix("_")
-        yield replace(dialect_macro(own), name=name)
-        if default:
+    for attribute, default in vars(CrossDatabaseMacros).items():
+        if not attribute.startswith("_"):
+            name, own = attribute.removesuffix("_"), getattr(dialect, attribute)
+            yield dialect_macro(own)
             yield dialect_macro(default).named(f"default__{name}")
-        if own is not default or name in _ALSO_CROSS_DATABASE:
-            yield dialect_macro(own).named(f"{warehouse_type}__{name}")
+            if own is not default or name in _ALSO_CROSS_DATABASE:
+                yield dialect_macro(own).named(f"{warehouse_type}__{name}")

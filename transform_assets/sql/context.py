@@ -118,13 +118,18 @@ class SqlContext(ABC):
         """The SQL with the fixtures that it reads, and with an alias for each filtered parent."""
         return sqltext.with_aliases(self.stand_ins.under(sql) if self.stand_ins else sql, self.subqueries)
 
+    def require(self, supported: bool, what: str, hint: str) -> None:
+        """Refuse by name what the warehouse does not state among its `Capabilities`."""
+        if not supported:
+            raise TemplateError(f"{what} is not supported on {self.project.target.type}.", hint=hint)
+
     def commit(self) -> None:
         if self._lease:
             self._lease.commit()
 
     def within(self, column: str, part: Slice) -> str:
         """The condition that picks a slice."""
-        return slice_filter(column, part, lambda: self.lease.time_zone)
+        return slice_filter(column, part, self.dialect, lambda: self.lease.time_zone)
 
     def use_header(self, header: str | None) -> None:
         """The `sql_header` of the statements to come. The node's config keeps what parsing made of it."""

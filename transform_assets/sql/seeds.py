@@ -56,9 +56,8 @@ def load_agate_table(context: SqlContext) -> SeedTable:
     node, config = context.node, context.config
     if node.kind is not Kind.SEED:
         raise TemplateError(f"load_agate_table() reads seeds, and this is a {node.kind}.")
-    declared = dict(config.get("column_types") or {})
-    if context.project.target.type == "duckdb":
-        declared = {name: duckdb__seed_column_type.default(context, dtype) for name, dtype in declared.items()}
+    given, flags = dict(config.get("column_types") or {}), context.project.flags
+    declared = {name: context.dialect.seed_column_type(dtype, flags) for name, dtype in given.items()}
     seed = Seed(
         context.project.file_of(node.package, node.original_file_path),
         column_types=declared,
@@ -72,12 +71,6 @@ def load_agate_table(context: SqlContext) -> SeedTable:
     if seed.unknown_columns:
         context.warn(f"{path} has no column {', '.join(seed.unknown_columns)}, which column_types names.")
     return SeedTable(seed)
-
-
-@macro
-def duckdb__seed_column_type(context: SqlContext, column_type: Any) -> Any:
-    widens = context.project.flags.get("duckdb_float_as_double") and str(column_type).strip().lower() == "float"
-    return "double" if widens else column_type
 
 
 @macro

@@ -38,7 +38,7 @@ class MacroTable:
         self._project = project
         self._type = project.target.type
         self._builtins = builtins
-        self._specialized = warehouse_class(self._type).specialized
+        self._specialized = warehouse_class(self._type).own_materializations
         self._mentions: dict[tuple[str, str], Mentions] = {}
         self.find = cache(self._find)
         self.dispatch = cache(self._dispatch)

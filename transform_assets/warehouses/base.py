@@ -10,7 +10,9 @@ from typing import Any, ClassVar
 from transform_assets.graph.nodes import Node
 from transform_assets.graph.project import Project
 from transform_assets.graph.results import Listener
+from transform_assets.warehouses.casts import Casts
 from transform_assets.warehouses.connection import Connection
+from transform_assets.warehouses.constraints import Constraints
 from transform_assets.warehouses.relation import Relation
 from transform_assets.warehouses.state import WarehouseState
 
@@ -20,7 +22,9 @@ _INTERRUPT_AGAIN_SECONDS = 0.5
 class Warehouse(WarehouseState, ABC):
     """One target during one run. It opens nothing until a connection is asked for."""
 
-    type: ClassVar[str]
+    casts_class: ClassVar[type[Casts]]
+    constraints_class: ClassVar[type[Constraints]]
+    type: ClassVar[str]  # as profiles name it
 
     def __init__(self, project: Project, listener: Listener):
         super().__init__(project, listener)
@@ -30,7 +34,7 @@ class Warehouse(WarehouseState, ABC):
 
     @classmethod
     @abstractmethod
-    def read_profile(cls, output: Mapping[str, Any], working_dir: Path) -> dict[str, Any]:
+    def read_profile(cls, output: Mapping[str, Any]) -> dict[str, Any]:
         """Check a profile's output, and give it back with defaults, `database` and `schema`. Raises ProjectError."""
 
     @classmethod
@@ -42,6 +46,11 @@ class Warehouse(WarehouseState, ABC):
     @abstractmethod
     def secret_options(cls, options: Mapping[str, Any]) -> list[str]:
         """The values of the output to mask."""
+
+    @classmethod
+    def address(cls, options: Mapping[str, Any], working_dir: Path) -> str:
+        """The same for two targets that reach the same databases."""
+        return f"{options.get('host')}:{options.get('port')}"
 
     @classmethod
     def relation_of(cls, node: Node) -> Relation:

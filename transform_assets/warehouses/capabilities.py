@@ -25,4 +25,4 @@ class Capabilities:
     bare_decimal: ClassVar[tuple[int, int] | None] = None  # the precision and scale of a plain `numeric`, if limited
 
     # dbt's adapter has its own version of these, so a project's `default` one does not replace them.
-    specialized: ClassVar[Collection[str]] = ()
+    own_materializations: ClassVar[Collection[str]] = ()

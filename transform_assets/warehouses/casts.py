@@ -3,15 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from itertools import product
-from typing import TYPE_CHECKING
 
 from transform_assets.core.errors import DatabaseError
+from transform_assets.warehouses.connection import Connection
 from transform_assets.warehouses.relation import Relation
 from transform_assets.warehouses.types.names import Kind, SqlType, field_types, parse_type
 from transform_assets.warehouses.types.widening import holds, wider_types
-
-if TYPE_CHECKING:
-    from transform_assets.warehouses.connection import Connection
 
 _NESTED = (Kind.LIST, Kind.MAP, Kind.STRUCT)
 
@@ -44,7 +41,7 @@ class Casts(ABC):
     def type_of(self, data_type: str) -> SqlType:
         return parse_type(data_type)
 
-    def hold_still(self, table: Relation) -> bool:
+    def lock_against_writes(self, table: Relation) -> bool:
         """Keep other writers out until the transaction ends. False if our queries do not see all of its rows."""
         return True
 
@@ -77,17 +74,17 @@ class Casts(ABC):
         return [shape.sql_with(list(parts)) for parts in product(*choices)]
 
     def convert(self, value: str, old: SqlType, new: SqlType) -> str:
-        return f"cast(cast({value} as {self.stopover(old, new)}) as {new.sql})"
+        return f"cast(cast({value} as {self.intermediate_type(old, new)}) as {new.sql})"
 
-    def stopover(self, old: SqlType, new: SqlType) -> str:
+    def intermediate_type(self, old: SqlType, new: SqlType) -> str:
         """The type that a value has on its way: the old one, with text for each part that goes by text."""
         if old.sql == new.sql:
             return old.sql
         if (pairs := _matched_parts(old, new)) is None:
             return "text" if self.goes_by_text(old, new) else old.sql
         if old.kind is not Kind.STRUCT:
-            return old.sql_with([self.stopover(*types) for _, *types in pairs])
-        matched = {name: self.stopover(*types) for name, *types in pairs}
+            return old.sql_with([self.intermediate_type(*types) for _, *types in pairs])
+        matched = {name: self.intermediate_type(*types) for name, *types in pairs}
         return old.sql_with([matched.get(name, part.sql) for name, part in old.parts])
 
     def changes(self, value: str, old: SqlType, new: SqlType) -> str:
@@ -109,7 +106,7 @@ class Casts(ABC):
         return f"{self.exact_text(converted)} is distinct from {self.exact_text(value)}"
 
     def _try_convert(self, value: str, old: SqlType, new: SqlType) -> str:
-        return self.try_cast(self.try_cast(value, self.stopover(old, new)), new.sql)
+        return self.try_cast(self.try_cast(value, self.intermediate_type(old, new)), new.sql)
 
     def _numbers_differ(self, value: str, converted: str, old: SqlType, new: SqlType) -> str:
         """A float stands for the number that it prints as, so 0.1 is not 0.10000000149."""

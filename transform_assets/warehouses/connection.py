@@ -63,6 +63,7 @@ class Connection(ABC):
 
     begins_unasked: ClassVar[bool] = False  # whether dbt's driver begins a transaction with a node's first statement
     annotate: Callable[[str], str] | None = None  # adds the project's query comment to each statement
+    python_session: Any = None  # what Python models are handed, for `supports_python_models`
     begins_next = False  # the next `execute` begins a transaction, unless a commit or a rollback comes first
 
     def __init__(self, warehouse: WarehouseState):
@@ -135,6 +136,8 @@ class Connection(ABC):
     def load_csv(self, relation: Relation, columns: str, file: Path) -> None:
         r"""Append a CSV file that has these columns, no header, and a bare \N for NULL."""
 
+    # What only some warehouses write.
+
     def savepoint(self) -> AbstractContextManager[None]:
         """Where the warehouse can, an error inside undoes only what was done inside."""
         return nullcontext()
@@ -142,9 +145,21 @@ class Connection(ABC):
     def analyze(self, relation: Relation) -> None:  # noqa: B027
         """Give the planner statistics on a new table, where it does not gather them itself."""
 
-    def owning(self, relation: Relation) -> AbstractContextManager[None]:
+    def recording_attachments(self, relation: Relation) -> AbstractContextManager[None]:
         """What is attached to the relation inside is its model's own, and is not carried over to the next one."""
         return nullcontext()
+
+    def lift_foreign_keys(self, table: Relation, selected: Collection[str]) -> Callable[[], None]:
+        """Take off the foreign keys that would stop the table from being dropped. The result puts them back."""
+        return lambda: None
+
+    def have_same_query(self, view: Relation, other_view: Relation) -> bool:
+        """True if both views are known to have the same query. A materialized view is then refreshed, not rebuilt."""
+        return False
+
+    def list_files(self, pattern: str) -> list[tuple[Any, ...]]:
+        """The name, size and time of each file that matches. Only for `supports_external_files`."""
+        raise NotImplementedError
 
     def others_indexes(self, relation: Relation) -> list[str]:
         """The names of the indexes that the relation's model did not make."""

@@ -3,12 +3,10 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from transform_assets.warehouses.connection import Connection
 from transform_assets.warehouses.relation import Relation, quote
-
-if TYPE_CHECKING:
-    from transform_assets.warehouses.connection import Connection
 
 _REFERENCES = re.compile(r'\breferences\s+((?:"[^"]*"|[^\s("])+)\s*(?:\(([^)]*)\))?', re.IGNORECASE)
 _NAMED = re.compile(r'constraint\s+("[^"]*"|\S+)\s+', re.IGNORECASE)
@@ -23,8 +21,10 @@ class Constraint(NamedTuple):
     column: str | None = None
 
     @property
-    def is_primary_key(self) -> bool:
-        return self.sql.lower().startswith("primary key")
+    def type(self) -> str:
+        """In a contract's words, such as `foreign_key`."""
+        known = ("not_null", "primary_key", "foreign_key", "unique", "check")
+        return next((each for each in known if self.sql.lower().startswith(each.replace("_", " "))), "custom")
 
     @property
     def definition(self) -> str:
@@ -65,9 +65,11 @@ class Constraints(ABC):
             lacking = [each for each in meanings.get(wanted, [wanted]) if not any(_same(each, old) for old in stored)]
             missing += lacking if wanted.column else [wanted] * bool(lacking)
         names = {each.name.strip('"').lower() for each in missing if each.name}
-        new_key = any(each.is_primary_key for each in missing)
+        new_key = any(each.type == "primary_key" for each in missing)
         superseded = [
-            old for old in stored if (old.name or "").strip('"').lower() in names or (new_key and old.is_primary_key)
+            old
+            for old in stored
+            if (old.name or "").strip('"').lower() in names or (new_key and old.type == "primary_key")
         ]
         return Difference(list(dict.fromkeys(missing)), superseded)
 

@@ -1,26 +1,20 @@
-"""dbt's cross-database macros, as SQL text."""
+"""The SQL that differs between warehouses, as text. None of it needs a connection."""
 
 import datetime
-from collections.abc import Iterable
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
-from transform_assets.warehouses.casts import Casts
 from transform_assets.warehouses.column import Column
-from transform_assets.warehouses.constraints import Constraints
+from transform_assets.warehouses.relation import Relation, literal
+from transform_assets.warehouses.relation_cache import Key
 
 
-class Dialect:
-    """Each public method `x` is the macro `default__x`, and an adapter's override of it is `<type>__x`.
+class CrossDatabaseMacros:
+    """Each public method `x` is dbt's macro `default__x`, and a warehouse's override of it is `<type>__x`.
 
     Parameters keep dbt's names, since macros pass them by keyword. Their values are SQL, not text to be quoted.
     """
-
-    column_class: ClassVar[type[Column]] = Column
-    casts_class: ClassVar[type[Casts]]
-    constraints_class: ClassVar[type[Constraints]]
-    contracts_compare_sizes: ClassVar[bool] = False  # whether numeric(6,3) breaks a contract for numeric(6,2)
-    sqlglot_name: ClassVar[str] = ""
-    ignores_case: ClassVar[bool] = False  # whether even quoted names match in any letter case
 
     def type_string(self) -> str:
         return "TEXT"
@@ -139,3 +133,52 @@ class Dialect:
         """What dbt adds to the whole weeks between two dates, so that a week begins on Sunday."""
         first, second = (f"date_part('dow', ({date})::timestamp)" for date in (first_date, second_date))
         return f"(({first} > {second})::integer - (({first_date}) > ({second_date}))::integer)"
+
+
+class Dialect(CrossDatabaseMacros, ABC):
+    """Adds the SQL that our own statements need. These methods are no macros."""
+
+    column_class: ClassVar[type[Column]] = Column
+    sqlglot_name: ClassVar[str] = ""
+    ignores_case: ClassVar[bool] = False  # whether even quoted names match in any letter case
+    contracts_compare_sizes: ClassVar[bool] = False  # whether numeric(6,3) breaks a contract for numeric(6,2)
+
+    def literal(self, text: object) -> str:
+        """A string that the warehouse reads as exactly this text."""
+        return literal(text)
+
+    def local_now(self) -> str:
+        """What the clock shows in the connection's time zone."""
+        return "localtimestamp"
+
+    def integers_up_to(self, last: int) -> str:
+        """A table whose column `n` counts from 1."""
+        return f"generate_series(1, {last}) as series(n)"
+
+    def row_as_text(self, alias: str) -> str:
+        """A whole row of the relation that has this alias."""
+        return f"cast({alias} as text)"
+
+    def values_as_text(self, values: Sequence[tuple[str, str]]) -> str:
+        """One text for several values, each given with its type. It is the same only for the same values."""
+        return f"cast(row({', '.join(value for value, _ in values)}) as text)"
+
+    def null_safe_match(self, left: str, right: str, typed_null: str) -> str:
+        """That two values are equal or both NULL, in a form that a join can hash. `typed_null` has their type."""
+        return f"{left} is not distinct from {right}"
+
+    def seed_column_type(self, declared: Any, flags: Mapping[str, Any]) -> Any:
+        """The type of a seed's column that has this one under `column_types`."""
+        return declared
+
+    @abstractmethod
+    def row_address(self) -> str:
+        """What tells a table's equal rows apart, for the length of one statement."""
+
+    @abstractmethod
+    def show_indexes(self, relation: Relation, key: Key) -> str:
+        """A query for `name`, `method`, `unique` and `column_names`."""
+
+    def show_grants(self, relation: Relation) -> str:
+        """A query for `grantee` and `privilege_type`. Only for `supports_grants`."""
+        raise NotImplementedError

@@ -1,10 +1,13 @@
 """Checks that every warehouse makes on the keys of a profile's output."""
 
+import re
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from transform_assets.core.errors import ProjectError, did_you_mean
 
+_ADDRESS = re.compile(r"\w{2,}:|:memory:|\w+\s*=")  # a URL, a prefix such as sqlite:, or a connection string
 _BOOLEANS = {"true": True, "false": False}
 _KIND_NAMES = {str: "text", int: "a whole number", bool: "true or false", list: "a list", dict: "a mapping"}
 
@@ -42,3 +45,8 @@ def refuse(options: Mapping[str, Any], remedies: Mapping[str, str], within: str 
     for key, remedy in remedies.items():
         if options.get(key):
             raise ProjectError(f"The profile's '{within}{key}' is not supported.", hint=remedy)
+
+
+def local_file(path: str, working_dir: Path) -> Path | None:
+    """The file that a path of the profile or a model's config names, unless it is an address of another kind."""
+    return None if _ADDRESS.match(path) else working_dir / Path(path).expanduser()

@@ -50,3 +50,15 @@ def statements(sql: str) -> Iterator[Statement]:
             start, words = end, []
     if words:
         yield Statement(sql[start:], " ".join(words))
+
+
+def split_at_commas(sql: str) -> list[str]:
+    """The items of a list in SQL, without the comments that follow them."""
+    items, start, last, depth = [], 0, 0, 0
+    for token, end in tokens(sql):
+        depth += (token in "([{") - (token in ")]}")
+        if token == "," and depth == 0:
+            items.append(sql[start:last])
+            start = end
+        last = end
+    return [type(sql)(item.strip()) for item in (*items, sql[start:last]) if item.strip()]

@@ -3,14 +3,14 @@
 from typing import Any
 
 from transform_assets.build.materializations.replace import temporary_table
-from transform_assets.build.materializations.steps import building, require_duckdb
-from transform_assets.sql.external import ExternalFiles, write_to_file
+from transform_assets.build.materializations.steps import building
+from transform_assets.macros.external import ExternalFiles, write_to_file
 from transform_assets.templating.context import Context
 from transform_assets.warehouses.relation import Relation
 
 
 def external(context: Context) -> dict[str, Any]:
-    require_duckdb(context)
+    context.require(context.warehouse.supports_external_files, "An external model", "Use a table or a view.")
     files = ExternalFiles(context)
     with building(context, Relation.View) as build, temporary_table(context, context.sql or "") as rows:
         columns = [column.name for column in context.connection.columns(rows)]

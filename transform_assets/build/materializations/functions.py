@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from transform_assets.build.materializations.steps import building, require_duckdb
+from transform_assets.build.materializations.steps import building
 from transform_assets.core.errors import TemplateError
 from transform_assets.templating.compiling import overloads
 from transform_assets.templating.context import Context
@@ -28,7 +28,7 @@ def function(context: Context) -> dict[str, Any]:
 
 
 def table_function(context: Context) -> dict[str, Any]:
-    require_duckdb(context)
+    context.require(context.warehouse.supports_table_functions, "A table_function", "Use a table or a view.")
     parameters = context.config.get("parameters") or ()
     listed = ", ".join(map(str, parameters)) if isinstance(parameters, list | tuple) else parameters
     with building(context, Relation.Function) as build:

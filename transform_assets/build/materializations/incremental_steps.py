@@ -5,7 +5,7 @@ from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 from transform_assets.build.materializations.steps import Build, building
-from transform_assets.build.materializations.stored_contract import constraints_held, unrounded
+from transform_assets.build.materializations.stored_contract import checked_for_rounding, constraints_held
 from transform_assets.build.materializations.unique_keys import marked_keys, refuse_ambiguous_merge
 from transform_assets.core.errors import DataError, TemplateError
 from transform_assets.core.lists import listed
@@ -57,7 +57,7 @@ def incremental_build(
             with constraints_held(context, build.target) if first else nullcontext():
                 yield IncrementalBuild(build, sql, keeps_rows=True)
         else:
-            with unrounded(context, sql) as checked:
+            with checked_for_rounding(context, sql) as checked:
                 yield IncrementalBuild(build, checked, keeps_rows=False)
 
 

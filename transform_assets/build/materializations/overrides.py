@@ -4,13 +4,13 @@ Such an override is mostly a changed copy of dbt's, so the checks sit on the mac
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 from transform_assets.build.materializations.batches.writing import Batches
 from transform_assets.build.materializations.incremental import write_increment
 from transform_assets.build.materializations.incremental_steps import is_table, with_checked_key
-from transform_assets.build.materializations.replace import swap
-from transform_assets.build.materializations.seed import has_columns_of
+from transform_assets.build.materializations.seed import may_be_refilled
 from transform_assets.build.materializations.snapshot import ONE_ROW_A_KEY, for_rows_read, snapshot
 from transform_assets.build.materializations.snapshot_checks import refuse_forgotten_open_end
 from transform_assets.build.materializations.stored_contract import constraints_held
@@ -30,6 +30,7 @@ from transform_assets.sql.incremental.snapshot_changes import (
     snapshot_staging_table,
 )
 from transform_assets.sql.run_modes import should_full_refresh
+from transform_assets.sql.schema.replacing import swap
 from transform_assets.sql.seeds import create_csv_table, reset_csv_table
 from transform_assets.templating.compiling import compile_code
 from transform_assets.templating.context import Context
@@ -122,14 +123,15 @@ def guarded_snapshot(context: Context) -> Any:
 
 def guarded_seed(context: Context) -> Any:
     def reset(model: Any, full_refresh: bool, old_relation: Relation, agate_table: Any) -> Any:
-        if not full_refresh and has_columns_of(context, old_relation, agate_table):
+        if not full_refresh and may_be_refilled(context, old_relation, agate_table):
             return reset_csv_table(context, model, full_refresh, old_relation, agate_table)
         adapter_of(context).ensure_transaction()
         target = context.this.incorporate(type=Relation.Table)
-        swap(context, target, lambda: create_csv_table(context, model, agate_table))
+        swap(context, target, lambda: create_csv_table(context, model, agate_table), undo)
         return ""
 
-    return _run(context, reset_csv_table.name, reset, context.overridden(reset_csv_table))
+    with ExitStack() as undo:
+        return _run(context, reset_csv_table.name, reset, context.overridden(reset_csv_table))
 
 
 def _add_constraints(context: Context, table: Relation) -> None:

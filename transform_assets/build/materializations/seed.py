@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from transform_assets.build.materializations.replace import swap
 from transform_assets.build.materializations.steps import building
 from transform_assets.sql.results import Response, StatementResult
 from transform_assets.sql.run_modes import should_full_refresh
 from transform_assets.sql.schema.indexes import create_indexes
+from transform_assets.sql.schema.replacing import swap
 from transform_assets.sql.seeds import (
     column_definitions,
     create_csv_table,
@@ -35,11 +35,11 @@ def seed(context: Context) -> dict[str, Any]:
     with building(context, Relation.Table) as build:
         old = build.existing
         own_way = context.overridden(reset_csv_table)
-        if old and old.is_table and (own_way or (not full_refresh and has_columns_of(context, old, rows))):
+        if old and old.is_table and (own_way or (not full_refresh and may_be_refilled(context, old, rows))):
             reset_csv_table(context, model, full_refresh, old, rows)
             load()
         else:
-            build.keeps_grants = not swap(context, build.target, create)
+            build.keeps_grants = not swap(context, build.target, create, build.undo)
         code = "CREATE" if full_refresh else "INSERT"
         context.results["main"] = StatementResult(Response(f"{code} {len(rows)}", code, len(rows)))
     if context.outcome and not context.config.hooks("post-hook"):
@@ -47,8 +47,11 @@ def seed(context: Context) -> dict[str, Any]:
     return build.relations
 
 
-def has_columns_of(context: Context, table: Relation, rows: Any) -> bool:
-    """Only the warehouse knows which names and types the definitions come to, so an empty table is made to compare."""
+def may_be_refilled(context: Context, table: Relation, rows: Any) -> bool:
+    """Whether the table has the file's columns, and would get its rows back if the load failed after emptying it."""
+    if not context.warehouse.transactional_ddl:
+        return False
+    # Only the warehouse knows which names and types the definitions come to, so an empty table is made to compare.
     connection = context.connection
     probe = Relation(identifier=context.warehouse.scratch_name(table.identifier), type=Relation.Table)
     connection.execute(f"create temporary table {probe} ({column_definitions(context, rows)})")

@@ -21,7 +21,7 @@ from transform_assets.sql.incremental.snapshot_changes import (
     History,
     apply_changes_sql,
     build_snapshot_staging_table,
-    part_keyless_ids_sql,
+    distinct_keyless_ids_sql,
     snapshot_merge_sql,
     snapshot_staging_table,
 )
@@ -80,7 +80,7 @@ def _begin_history(context: Context, build: Build, sql: str) -> None:
     keys = listed(marked_keys(context, build.target, strategy["unique_key"]))
     refuse_duplicates(context, build.target, keys, ONE_ROW_A_KEY)
     if has_keyless(keys):
-        context.execute(part_keyless_ids_sql(context, History(context, build.target), keys))
+        context.execute(distinct_keyless_ids_sql(context, History(context, build.target), keys))
     check_time_data_types(context, f"select * from {build.target}")
 
 

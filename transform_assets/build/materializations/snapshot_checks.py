@@ -40,7 +40,8 @@ def refuse_forgotten_open_end(context: Context, history: History) -> None:
         return
     latest = f"greatest(max({history.valid_from}), {snapshot_get_time(context)})"
     last_end = f"max(case when not {history.is_current} then {history.valid_to} end)"
-    sql = f"select cast({last_end} as varchar) from {history.relation} having {last_end} > {latest} + interval '1 year'"
+    far_ahead = context.dialect.dateadd("year", 1, latest)
+    sql = f"select cast({last_end} as varchar) from {history.relation} having {last_end} > {far_ahead}"
     for (end,) in context.execute(sql, fetch=True).rows:
         raise DataError(
             f"Versions in {history.relation} end at {end}, which is not this snapshot's dbt_valid_to_current.",

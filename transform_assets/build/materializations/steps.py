@@ -1,22 +1,21 @@
 """What every materialization does around its own statements."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from transform_assets.build.materializations.replace import existing, replace_relation, temporary_table
+from transform_assets.build.materializations.replace import replace_relation
 from transform_assets.core.errors import TemplateError
 from transform_assets.macros.statements import run_hooks
 from transform_assets.sql.schema.column_types import alter_relation_add_remove_columns
 from transform_assets.sql.schema.comments import persist_docs
 from transform_assets.sql.schema.grants import apply_grants, should_revoke
+from transform_assets.sql.schema.replacing import existing
 from transform_assets.sql.schema.schema_changes import diff_columns
 from transform_assets.templating.context import Context
 from transform_assets.warehouses.connection import QueryResult
 from transform_assets.warehouses.relation import Relation
-
-__all__ = ["Build", "building", "require_duckdb", "temporary_table"]
 
 _KEEPING_ROWS = ("incremental", "snapshot")
 
@@ -26,12 +25,14 @@ class Build:
     context: Context
     target: Relation
     existing: Relation | None  # as the lock and the pre-hooks left it
+    undo: ExitStack  # stands in for a rollback, where DDL has none
     replaced: bool = False
     keeps_grants: bool = True
 
     def replace_table(self, sql: str, language: str | None = None) -> QueryResult:
         """Make the target anew, of whichever type, from a query or from the node's Python code."""
-        result, is_new = replace_relation(self.context, self.target, sql, language or self.context.node.language)
+        language = language or self.context.node.language
+        result, is_new = replace_relation(self.context, self.target, sql, language, self.undo)
         self.replaced, self.keeps_grants = True, not is_new
         return result
 
@@ -54,6 +55,10 @@ def building(
         )
     context.warehouse.check_name(target.identifier)
     hooks_inside = context.warehouse.begins_transactions
+    is_dry_run = context.settings.empty and context.config.materialized in _KEEPING_ROWS
+    if is_dry_run and (context.names["pre_hooks"] or context.names["post_hooks"]) and connection.find(target):
+        hint = "What hooks do to the stored rows could not be undone. Exclude the model, or use another target."
+        context.require(context.warehouse.transactional_ddl, "--empty for a stored table with hooks", hint)
 
     _run_hooks(context, "pre_hooks", pre_hooks, inside=False)
     _run_hooks(context, "pre_hooks", pre_hooks and not hooks_inside, inside=True)
@@ -66,10 +71,11 @@ def building(
         if _run_hooks(context, "pre_hooks", pre_hooks and hooks_inside, inside=True):
             connection.begin()  # a hook may have committed, and so let go of the lock
             connection.lock(target)
-        build = Build(context, target, existing(context, target))
-        yield build
+        with ExitStack() as undo:
+            build = Build(context, target, existing(context, target), undo)
+            yield build
         _run_hooks(context, "post_hooks", post_hooks and hooks_inside, inside=True)
-        if context.settings.empty and stored and stored.is_table and context.config.materialized in _KEEPING_ROWS:
+        if is_dry_run and stored and stored.is_table:
             _undo_hooks(context, target)
         if pre_hooks or post_hooks or build.replaced:  # not again for each batch in between
             _grant_and_describe(build)
@@ -94,13 +100,6 @@ def _grant_and_describe(build: Build) -> None:
     apply_grants(context, build.target, context.config.get("grants"), revoke)
     if context.config.get("persist_docs") or context.overridden(persist_docs):
         persist_docs(context, build.target, context.model)
-
-
-def require_duckdb(context: Context) -> None:
-    if context.project.target.type != "duckdb":
-        raise TemplateError(
-            f"The materialization '{context.config.materialized}' exists only on DuckDB.", hint="Use a table or a view."
-        )
 
 
 def _run_hooks(context: Context, name: str, wanted: bool, *, inside: bool) -> bool:

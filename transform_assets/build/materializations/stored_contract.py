@@ -6,7 +6,7 @@ from contextlib import contextmanager, nullcontext
 from transform_assets.build.materializations.replace import temporary_table
 from transform_assets.core.errors import DatabaseError, DataError
 from transform_assets.sql.schema.column_types import by_name, casts_of, contract_columns, give_contract_types
-from transform_assets.sql.schema.contracts import declared_constraints, has_constraints
+from transform_assets.sql.schema.contracts import declared_constraints
 from transform_assets.sql.schema.relations import get_column_schema_from_query
 from transform_assets.templating.context import Context
 from transform_assets.warehouses.relation import Relation
@@ -14,7 +14,7 @@ from transform_assets.warehouses.types.widening import holds
 
 
 @contextmanager
-def unrounded(context: Context, sql: str) -> Iterator[str]:
+def checked_for_rounding(context: Context, sql: str) -> Iterator[str]:
     """The query for a new table. Inserting into a contract's columns rounds, so rows at risk are checked first."""
     if not (context.config.contract_enforced and context.node.language == "sql" and _may_be_rounded(context, sql)):
         yield sql
@@ -40,7 +40,7 @@ def constraints_held(context: Context, table: Relation) -> Iterator[None]:
         yield
         return
     try:
-        with _adding_constraints(context, table) if has_constraints(context) else nullcontext():
+        with _adding_constraints(context, table) if context.node.all_constraints else nullcontext():
             yield
     except DatabaseError as error:
         if "constraint" in error.message.lower() and not error.hint:
@@ -52,21 +52,24 @@ def constraints_held(context: Context, table: Relation) -> Iterator[None]:
 def _adding_constraints(context: Context, table: Relation) -> Iterator[None]:
     """They are added after the write, since it may replace the rows that break them."""
     connection, selected = context.connection, context.selected
-    constraints = context.dialect.constraints_class(connection, table, selected)
+    constraints = context.warehouse.constraints_class(connection, table, selected)
     promised, stored = contract_columns(context), by_name(context, connection.columns(table))
     columns = [stored.get(name, column) for name, column in by_name(context, promised).items()]
     declared = declared_constraints(context, [column.name for column in columns])
     missing, superseded = constraints.difference(declared, {column.name: column.exact_type for column in columns})
+    named = ", ".join(f"{each.column} {each.sql}" if each.column else each.sql for each in missing)
+    if missing:  # if they then do not hold, only a rollback takes the write back
+        hint = "Add them by hand, or run with --full-refresh."
+        context.require(context.warehouse.transactional_ddl, f"Adding constraints ({named}) to a stored table", hint)
     if superseded:
         constraints.drop(superseded)
     yield
     if missing:
         try:
-            with connection.owning(table):
+            with connection.recording_attachments(table):
                 constraints.add(missing)
         except DatabaseError as error:
             context.warehouse.refuse_if_cancelled()
-            named = ", ".join(f"{each.column} {each.sql}" if each.column else each.sql for each in missing)
             raise DataError(
                 f"{table} cannot get the constraints that its contract has gained ({named}), so nothing was changed: "
                 f"{error.message}",

@@ -1,5 +1,7 @@
 """The `test` materialization, which counts a data test's failures and may store them."""
 
+from contextlib import ExitStack
+
 from transform_assets.build.materializations.replace import replace_relation
 from transform_assets.sql.data_tests import get_test_sql
 from transform_assets.sql.queries import get_limit_subquery_sql
@@ -24,8 +26,8 @@ def test(context: Context) -> dict[str, list[Relation]]:
     stored = []
     if stores_failures(context):
         stored.append(context.this.incorporate(type=config.get("store_failures_as") or "table"))
-        with context.connection.transaction():
-            replace_relation(context, stored[0], sql)
+        with context.connection.transaction(), ExitStack() as undo:
+            replace_relation(context, stored[0], sql, "sql", undo)
         sql = f"select * from {stored[0]}"
     fail_calc, warn_if, error_if = (config.get(key) or default for key, default in DEFAULT_RULES.items())
     context.execute(get_test_sql(context, sql, fail_calc, warn_if, error_if, None), "main", fetch=True, begin=False)

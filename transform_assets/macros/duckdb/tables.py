@@ -36,9 +36,10 @@ def enforced_constraint_types(context: Context) -> list[str]:
 
 @macro
 def existing_constraint_types(context: Context, relation: Relation | None) -> list[str]:
-    from transform_assets.warehouses.duckdb.dependents import constraint_types
-
-    return constraint_types(context.connection, relation) if relation and relation.is_table else []
+    if not (relation and relation.is_table):
+        return []
+    [stored] = context.warehouse.constraints_class(context.connection, relation, context.selected).read([relation])
+    return [each.type for each in stored if each.type != "not_null"]
 
 
 def _constraint_types(context: Context, relation: Relation | None) -> set[str]:
@@ -58,11 +59,9 @@ def may_be_foreign_key_target(context: Context, relation: Relation | None = None
 @macro
 def drop_foreign_key_dependents(context: Context, relation: Relation) -> Lifted:
     """Only their keys go: the tables and their rows stay."""
-    from transform_assets.warehouses.duckdb.dependents import lift_foreign_keys
-
     adapter_of(context).ensure_transaction()
     context.connection.lock(relation)
-    return [lift_foreign_keys(context.connection, relation, context.selected)]
+    return [context.connection.lift_foreign_keys(relation, context.selected)]
 
 
 @macro

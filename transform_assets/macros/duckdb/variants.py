@@ -3,9 +3,9 @@
 from typing import Any
 
 from transform_assets.core.lists import listed
+from transform_assets.macros.external import ExternalFiles
 from transform_assets.macros.python_models import py_write_table
 from transform_assets.sql.builtin import macro
-from transform_assets.sql.external import ExternalFiles
 from transform_assets.sql.functions import argument_list, return_type
 from transform_assets.sql.incremental import keyless_rows
 from transform_assets.sql.incremental.keys import key_parts
@@ -42,10 +42,8 @@ def duckdb__scalar_function_sql(context: Context, target_relation: Relation) -> 
 
 
 @macro
-def duckdb__apply_grants(context: Context, relation: Relation, grant_config: Any, should_revoke: bool = True) -> str:
-    if grant_config and context.run:
-        context.warehouse.warn("DuckDB has no users, so `grants` have no effect on it.")
-    return ""
+def duckdb__seed_column_type(context: Context, column_type: Any) -> Any:
+    return context.dialect.seed_column_type(column_type, context.project.flags)
 
 
 @macro

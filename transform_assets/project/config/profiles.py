@@ -111,7 +111,7 @@ def _target(name: str, profile: str, output: dict[str, Any], inputs: ProjectInpu
     threads = inputs.settings.threads or output.get("threads") or 1
     if not str(threads).isdecimal() or int(threads) < 1:
         raise ProjectError(f"`threads` must be a whole number from 1 up, but is '{threads}'.")
-    options = warehouse.read_profile(output | {"threads": int(threads)}, inputs.working_dir)
+    options = warehouse.read_profile(output | {"threads": int(threads)})
     # A password such as `postgres` is shown anyway, and masking it would spoil all SQL that has the word.
     public = [output["type"], *(options.get(key) for key in ("user", "database", "schema"))]
     for secret in warehouse.secret_options(options):

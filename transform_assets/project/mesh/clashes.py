@@ -7,7 +7,6 @@ from transform_assets.graph.nodes import REFABLE, Kind, Node
 from transform_assets.graph.project import Project
 from transform_assets.graph.unique_names import with_unique_suffix
 from transform_assets.warehouses import warehouse_class
-from transform_assets.warehouses.duckdb.profile import local_file
 
 
 def separate_package_nodes(projects: Sequence[Project]) -> None:
@@ -34,17 +33,15 @@ def separate_package_nodes(projects: Sequence[Project]) -> None:
 
 def check_relations(projects: Sequence[Project]) -> None:
     """Two projects that build one table would overwrite each other's rows. A test's table of failures is renamed."""
-    builders: dict[tuple[str, ...], Node] = {}
-    stored_tests: list[tuple[Project, tuple[str, ...], Node]] = []
+    builders: dict[tuple[str, str], Node] = {}
+    stored_tests: list[tuple[Project, str, Node]] = []
     for project in projects:
-        options = project.target.options
-        file = local_file(str(options["path"]), project.working_dir) if "path" in options else None
-        place = (str(file.resolve()),) if file else tuple(str(options.get(key)) for key in ("path", "host", "port"))
+        place = warehouse_class(project.target.type).address(project.target.options, project.working_dir)
         for node in project.nodes.values():
             if node.kind is Kind.TEST and node.relation_name:
                 stored_tests.append((project, place, node))
             if node.kind in REFABLE and node.relation_name and not node.is_ephemeral:
-                other = builders.setdefault((*place, node.relation_name.lower()), node)
+                other = builders.setdefault((place, node.relation_name.lower()), node)
                 if other.project != node.project:
                     raise ProjectError(
                         f"{other.unique_id} of project '{other.project}' and {node.unique_id} of project "
@@ -53,6 +50,6 @@ def check_relations(projects: Sequence[Project]) -> None:
                         hint="Give one of them another schema or alias, or disable it.",
                     )
     for project, place, test in sorted(stored_tests, key=lambda stored: stored[0].name):
-        if builders.setdefault((*place, str(test.relation_name).lower()), test).project != test.project:
+        if builders.setdefault((place, str(test.relation_name).lower()), test).project != test.project:
             test.alias = with_unique_suffix(test.alias, test.unique_id)
             test.relation_name = warehouse_class(project.target.type).relation_of(test).render()

@@ -6,7 +6,6 @@ numbered, and so pair off one for one.
 
 from collections.abc import Iterable, Sequence
 
-from transform_assets.sql.builtin import dispatched
 from transform_assets.sql.context import SqlContext
 from transform_assets.sql.incremental.keys import FilledKey, MissingKey
 from transform_assets.sql.schema.column_types import by_name
@@ -31,44 +30,37 @@ def shared_columns(context: SqlContext, incoming: Iterable[Column], stored: Iter
     return [column for name, column in by_name(context, stored).items() if name in names]
 
 
-def content(columns: Sequence[Column], alias: str = "") -> str:
+def content(context: SqlContext, columns: Sequence[Column], alias: str = "") -> str:
     """A row's values as they would be stored in these columns, in one text.
 
     Text can be compared and hashed where a type such as json cannot, and no collation takes two values for one.
     """
-    values = []
-    for column in columns:
-        value = f"cast({alias and f'{alias}.'}{column.quoted} as {column.exact_type})"
-        values.append(f"trim_scale({value})" if column.exact_type == "numeric" else value)  # 1.0 is 1.00
-    return f"cast(row({', '.join(values)}) as text)"
+    values = [(f"cast({alias and f'{alias}.'}{c.quoted} as {c.exact_type})", c.exact_type) for c in columns]
+    return context.dialect.values_as_text(values)
 
 
-def content_if_keyless(keys: Sequence[str], columns: Sequence[Column]) -> str:
-    return f"case when {is_keyless(keys)} then {content(columns)} else '' end"
+def content_if_keyless(context: SqlContext, keys: Sequence[str], columns: Sequence[Column]) -> str:
+    return f"case when {is_keyless(keys)} then {content(context, columns)} else '' end"
 
 
-def numbered(rows: str, keys: Sequence[str], columns: Sequence[Column], order: str = "") -> str:
+def numbered(context: SqlContext, rows: str, keys: Sequence[str], columns: Sequence[Column], order: str = "") -> str:
     """The rows, with `_ta_content` and `_ta_copy`, which counts equal ones. They are '' and 1 for a row with a key."""
-    text, keyless = content(columns), is_keyless(keys)
+    text, keyless = content(context, columns), is_keyless(keys)
     return f"""
     select *, '' as _ta_content, 1 as _ta_copy from {rows} as keyed where not {keyless}
     union all
     select *, {text}, row_number() over (partition by {text} {order}) from {rows} as keyless where {keyless}"""
 
 
-def not_yet_stored(source: str, stored: str, keys: Sequence[str], columns: Sequence[Column]) -> str:
+def not_yet_stored(
+    context: SqlContext, source: str, stored: str, keys: Sequence[str], columns: Sequence[Column]
+) -> str:
     """The rows of `source`, less one keyless row for each equal one in `stored`."""
     return f"""(
-  select staged.* from ({numbered(source, keys, columns)}
+  select staged.* from ({numbered(context, source, keys, columns)}
   ) as staged left join (
-    select {content(columns)} as _ta_content, count(*) as _ta_copies
+    select {content(context, columns)} as _ta_content, count(*) as _ta_copies
     from {stored} as stored where {is_keyless(keys)} group by 1
   ) as stored on stored._ta_content = staged._ta_content
   where staged._ta_copy > coalesce(stored._ta_copies, 0)
 )"""
-
-
-@dispatched
-def stored_row_address(context: SqlContext) -> str:
-    """What tells a table's equal rows apart, for the length of one statement."""
-    return "coalesce(cast(rowid as text), '')"  # a column of that name would hide the real one, and may be NULL

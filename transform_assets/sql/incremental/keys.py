@@ -5,10 +5,9 @@ from itertools import accumulate
 from typing import Any
 
 from transform_assets.core.lists import listed
-from transform_assets.sql.builtin import dispatched
 from transform_assets.sql.context import SqlContext
-from transform_assets.sql.sqltext import tokens
 from transform_assets.warehouses.column import Column
+from transform_assets.warehouses.sql_tokens import split_at_commas, tokens
 
 # Without quotes these are never a column's name.
 _KEYWORDS = frozenset(
@@ -30,18 +29,6 @@ class MissingKey(str):
     """A key, or a part of one, that some rows are known to lack altogether."""
 
     __slots__ = ()
-
-
-def split_at_commas(sql: str) -> list[str]:
-    """The items of a list in SQL, without the comments that follow them."""
-    items, start, last, depth = [], 0, 0, 0
-    for token, end in tokens(sql):
-        depth += (token in "([{") - (token in ")]}")
-        if token == "," and depth == 0:
-            items.append(sql[start:last])
-            start = end
-        last = end
-    return [type(sql)(item.strip()) for item in (*items, sql[start:last]) if item.strip()]
 
 
 def key_parts(unique_key: Any) -> list[str]:
@@ -96,10 +83,5 @@ def keys_match(
             conditions.append(f"{left} = {right}")
         else:
             values = " union all ".join(f"select {key} from {relation} as typed" for relation in relations)
-            conditions.append(null_safe_key_match(context, left, right, f"({values} limit 0)"))
+            conditions.append(context.dialect.null_safe_match(left, right, f"({values} limit 0)"))
     return " and ".join(conditions)
-
-
-@dispatched
-def null_safe_key_match(context: SqlContext, left: str, right: str, typed_null: str) -> str:
-    return f"{left} is not distinct from {right}"

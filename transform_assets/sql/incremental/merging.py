@@ -51,7 +51,7 @@ def get_delete_insert_merge_sql(
     if keyless_rows.has_keyless(keys):
         stored = f"(select * {_rows_where(target, 'true', incremental_predicates)})"
         compared = _written_columns(context, target, dest_columns)
-        source = f"{keyless_rows.not_yet_stored(source, stored, keys, compared)} as new_rows"
+        source = f"{keyless_rows.not_yet_stored(context, source, stored, keys, compared)} as new_rows"
     insert = get_insert_into_sql(context, target, source, dest_columns)
     return f"{_delete(target, replaced, incremental_predicates)};\n{insert}"
 
@@ -63,7 +63,7 @@ def key_is_in(context: SqlContext, keys: Sequence[str], source: Any, target: Any
     if not keyless_rows.may_have_keyless(keys):
         return _is_staged(source, keys, match)
     compared = _written_columns(context, target, context.connection.describe(f"select * from {source} as staged"))
-    values = [*keys, keyless_rows.content_if_keyless(keys, compared)]
+    values = [*keys, keyless_rows.content_if_keyless(context, keys, compared)]
     return _is_staged(source, values, f"{match} and {' = '.join(_staged_pairs(values)[-1])}")
 
 
@@ -138,11 +138,11 @@ def _rows_to_merge(
         return source
     compared, stored = _written_columns(context, target, columns), target
     if predicates:
-        equal = " = ".join(keyless_rows.content(compared, alias) for alias in (SOURCE, DEST))
+        equal = " = ".join(keyless_rows.content(context, compared, alias) for alias in (SOURCE, DEST))
         keyless = f"(select * from {source} as staged where {keyless_rows.is_keyless(keys)})"
         arrives = f"exists (select 1 from {keyless} as {SOURCE} where {_all_of(equal, predicates)})"
         stored = f"(select * from {target} as {DEST} where {arrives})"
-    return keyless_rows.not_yet_stored(source, stored, keys, compared)
+    return keyless_rows.not_yet_stored(context, source, stored, keys, compared)
 
 
 @macro

@@ -11,7 +11,6 @@ from transform_assets.core.lists import listed
 from transform_assets.sql.builtin import dispatched, macro
 from transform_assets.sql.context import SqlContext
 from transform_assets.sql.incremental import keyless_rows
-from transform_assets.sql.incremental.keyless_rows import stored_row_address
 from transform_assets.sql.incremental.keys import keys_match
 from transform_assets.sql.incremental.snapshots import (
     Strategy,
@@ -84,9 +83,9 @@ def snapshot_staging_table(context: SqlContext, strategy: Strategy, source_sql: 
         compared = keyless_rows.shared_columns(context, incoming.values(), history.columns)
         live_first = f"{is_deleted} is not distinct from 'True', " if is_deleted else ""
         order = f"order by {live_first}{history.valid_from}"
-        arriving = f"({keyless_rows.numbered(arriving, keys, compared)})"
-        current = f"({keyless_rows.numbered(current, keys, compared, order)})"
-        ended_key += f", {keyless_rows.content_if_keyless(keys, compared)} as _ta_content"
+        arriving = f"({keyless_rows.numbered(context, arriving, keys, compared)})"
+        current = f"({keyless_rows.numbered(context, current, keys, compared, order)})"
+        ended_key += f", {keyless_rows.content_if_keyless(context, keys, compared)} as _ta_content"
         content, copy = ["_ta_content"], ["_ta_copy"]
 
     def same_key(left: str, right: str, others: Sequence[str]) -> str:
@@ -150,7 +149,7 @@ dbt_bounded as (
   window same_key as (partition by {", ".join(f"dbt_changes.{name}" for name in names + content + copy)})
 ),
 dbt_timed as (
-  select *, cast(case when _ta_in_order then {history.updated_at} else {_first_free_time(history, now)} end
+  select *, cast(case when _ta_in_order then {history.updated_at} else {_first_free_time(context, history, now)} end
     as {history.time_type}) as _ta_start
   from (
     select *, _ta_versions = 0 or ({history.updated_at} is not null
@@ -172,10 +171,10 @@ from dbt_timed where _ta_stored
 """
 
 
-def _first_free_time(history: History, now: str) -> str:
+def _first_free_time(context: SqlContext, history: History, now: str) -> str:
     """Now, unless the history reaches further. `updated_at` may also be text or a version number."""
     if is_moment(history.time_type):
-        return f"greatest({now}, _ta_last_start + interval '1 microsecond', _ta_last_end)"
+        return f"greatest({now}, {context.dialect.dateadd('microsecond', 1, '_ta_last_start')}, _ta_last_end)"
     return f"greatest({now if is_text(history.time_type) else history.updated_at}, _ta_last_start, _ta_last_end)"
 
 
@@ -230,8 +229,8 @@ def _end_keyless_versions_sql(
     context: SqlContext, history: History, staging: Any, keys: Sequence[str], incoming: Sequence[Column]
 ) -> str:
     """dbt gives all keyless versions of one time the same `dbt_scd_id`, so each is found by its content and address."""
-    content = keyless_rows.content(keyless_rows.shared_columns(context, incoming, history.columns))
-    address, keyless = stored_row_address(context), keyless_rows.is_keyless(keys)
+    content = keyless_rows.content(context, keyless_rows.shared_columns(context, incoming, history.columns))
+    address, keyless = context.dialect.row_address(), keyless_rows.is_keyless(keys)
     identity = f"""{history.scd_id} as _ta_id, {content} as _ta_content,
     row_number() over (partition by {history.scd_id}, {content}) as _ta_copy"""
     return f"""
@@ -248,7 +247,7 @@ where {address} = ending._ta_address and {history.scd_id} = ending._ta_id and {c
   and {history.is_current} and {keyless}"""
 
 
-def part_keyless_ids_sql(context: SqlContext, history: History, keys: Sequence[str]) -> str:
+def distinct_keyless_ids_sql(context: SqlContext, history: History, keys: Sequence[str]) -> str:
     """For a new table: give each keyless version but the first of its time a `dbt_scd_id` of its own."""
     copies = make_temp_relation(context, history.relation, "__dbt_keyless")
     keyless, scd_id = keyless_rows.is_keyless(keys), meta_column(context, history.columns, history.scd_id)

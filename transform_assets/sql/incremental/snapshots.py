@@ -8,18 +8,16 @@ from transform_assets.core.lists import listed
 from transform_assets.sql.builtin import dispatched, macro
 from transform_assets.sql.context import SqlContext
 from transform_assets.sql.cross_database import current_timestamp
-from transform_assets.sql.incremental.keys import column_names, has_subquery, qualified, split_at_commas
+from transform_assets.sql.incremental.keys import column_names, has_subquery, qualified
 from transform_assets.sql.schema.column_types import alter_relation_add_remove_columns, by_name, column_key
 from transform_assets.sql.schema.relations import equals
 from transform_assets.sql.schema.schema_changes import diff_columns
-from transform_assets.sql.sqltext import tokens
 from transform_assets.warehouses.column import Column
-from transform_assets.warehouses.relation import Relation, literal, quote
+from transform_assets.warehouses.relation import Relation, quote
+from transform_assets.warehouses.sql_tokens import split_at_commas, tokens
+from transform_assets.warehouses.types.names import parse_type
 
 Strategy = Mapping[str, Any]  # unique_key, updated_at, row_changed and scd_id as SQL, and hard_deletes
-
-# PostgreSQL has no `=` for these types, or one that compares only their size.
-_WITHOUT_EQUALITY = ("json", "jsonpath", "xml", "point", "polygon", "path", "box", "circle")
 
 
 @macro
@@ -34,7 +32,7 @@ def snapshot_get_time(context: SqlContext) -> str:
 
 @dispatched
 def snapshot_string_as_time(context: SqlContext, timestamp: Any) -> str:
-    return f"cast({literal(str(timestamp))} as timestamp)"
+    return f"cast({context.dialect.literal(str(timestamp))} as timestamp)"
 
 
 @dispatched
@@ -92,13 +90,13 @@ def snapshot_check_strategy(
     if names or not expressions:
         column_added, columns = snapshot_check_all_get_existing_columns(context, node, target_exists, names)
     stored = context.connection.columns(context.this) if target_exists else []
-    casts = {column.quoted: _comparable(column) for column in stored}
+    types = {column.quoted: column.exact_type for column in stored}
     sides = (snapshotted_rel, current_rel)
-    pairs = [[f"{side}.{name}{casts.get(name, '')}" for side in sides] for name in columns]
+    pairs = [[_comparable(f"{side}.{name}", types.get(name, "")) for side in sides] for name in columns]
     if expressions:
         aliased = ", ".join(f"{expression} as checked_{number}" for number, expression in enumerate(expressions))
         for expression, result in zip(expressions, _selected(context, node, aliased), strict=True):
-            pairs.append([qualified(expression, side, stored) + _comparable(result) for side in sides])
+            pairs.append([_comparable(qualified(expression, side, stored), result.exact_type) for side in sides])
         column_added = column_added or _reads_new_column(context, node, expressions, stored)
     changed = " or ".join(f"{old} is distinct from {new}" for old, new in pairs)
     updated_at = context.config.get("updated_at") or snapshot_get_time(context)
@@ -125,8 +123,8 @@ def _names_and_expressions(context: SqlContext, check_cols: Any) -> tuple[Any, l
     return names, [f"({expression})" for expression in expressions]
 
 
-def _comparable(column: Column) -> str:
-    return "::text" if column.exact_type.removesuffix("[]") in _WITHOUT_EQUALITY else ""
+def _comparable(value: str, data_type: str) -> str:
+    return value if parse_type(data_type).has_equality else f"cast({value} as text)"
 
 
 def _selected(context: SqlContext, node: Mapping[str, Any], selected: str) -> list[Column]:

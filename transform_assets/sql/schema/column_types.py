@@ -28,7 +28,7 @@ def by_name(context: SqlContext, columns: Iterable[Column]) -> dict[str, Column]
 
 
 def casts_of(context: SqlContext) -> Casts:
-    return context.dialect.casts_class(context.connection)
+    return context.warehouse.casts_class(context.connection)
 
 
 @dataclass
@@ -150,9 +150,9 @@ def _retype(target: Relation, kept: _Values, choices: Iterable[SqlType]) -> SqlT
     for new in choices:
         with context.connection.atomic():
             certain = holds(new, old) and old.kind in (Kind.INTEGER, Kind.DECIMAL, Kind.TEXT)
-            if not (certain or (casts.hold_still(target) and kept.survive(new))):
+            if not (certain or (casts.lock_against_writes(target) and kept.survive(new))):
                 continue
-            if alike(old, new) and casts.stopover(old, new) == old.sql:
+            if alike(old, new) and casts.intermediate_type(old, new) == old.sql:
                 alter_column_type(context, target, kept.column.name, new.sql)
             else:
                 alter_column(context, target, kept.column.name, new.sql, using=kept.converted(new))

@@ -6,7 +6,7 @@ from typing import Any
 from transform_assets.sql.builtin import dispatched, macro
 from transform_assets.sql.context import SqlContext
 from transform_assets.sql.schema.relations import get_columns_in_relation
-from transform_assets.warehouses.relation import Relation, literal, quote
+from transform_assets.warehouses.relation import Relation, quote
 
 Columns = Mapping[str, Mapping[str, Any]]
 
@@ -43,17 +43,18 @@ def validate_doc_columns(
 
 
 def escape_comment(context: SqlContext, comment: Any) -> str:
-    return literal(comment)
+    return context.dialect.literal(comment)
 
 
 @dispatched
 def alter_relation_comment(context: SqlContext, relation: Relation, relation_comment: str) -> str:
-    return f"comment on {relation.keyword} {relation.render()} is {literal(relation_comment)};"
+    return f"comment on {relation.keyword} {relation.render()} is {context.dialect.literal(relation_comment)};"
 
 
 @dispatched
 def alter_column_comment(context: SqlContext, relation: Relation, column_dict: Columns) -> str:
     stored = [column.name for column in get_columns_in_relation(context, relation)]
+    literal = context.dialect.literal
     return "\n".join(
         f"comment on column {relation.render()}.{quote(found)} is {literal(column.get('description') or '')};"
         for name, column in column_dict.items()

@@ -11,11 +11,12 @@ from transform_assets.sql.schema.relations import get_column_schema_from_query
 from transform_assets.warehouses.column import Column
 from transform_assets.warehouses.constraints import Constraint, of_column, of_table
 from transform_assets.warehouses.relation import Relation, quote
+from transform_assets.warehouses.types.names import Kind, names_of
 
 Declared = Mapping[str, Any]  # a column or constraint, as Jinja's `model` holds it
 
 _KEYWORDS = {"not_null": "not null", "unique": "unique", "primary_key": "primary key"}
-_UNSIZED_NUMBERS = ("numeric", "decimal", "number")
+_UNSIZED_NUMBERS = names_of(Kind.DECIMAL) | {"number"}
 
 
 def _columns(context: SqlContext) -> Mapping[str, Declared]:
@@ -130,10 +131,6 @@ def render_raw_model_constraints(context: SqlContext, raw_constraints: Iterable[
         named = f"constraint {constraint['name']} " if constraint.get("name") else ""
         definitions.append(named + _constraint(context, constraint, constraint.get("columns") or []))
     return definitions
-
-
-def has_constraints(context: SqlContext) -> bool:
-    return bool(context.node.all_constraints)
 
 
 def declared_constraints(context: SqlContext, stored_names: Iterable[str]) -> list[Constraint]:

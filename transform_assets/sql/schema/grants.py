@@ -7,7 +7,7 @@ from typing import Any
 from transform_assets.sql.builtin import dispatched, macro
 from transform_assets.sql.context import SqlContext
 from transform_assets.sql.results import to_table
-from transform_assets.warehouses.relation import Relation, literal, quote
+from transform_assets.warehouses.relation import Relation, quote
 
 Grants = Mapping[str, Sequence[str]]  # the grantees of each privilege
 
@@ -32,16 +32,7 @@ def should_revoke(context: SqlContext, existing_relation: Any, full_refresh_mode
 
 @dispatched
 def get_show_grant_sql(context: SqlContext, relation: Relation) -> str:
-    if relation.is_function:  # everyone may execute one by default, which no config granted
-        held = f"""pg_proc o, aclexplode(o.proacl) g where g.grantee <> 0 and o.proname = {literal(relation.identifier)}
-            and o.pronamespace = {literal(quote(relation.schema or ""))}::regnamespace"""
-    else:
-        held = f"pg_class o, aclexplode(o.relacl) g where o.oid = to_regclass({literal(relation.render())})"
-    return f"""
-        select distinct case g.grantee when 0 then 'PUBLIC' else pg_get_userbyid(g.grantee) end as grantee,
-               g.privilege_type
-        from {held} and g.grantee <> g.grantor and pg_has_role(g.grantor, 'usage')
-    """
+    return context.dialect.show_grants(relation)
 
 
 def _subject(relation: Relation) -> str:
@@ -82,6 +73,9 @@ def call_dcl_statements(context: SqlContext, dcl_statement_list: Iterable[str]) 
 def apply_grants(context: SqlContext, relation: Relation, grant_config: Any, should_revoke: bool = True) -> str:
     if not grant_config or context.run is None:
         return ""
+    if not context.warehouse.supports_grants:
+        context.warehouse.warn(f"`grants` have no effect on {context.project.target.type}, which has no users.")
+        return ""
     wanted = {key: [names] if isinstance(names, str) else list(names or ()) for key, names in grant_config.items()}
     held: Grants = {}
     if should_revoke:
@@ -92,7 +86,7 @@ def apply_grants(context: SqlContext, relation: Relation, grant_config: Any, sho
         *get_dcl_statement_list(context, relation, _without(wanted, held), context.macro(get_grant_sql.name)),
     ]
     if statements:
-        with context.connection.owning(relation):
+        with context.connection.recording_attachments(relation):
             call_dcl_statements(context, statements)
     return ""
 

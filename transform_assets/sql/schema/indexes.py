@@ -8,7 +8,7 @@ from uuid import uuid4
 from transform_assets.core.errors import TemplateError
 from transform_assets.sql.builtin import dispatched, macro
 from transform_assets.sql.context import SqlContext
-from transform_assets.warehouses.relation import Relation, literal, quote
+from transform_assets.warehouses.relation import Relation, quote
 
 
 @dataclass
@@ -54,7 +54,7 @@ def create_indexes(context: SqlContext, relation: Relation) -> str:
 @dispatched
 def get_create_index_sql(context: SqlContext, relation: Relation, index_dict: Any) -> str:
     index = Index.parse(index_dict)
-    method = f" using {index.type}" if index.type and context.project.target.type != "duckdb" else ""
+    method = f" using {index.type}" if index.type and context.warehouse_class.supports_index_types else ""
     create = "create unique index" if index.unique else "create index"
     return f"{create} {quote(index.name)} on {relation.render()}{method} ({', '.join(index.columns)})"
 
@@ -66,12 +66,7 @@ def get_drop_index_sql(context: SqlContext, relation: Relation, index_name: str)
 
 @dispatched
 def get_show_indexes_sql(context: SqlContext, relation: Relation) -> str:
-    database, schema, name = map(literal, context.warehouse.key(relation))
-    return f"""
-        select index_name as name, 'art' as method, is_unique as "unique", trim(expressions, '[]') as column_names
-        from duckdb_indexes()
-        where lower(database_name) = {database} and lower(schema_name) = {schema} and lower(table_name) = {name}
-    """
+    return context.dialect.show_indexes(relation, context.warehouse.key(relation))
 
 
 def _stored(context: SqlContext, relation: Relation) -> list[Index]:

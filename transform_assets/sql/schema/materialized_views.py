@@ -9,7 +9,7 @@ from transform_assets.sql.schema.indexes import (
     get_materialized_view_configuration_changes,
 )
 from transform_assets.sql.schema.relations import make_backup_relation, make_intermediate_relation
-from transform_assets.warehouses.relation import Relation, literal, quote
+from transform_assets.warehouses.relation import Relation
 
 
 def refresh_sql(context: SqlContext, old: Relation | None, target: Relation) -> str | None:
@@ -36,10 +36,9 @@ def refresh_sql(context: SqlContext, old: Relation | None, target: Relation) -> 
 
 def _defined_as(context: SqlContext, view: Relation, sql: str) -> bool:
     """Whether the materialized view has this query, so that refreshing it gives the model's rows."""
-    probe = quote(context.warehouse.scratch_name(view.identifier))
+    probe = Relation(identifier=context.warehouse.scratch_name(view.identifier))
     context.run_header()
     context.execute(f"create temporary view {probe} as (\n{sql}\n)")
-    same = " = ".join(f"pg_get_viewdef({literal(name)}::regclass)" for name in (probe, view.render()))
-    [(answer,)] = context.connection.run(f"select {same}", fetch=True).rows
+    answer = context.connection.have_same_query(view, probe)
     context.connection.run(f"drop view {probe}")
-    return bool(answer)
+    return answer

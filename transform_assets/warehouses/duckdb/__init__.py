@@ -9,8 +9,11 @@ from transform_assets.graph.nodes import Node
 from transform_assets.warehouses.base import Warehouse
 from transform_assets.warehouses.connection import Connection
 from transform_assets.warehouses.duckdb import profile
+from transform_assets.warehouses.duckdb.casts import DuckDBCasts
+from transform_assets.warehouses.duckdb.constraints import DuckDBConstraints
 from transform_assets.warehouses.duckdb.dialect import DuckDBDialect
 from transform_assets.warehouses.duckdb.sources import external_sql
+from transform_assets.warehouses.profile import local_file
 from transform_assets.warehouses.relation import Relation
 
 if TYPE_CHECKING:
@@ -20,18 +23,20 @@ if TYPE_CHECKING:
 class DuckDB(Warehouse):
     type = "duckdb"
     dialect = DuckDBDialect()
+    casts_class = DuckDBCasts
+    constraints_class = DuckDBConstraints
 
     transactional_ddl = True
     supports_python_models = True
     supports_external_files = True
     supports_table_functions = True
     bare_decimal = (18, 3)
-    specialized = ("table", "view", "incremental", "external", "table_function")
+    own_materializations = ("table", "view", "incremental", "external", "table_function")
 
     _database: Database | None = None
 
     @classmethod
-    def read_profile(cls, output: Mapping[str, Any], working_dir: Path) -> dict[str, Any]:
+    def read_profile(cls, output: Mapping[str, Any]) -> dict[str, Any]:
         return profile.read(output)
 
     @classmethod
@@ -41,6 +46,11 @@ class DuckDB(Warehouse):
     @classmethod
     def secret_options(cls, options: Mapping[str, Any]) -> list[str]:
         return list(profile.secrets(options))
+
+    @classmethod
+    def address(cls, options: Mapping[str, Any], working_dir: Path) -> str:
+        file = local_file(options["path"], working_dir)
+        return str(file.resolve() if file else options["path"])
 
     @classmethod
     def relation_of(cls, node: Node) -> Relation:

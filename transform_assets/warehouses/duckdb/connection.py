@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,7 @@ _MAX_BITS = 1_000_000_000  # DuckDB's limit
 class DuckDBConnection(Connection):
     def __init__(self, warehouse: WarehouseState, database: Database):
         super().__init__(warehouse)
-        self.cursor = database.cursor()
+        self.cursor = self.python_session = database.cursor()
         self._database = database
         self._in_transaction = False  # DuckDB does not tell, so we follow the statements
         self._statements: list[str] = []  # of the open transaction
@@ -176,7 +176,8 @@ class DuckDBConnection(Connection):
         # Replacing a table rewrites those whose foreign keys point at it, so all such tables of a schema share a lock.
         # Making such a key changes the table that it points at, so that goes for a contract's first build too.
         node = self.warehouse.node_at(relation)
-        keyed = key in self._foreign_key_tables() or (node is not None and dependents.declares_foreign_key(node))
+        declared = {each["type"] for each in node.all_constraints} if node and node.config.contract_enforced else set()
+        keyed = key in self._foreign_key_tables() or not declared.isdisjoint(("foreign_key", "custom"))
         lock = self._database.shared.lock(key[:2] if keyed else key)
         if lock not in self._held:
             while not lock.acquire(timeout=0.1):
@@ -199,12 +200,23 @@ class DuckDBConnection(Connection):
 
     def replace(self, swap: Swap, selected: Collection[str] = ()) -> bool:
         keyed = self.warehouse.key(swap.old) in self._foreign_key_tables()
-        with dependents.foreign_keys_kept(self, swap.old, selected) if keyed else nullcontext():
-            swap.run()
+        put_back = self.lift_foreign_keys(swap.old, selected) if keyed else lambda: None
+        swap.run()
+        put_back()
         return True
 
+    def lift_foreign_keys(self, table: Relation, selected: Collection[str]) -> Callable[[], None]:
+        return dependents.lift_foreign_keys(self, table, selected)
+
     def alter(self, relation: Relation, sql: str, selected: Collection[str] = ()) -> None:
-        dependents.alter(self, relation, sql, selected)
+        definition = dependents.Definition(self, relation)
+        is_plain = not (definition.constraints or definition.indexes)
+        with nullcontext() if is_plain else dependents.rewriting(self, definition, selected):
+            self.execute(sql)
+
+    def list_files(self, pattern: str) -> list[tuple[Any, ...]]:
+        sql = f"select filename, size, epoch(last_modified) from read_blob({literal(pattern)})"
+        return self.execute(sql, fetch=True).rows
 
     def load_csv(self, relation: Relation, columns: str, file: Path) -> None:
         form = rf"""

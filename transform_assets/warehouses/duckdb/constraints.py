@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from transform_assets.warehouses.constraints import Constraint, Constraints, not_null
+from transform_assets.warehouses.duckdb.dependents import Definition, rewriting
 from transform_assets.warehouses.relation import Relation, literal
 
 
@@ -25,6 +26,6 @@ class DuckDBConstraints(Constraints):
         self._rewrite((), constraints)
 
     def _rewrite(self, added: Sequence[Constraint], dropped: Sequence[Constraint]) -> None:
-        from transform_assets.warehouses.duckdb.dependents import change_constraints
-
-        change_constraints(self.connection, self.table, added, dropped, self.selected)
+        definition = Definition(self.connection, self.table)
+        with rewriting(self.connection, definition, self.selected):
+            definition.change(added, dropped)

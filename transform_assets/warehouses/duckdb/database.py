@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 import duckdb
 
 from transform_assets.core.errors import DatabaseError
-from transform_assets.warehouses.duckdb.profile import local_file
+from transform_assets.warehouses.profile import local_file
 from transform_assets.warehouses.relation import literal
 from transform_assets.warehouses.relation_cache import Key, RelationCache
 from transform_assets.warehouses.state import LOCK_TIMEOUT, WarehouseBusy, WarehouseState

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
-from transform_assets.graph.nodes import Node
 from transform_assets.warehouses.connection import Connection
 from transform_assets.warehouses.constraints import Constraint
 from transform_assets.warehouses.relation import Relation, literal, quote
@@ -34,7 +33,7 @@ class _Column(NamedTuple):
     generated: str | None = None  # its expression
 
 
-class _Definition:
+class Definition:
     """All of a table that `create table as` does not carry over."""
 
     def __init__(self, connection: Connection, table: Relation):
@@ -110,7 +109,7 @@ class _Definition:
         )
 
     def change(self, added: Sequence[Constraint], dropped: Sequence[Constraint]) -> None:
-        """Between `reduce_to_rows` and `restore`."""
+        """Call it inside `rewriting`."""
         gone = {each.sql for each in dropped}
         self.constraints = [each for each in self.constraints if each.sql not in gone]
         for each in added:
@@ -123,7 +122,7 @@ class _Definition:
         """Whether a foreign key still has a key to point at, and every row its parent."""
         parent = self.table.replace_path(identifier=key.parent)
         wanted = [name.lower() for name in key.parent_columns]
-        keys = (c for c in _Definition(self._connection, parent).constraints if c.kind in ("PRIMARY KEY", "UNIQUE"))
+        keys = (c for c in Definition(self._connection, parent).constraints if c.kind in ("PRIMARY KEY", "UNIQUE"))
         if not any([name.lower() for name in each.columns] == wanted for each in keys):
             return False
         own, theirs = (", ".join(map(quote, names)) for names in (key.columns, key.parent_columns))
@@ -153,19 +152,9 @@ def _children(connection: Connection, table: Relation) -> list[Relation]:
     return [table.replace_path(identifier=names[name]) for name in reached[1:]]
 
 
-def declares_foreign_key(node: Node) -> bool:
-    constraints = node.all_constraints
-    return node.config.contract_enforced and any(each["type"] in ("foreign_key", "custom") for each in constraints)
-
-
-def constraint_types(connection: Connection, table: Relation) -> list[str]:
-    """In a contract's words, such as `foreign_key`."""
-    return [each.kind.lower().replace(" ", "_") for each in _Definition(connection, table).constraints]
-
-
 def lift_foreign_keys(connection: Connection, table: Relation, selected: Collection[str]) -> Callable[[], None]:
     """Lift the foreign keys that point at a table, and give the function that puts them back."""
-    children = [_Definition(connection, child) for child in _children(connection, table)]
+    children = [Definition(connection, child) for child in _children(connection, table)]
     for child in reversed(children):
         child.reduce_to_rows()
 
@@ -180,32 +169,10 @@ def lift_foreign_keys(connection: Connection, table: Relation, selected: Collect
 
 
 @contextmanager
-def foreign_keys_kept(connection: Connection, table: Relation, selected: Collection[str]) -> Iterator[None]:
-    put_back = lift_foreign_keys(connection, table, selected)
+def rewriting(connection: Connection, definition: Definition, selected: Collection[str]) -> Iterator[None]:
+    """Inside, the table holds only its rows, so that it can be altered. Then it gets its definition back."""
+    put_back = lift_foreign_keys(connection, definition.table, selected)
+    definition.reduce_to_rows()
     yield
+    definition.restore()
     put_back()
-
-
-def alter(connection: Connection, table: Relation, sql: str, selected: Collection[str]) -> None:
-    definition = _Definition(connection, table)
-    if not definition.constraints and not definition.indexes:
-        connection.execute(sql)
-        return
-    with foreign_keys_kept(connection, table, selected):
-        definition.reduce_to_rows()
-        connection.execute(sql)
-        definition.restore()
-
-
-def change_constraints(
-    connection: Connection,
-    table: Relation,
-    added: Sequence[Constraint],
-    dropped: Sequence[Constraint],
-    selected: Collection[str],
-) -> None:
-    definition = _Definition(connection, table)
-    with foreign_keys_kept(connection, table, selected):
-        definition.reduce_to_rows()
-        definition.change(added, dropped)
-        definition.restore()

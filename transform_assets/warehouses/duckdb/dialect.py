@@ -1,26 +1,24 @@
-"""DuckDB's columns and cross-database SQL."""
+"""DuckDB's columns and SQL."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from transform_assets.warehouses.column import Column
 from transform_assets.warehouses.dialect import Dialect
-from transform_assets.warehouses.duckdb.casts import DuckDBCasts
-from transform_assets.warehouses.duckdb.constraints import DuckDBConstraints
-from transform_assets.warehouses.types.names import Kind, names_of
+from transform_assets.warehouses.relation import Relation, literal
+from transform_assets.warehouses.relation_cache import Key
+from transform_assets.warehouses.types.names import Kind, names_of, parse_type
 
 
 class DuckDBColumn(Column):
     INTEGERS = names_of(Kind.INTEGER)
 
     def is_struct(self) -> bool:
-        return self.dtype.lower().startswith("struct") and self.dtype.endswith(")")
+        return parse_type(self.dtype).name == "struct"
 
     @property
     def fields(self) -> list[DuckDBColumn]:
-        import duckdb
-
-        children = duckdb.sqltype(self.dtype).children if self.is_struct() else []
-        return [DuckDBColumn(name, str(child)) for name, child in children]
+        return [DuckDBColumn(name, part.sql) for name, part in parse_type(self.dtype).fields.items()]
 
     def flatten(self) -> list[Column]:
         leaves = [leaf for field in self.fields for leaf in field.flatten()]
@@ -29,8 +27,6 @@ class DuckDBColumn(Column):
 
 class DuckDBDialect(Dialect):
     column_class = DuckDBColumn
-    casts_class = DuckDBCasts
-    constraints_class = DuckDBConstraints
     contracts_compare_sizes = True
     sqlglot_name = "duckdb"
     ignores_case = True
@@ -63,3 +59,18 @@ class DuckDBDialect(Dialect):
             days = self.datediff(first_date, second_date, "day")
             return f"({days} // 7 + {self._partial_week(first_date, second_date)})"
         return f"date_diff('{datepart}', ({first_date})::timestamp, ({second_date})::timestamp)"
+
+    def seed_column_type(self, declared: Any, flags: Mapping[str, Any]) -> Any:
+        widens = flags.get("duckdb_float_as_double") and str(declared).strip().lower() == "float"
+        return "double" if widens else declared
+
+    def row_address(self) -> str:
+        return "coalesce(cast(rowid as text), '')"  # a column of that name would hide the real one, and may be NULL
+
+    def show_indexes(self, relation: Relation, key: Key) -> str:
+        database, schema, name = map(literal, key)
+        return f"""
+            select index_name as name, 'art' as method, is_unique as "unique", trim(expressions, '[]') as column_names
+            from duckdb_indexes()
+            where lower(database_name) = {database} and lower(schema_name) = {schema} and lower(table_name) = {name}
+        """

@@ -7,7 +7,7 @@ import re
 from glob import iglob
 from pathlib import Path
 
-from transform_assets.warehouses.duckdb.profile import local_file
+from transform_assets.warehouses.profile import local_file
 from transform_assets.warehouses.relation import literal
 
 _STRING = r"'(?:[^']|'')*+'"

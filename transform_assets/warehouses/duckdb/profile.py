@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any
 
 from transform_assets.core.errors import ProjectError
@@ -34,7 +34,6 @@ _REFUSED = _REFUSED_OF_CATALOGS | {
 }
 _SECRET_KEY = re.compile(r"secret|pass|token|key|credential|connection_string|authorization", re.IGNORECASE)
 _PASSWORD_IN_ADDRESS = re.compile(r"://[^/:@\s]*:([^@\s]+)@|(?:password|passwd|token)\s*=\s*('[^']*'|[^\s&;]+)")
-_ADDRESS = re.compile(r"\w{2,}:|:memory:|\w+\s*=")  # a URL, a prefix such as sqlite:, or a connection string
 
 
 def read(output: Mapping[str, Any]) -> dict[str, Any]:
@@ -82,11 +81,6 @@ def database_name(path: str) -> str:
         return "memory"
     name = PurePath(path).name.lstrip(".").split(".")[0]
     return f"{name}_db" if name in ("main", "temp", "system") else name  # DuckDB keeps these three for itself
-
-
-def local_file(path: str, working_dir: Path) -> Path | None:
-    """The file that a path of the profile or a model's config names, unless it is an address of another kind."""
-    return None if _ADDRESS.match(path) else working_dir / Path(path).expanduser()
 
 
 def public(options: Mapping[str, Any]) -> dict[str, Any]:

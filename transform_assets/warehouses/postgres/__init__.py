@@ -1,7 +1,6 @@
 """PostgreSQL."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from transform_assets.core.errors import DatabaseError, ProjectError
@@ -9,6 +8,8 @@ from transform_assets.graph.project import Project
 from transform_assets.graph.results import Listener
 from transform_assets.warehouses.base import Warehouse
 from transform_assets.warehouses.connection import Connection
+from transform_assets.warehouses.postgres.casts import PostgresCasts
+from transform_assets.warehouses.postgres.constraints import PostgresConstraints
 from transform_assets.warehouses.postgres.dialect import PostgresDialect
 from transform_assets.warehouses.profile import require, typed
 from transform_assets.warehouses.relation import Relation
@@ -36,6 +37,8 @@ _DEFAULTS = {
 class Postgres(Warehouse):
     type = "postgres"
     dialect = PostgresDialect()
+    casts_class = PostgresCasts
+    constraints_class = PostgresConstraints
 
     transactional_ddl = True
     renames_indexed_tables = True
@@ -51,7 +54,7 @@ class Postgres(Warehouse):
         self._idle: list[PostgresConnection] = []
 
     @classmethod
-    def read_profile(cls, output: Mapping[str, Any], working_dir: Path) -> dict[str, Any]:
+    def read_profile(cls, output: Mapping[str, Any]) -> dict[str, Any]:
         for alias, key in _ALIASES.items():
             if alias in output and key in output and output[alias] != output[key]:
                 raise ProjectError(f"The profile has both '{alias}' and '{key}'.", hint="Keep one.")

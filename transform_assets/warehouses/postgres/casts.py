@@ -51,7 +51,7 @@ class PostgresCasts(Casts):
             return replace(parsed, name="enum")
         return replace(parsed, kind=Kind.OPAQUE) if sort == "c" else parsed
 
-    def hold_still(self, table: Relation) -> bool:
+    def lock_against_writes(self, table: Relation) -> bool:
         lock = f"lock table {table.render()} in share row exclusive mode"
         return self._is_true(f"{lock}; select not row_security_active({oid(table)})")
 

@@ -22,16 +22,7 @@ from transform_assets.warehouses.postgres.values import ADAPTERS
 from transform_assets.warehouses.relation import Relation
 from transform_assets.warehouses.state import WarehouseState
 
-_FOR_DRIVER = (
-    "host",
-    "port",
-    "user",
-    "password",
-    "connect_timeout",
-    "keepalives_idle",
-    "sslmode",
-    "application_name",
-)
+_FOR_DRIVER = ("host", "port", "user", "password", "connect_timeout", "keepalives_idle", "sslmode", "application_name")
 _CERTIFICATES = ("sslcert", "sslkey", "sslrootcert")
 _ON_DELETE = 8  # that bit of pg_trigger.tgtype
 _COPY_CHUNK_BYTES = 1 << 18
@@ -114,7 +105,7 @@ class PostgresConnection(Connection):
     def __init__(self, warehouse: WarehouseState):
         super().__init__(warehouse)
         self._driver = _connect(warehouse)
-        self._recordings: list[list[str]] = []  # the statements executed inside each open `owning`
+        self._recordings: list[list[str]] = []  # the statements executed inside each open `recording_attachments`
         self._settings = _settings(warehouse)
         self._pooled: PooledSession | None = None
         try:
@@ -294,7 +285,7 @@ class PostgresConnection(Connection):
         Change(self, relation, selected).alter(sql)
 
     @contextmanager
-    def owning(self, relation: Relation) -> Iterator[None]:
+    def recording_attachments(self, relation: Relation) -> Iterator[None]:
         self._recordings.append([])
         try:
             with carrying.recording_own(self, relation, self._recordings[-1]):
@@ -306,6 +297,9 @@ class PostgresConnection(Connection):
         theirs = [each for each in carrying.by_owner(self, relation).others if each.kind == "index"]
         carrying.note_carried(self, relation, theirs)
         return [each.name for each in theirs]
+
+    def have_same_query(self, view: Relation, other_view: Relation) -> bool:
+        return bool(self.rows(f"select pg_get_viewdef({oid(view)}) = pg_get_viewdef({oid(other_view)})")[0][0])
 
     def is_inherited(self, table: Relation) -> bool:
         parent = f"select from pg_class where oid = {oid(table)} and relkind = 'r'"
@@ -319,7 +313,7 @@ class PostgresConnection(Connection):
             select pg_describe_object(tableoid, oid, 0), false
             from pg_trigger where tgrelid = {oid(table)} and not tgisinternal and tgtype & {_ON_DELETE} <> 0
         """
-        return dict(self.run(sql, fetch=True).rows)
+        return dict(self.rows(sql))
 
     def load_csv(self, relation: Relation, columns: str, file: Path) -> None:
         sql = rf"copy {relation.render()} ({columns}) from stdin (format csv, null E'\\N')"

@@ -1,12 +1,14 @@
-"""PostgreSQL's columns and cross-database SQL."""
+"""PostgreSQL's columns and SQL."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from transform_assets.core.errors import TemplateError
 from transform_assets.warehouses.column import Column
 from transform_assets.warehouses.dialect import Dialect
-from transform_assets.warehouses.postgres.casts import PostgresCasts
-from transform_assets.warehouses.postgres.constraints import PostgresConstraints
+from transform_assets.warehouses.postgres.catalog import literal, oid
+from transform_assets.warehouses.relation import Relation, quote
+from transform_assets.warehouses.relation_cache import Key
 from transform_assets.warehouses.types.names import postgres_contract_name
 
 # Each unit of datediff: the coarser one that it is counted from, and how many of it that holds.
@@ -40,8 +42,6 @@ class PostgresColumn(Column):
 
 class PostgresDialect(Dialect):
     column_class = PostgresColumn
-    casts_class = PostgresCasts
-    constraints_class = PostgresConstraints
     sqlglot_name = "postgres"
 
     def any_value(self, expression: Any) -> str:
@@ -68,3 +68,41 @@ class PostgresDialect(Dialect):
             )
         coarser, count = _WITHIN[part]
         return f"({self.datediff(first_date, second_date, coarser)} * {count} + {second} - {first})"
+
+    def literal(self, text: object) -> str:
+        return literal(text)
+
+    def values_as_text(self, values: Sequence[tuple[str, str]]) -> str:
+        # An unsized numeric keeps its trailing zeros, though 1.0 is 1.00.
+        trimmed = [(f"trim_scale({value})" if dtype == "numeric" else value, dtype) for value, dtype in values]
+        return super().values_as_text(trimmed)
+
+    def null_safe_match(self, left: str, right: str, typed_null: str) -> str:
+        """`is not distinct from` would be a nested loop. Arrays hash and match NULLs, if their types are the same."""
+        return f"array[coalesce({typed_null}, {left})] = array[coalesce({typed_null}, {right})]"
+
+    def row_address(self) -> str:
+        return "cast(row(tableoid, ctid) as text)"
+
+    def show_indexes(self, relation: Relation, key: Key) -> str:
+        return f"""
+            select c.relname as name, m.amname as method, i.indisunique as "unique",
+                   (select string_agg(pg_get_indexdef(c.oid, n, true), ',' order by n)
+                    from generate_series(1, i.indnkeyatts) n) as column_names
+            from pg_index i join pg_class c on c.oid = i.indexrelid join pg_am m on m.oid = c.relam
+            where i.indrelid = {oid(relation)}
+            order by 1
+        """
+
+    def show_grants(self, relation: Relation) -> str:
+        if relation.is_function:  # everyone may execute one by default, which no config granted
+            held = f"""pg_proc o, aclexplode(o.proacl) g where g.grantee <> 0
+                and o.proname = {literal(relation.identifier)}
+                and o.pronamespace = {literal(quote(relation.schema or ""))}::regnamespace"""
+        else:
+            held = f"pg_class o, aclexplode(o.relacl) g where o.oid = {oid(relation)}"
+        return f"""
+            select distinct case g.grantee when 0 then 'PUBLIC' else pg_get_userbyid(g.grantee) end as grantee,
+                   g.privilege_type
+            from {held} and g.grantee <> g.grantor and pg_has_role(g.grantor, 'usage')
+        """

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cache
 
+from transform_assets.warehouses.sql_tokens import split_at_commas
+
 MAX_DIGITS = 38  # of a decimal that every warehouse has
 DOUBLE_DIGITS = 15  # that a double always keeps
 
@@ -55,6 +57,12 @@ class SqlType:
     @property
     def element(self) -> SqlType:
         return self.parts[0][1]
+
+    @property
+    def fields(self) -> dict[str, SqlType]:
+        """Those of a struct, by their names without quotes."""
+        parts = self.parts if self.kind is Kind.STRUCT else ()
+        return {name[1:-1].replace('""', '"') if name.startswith('"') else name: part for name, part in parts}
 
     @property
     def digits(self) -> tuple[int, int] | None:
@@ -117,7 +125,7 @@ def parse_type(sql: str) -> SqlType:
     if listed := _LIST.fullmatch(sql):
         return SqlType(sql, Kind.LIST, "list", int(listed[2] or 0) or None, parts=(("", parse_type(listed[1])),))
     if nested := _NESTED.fullmatch(sql):
-        return _nested(sql, nested[1].lower(), _split(nested[2]))
+        return _nested(sql, nested[1].lower(), split_at_commas(nested[2]))
     name = " ".join(_SIZE.sub("", sql).lower().split())
     kind, usual_size = _NAMES.get(name, (Kind.OTHER, None))
     plain = SqlType(sql, kind, name, usual_size, values=_INTEGERS.get(name))
@@ -134,21 +142,9 @@ def _nested(sql: str, name: str, items: list[str]) -> SqlType:
     return SqlType(sql, Kind.OTHER if name == "enum" else Kind.OPAQUE, name)
 
 
-def _split(items: str) -> list[str]:
-    """At the commas that stand in no quotes or parentheses."""
-    found, depth = [""], 0
-    for token in re.findall(r""""[^"]*"|'[^']*'|.""", items, re.DOTALL):
-        depth += (token == "(") - (token == ")")
-        if token == "," and not depth:
-            found.append("")
-        else:
-            found[-1] += token
-    return [item.strip() for item in found]
-
-
 def field_types(struct: SqlType) -> dict[str, SqlType]:
     """By the key under which a cast matches the fields of two structs."""
-    return {name.strip('"').lower(): part for name, part in struct.parts}
+    return {name.lower(): part for name, part in struct.fields.items()}
 
 
 def names_of(kind: Kind) -> frozenset[str]:

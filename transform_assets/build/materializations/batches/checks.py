@@ -15,7 +15,7 @@ from transform_assets.sql.incremental.merging import batches_need_merge, key_is_
 from transform_assets.sql.schema.relations import event_time_column
 from transform_assets.templating.compiling import compile_code
 from transform_assets.templating.context import Context
-from transform_assets.warehouses.relation import Relation, literal
+from transform_assets.warehouses.relation import Relation
 
 _PAST = "dbt_earlier_rows"
 
@@ -38,7 +38,8 @@ class SlicedModel:
             return self.context.derive(window=part)
         values: dict[str, Any] = {"partition_start": str(part.start), "partition_end": str(part.end)}
         if part.keys:
-            values = {"partition_keys": list(part.keys), "partition_keys_sql": ", ".join(map(literal, part.keys))}
+            listed = ", ".join(map(self.context.dialect.literal, part.keys))
+            values = {"partition_keys": list(part.keys), "partition_keys_sql": listed}
         return self.context.derive(**values)
 
     def label(self, part: Slice) -> str:
@@ -66,7 +67,7 @@ class SlicedModel:
     ) -> bool:
         """Whether `rows` has each wanted row as often, or at least `once`. Compared whole, or `by` some columns."""
         # As text, because some types have no equality.
-        compared = ", ".join(by) or "cast(compared as text)"
+        compared = ", ".join(by) or self.context.dialect.row_as_text("compared")
         sides = (f"select {compared} from {side} as compared where {where}" for side in (wanted, rows))
         return not self.has_rows(f"({(' except ' if once else ' except all ').join(sides)})")
 

@@ -27,7 +27,7 @@ def plan_batches(context: Context, partitioning: Partitioning, column: str, *, r
     if failed := settings.retry_batches.get(context.node.unique_id):
         return Plan([Slice(start, end) for start, end in sorted(failed)], refresh=False)
     start, end = _asked_range(context)
-    end = end or context.execute("select localtimestamp", fetch=True, begin=False).rows[0][0]
+    end = end or context.execute(f"select {context.dialect.local_now()}", fetch=True, begin=False).rows[0][0]
     if (
         start is None
         and not refresh

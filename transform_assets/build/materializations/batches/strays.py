@@ -84,8 +84,8 @@ class Strays:
         if model.merge_keys and self._late_before and others.start and others.start < self._late_before:
             # Their own batch will not run again, so rows that came late are merged now, as dbt merges them.
             late = model.within(Slice(None, self._late_before))
-            as_theirs = f"select cast(theirs as text) from {theirs} as theirs"
-            spare += f" and not ({late} and cast(stray as text) in ({as_theirs}))"
+            stray_row, their_row = map(batch.dialect.row_as_text, ("stray", "theirs"))
+            spare += f" and not ({late} and {stray_row} in (select {their_row} from {theirs} as theirs))"
         deleted = batch.execute(f"delete from {rows} as stray where {spare}").rows_affected
         self.left_out |= bool(deleted)
 

@@ -7,11 +7,12 @@ from decimal import Decimal
 from typing import Any
 
 from transform_assets.build.testing.unit_tests.fixtures import in_order, named, rows_sql
-from transform_assets.build.testing.unit_tests.values import base_name, holds, is_json, is_long_form, is_number, shown
+from transform_assets.build.testing.unit_tests.values import holds, is_json, is_long_form, is_number, shown
 from transform_assets.graph.nodes import Fixture
 from transform_assets.sql import sqltext
 from transform_assets.templating.context import Context
 from transform_assets.warehouses.column import Column
+from transform_assets.warehouses.types.names import parse_type
 
 _SHOWN_ROWS = 20
 
@@ -33,7 +34,7 @@ def difference(context: Context, sql: str, expect: Fixture, model: str) -> str |
                 possible.append(row)
             else:
                 impossible.append(" | ".join(map(shown, row)))
-        expected_sql = rows_sql(possible, compared)
+        expected_sql = rows_sql(context, possible, compared)
     actual, wanted = _fetch(context, sql, expected_sql, list(map(_Pair, compared, expected, strict=True)))
     if not impossible and Counter(actual.keys) == Counter(wanted.keys):
         return None
@@ -53,7 +54,7 @@ class _Pair:
         types = [column.exact_type for column in self.columns]
         items = [dtype.split("[")[0] for dtype in types]
         self._is_number = all(map(is_number, types))
-        self._is_double = base_name(actual.exact_type).startswith("double")
+        self._is_double = parse_type(actual.exact_type).name.startswith("double")
         self._is_jsons = all(map(is_json, items)) and items != types
         self._is_json = any(map(is_json, types))
         # A list of numbers is JSON too, once it has square brackets.

@@ -13,7 +13,6 @@ from transform_assets.templating.compiling import compile_code
 from transform_assets.templating.context import Context
 from transform_assets.templating.variables.references import References
 from transform_assets.warehouses.column import Column
-from transform_assets.warehouses.relation import literal
 
 Row = Sequence[Any]
 
@@ -25,7 +24,9 @@ def given_sql(context: Context, fixture: Fixture, parent: Node) -> str:
         return _seed_sql(context.derive(parent))
     columns = _input_columns(context, fixture, parent)
     rows = in_order(fixture.written, columns, parent.name)
-    return rows_sql(rows, [_holding(column, [row[at] for row in rows], fixture) for at, column in enumerate(columns)])
+    return rows_sql(
+        context, rows, [_holding(column, [row[at] for row in rows], fixture) for at, column in enumerate(columns)]
+    )
 
 
 def named(columns: Sequence[Column], names: Iterable[str], owner: str) -> list[Column]:
@@ -53,8 +54,9 @@ def in_order(rows: Sequence[Mapping[str, Any]], columns: Sequence[Column], owner
     return ordered
 
 
-def rows_sql(rows: Sequence[Row], columns: Sequence[Column]) -> str:
-    cells = [[value_sql(value, c.exact_type) for value, c in zip(row, columns, strict=True)] for row in rows]
+def rows_sql(context: Context, rows: Sequence[Row], columns: Sequence[Column]) -> str:
+    literal = context.dialect.literal
+    cells = [[value_sql(value, c.exact_type, literal) for value, c in zip(row, columns, strict=True)] for row in rows]
     return _select(cells, columns)
 
 
@@ -105,7 +107,7 @@ def _seed_sql(seed: Context) -> str:
     columns += added
     rows = [
         [
-            f"cast({'null' if text is None else literal(text)} as {column.exact_type})"
+            f"cast({'null' if text is None else seed.dialect.literal(text)} as {column.exact_type})"
             for text, column in zip((*row, *[None] * len(added)), columns, strict=True)
         ]
         for row in table.texts()

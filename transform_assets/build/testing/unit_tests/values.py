@@ -3,7 +3,7 @@
 import json
 import re
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date
 from decimal import Decimal, InvalidOperation
@@ -15,7 +15,8 @@ from transform_assets.graph.nodes import Unquoted
 from transform_assets.warehouses.relation import literal
 from transform_assets.warehouses.types.names import DOUBLE_DIGITS, Kind, parse_type
 
-_ARRAY = re.compile(r"(.+)\[\d*\]", re.DOTALL)
+Literal = Callable[[object], str]  # `Dialect.literal`
+
 _CLOCK = re.compile(r"(\d\d?:\d\d(?::\d\d)?)(?:\.(\d+))?\s*([AP]M)?\s*(.*)", re.IGNORECASE)
 _DATE = re.compile(r"\d+[-/]\d+[-/]\d+")
 _NO_OFFSET = re.compile(r"(?:Z|UTC|GMT|BC|\(BC\))?(?:[-+][0:]+)?", re.IGNORECASE)
@@ -30,13 +31,8 @@ class WouldChange(Exception):
     """The type cannot hold the value as it is written."""
 
 
-def base_name(dtype: str) -> str:
-    """A type's name without its sizes or fields."""
-    return "array" if _ARRAY.fullmatch(dtype) else re.sub(r"\(.*\)", "", dtype.lower(), flags=re.DOTALL)
-
-
 def is_number(dtype: str) -> bool:
-    return parse_type(dtype).is_number or base_name(dtype) == "bignum"
+    return parse_type(dtype).is_number or parse_type(dtype).name == "bignum"
 
 
 def is_json(dtype: str) -> bool:
@@ -48,14 +44,14 @@ def _takes_text(dtype: str) -> bool:
     return parsed.kind is Kind.TEXT or parsed.name in _LIKE_TEXT
 
 
-def value_sql(value: Any, dtype: str) -> str:
+def value_sql(value: Any, dtype: str, literal: Literal = literal) -> str:
     """Raises WouldChange. What the warehouse cannot read as that type at all is left for it to refuse."""
-    return f"cast({_uncast(value, dtype)} as {dtype})"
+    return f"cast({_uncast(value, dtype, literal)} as {dtype})"
 
 
 def holds(dtype: str, value: Any) -> bool:
     try:
-        _uncast(value, dtype)
+        value_sql(value, dtype)
     except WouldChange:
         return False
     return True
@@ -63,15 +59,16 @@ def holds(dtype: str, value: Any) -> bool:
 
 def wider_types(dtype: str, values: Sequence[Any]) -> Iterator[str]:
     """The types of the same kind that may hold what this one does not, the narrowest first."""
-    name = base_name(dtype)
-    if array := _ARRAY.fullmatch(dtype):
-        yield from (f"{wider}[]" for wider in wider_types(array[1], list(_leaves(values))))
+    parsed = parse_type(dtype)
+    name = parsed.name
+    if parsed.kind is Kind.LIST:
+        yield from (f"{wider}[]" for wider in wider_types(parsed.element.sql, list(_leaves(values))))
     elif _takes_text(dtype):
         yield "bpchar" if name == "character" else "varchar"
     elif is_number(dtype):
-        if parse_type(dtype).kind is Kind.FLOAT:
+        if parsed.kind is Kind.FLOAT:
             yield "double precision"
-        elif parse_type(dtype).kind is not Kind.DECIMAL:
+        elif parsed.kind is not Kind.DECIMAL:
             yield "bigint"
         numbers = [number for value in values if (number := _number(value)) is not None and number.is_finite()]
         scale = max([_sizes(dtype)[1], *map(_scale, numbers)])
@@ -85,8 +82,8 @@ def shown(value: Any) -> str:
     return "NULL" if value is None else _json(value) if isinstance(value, dict | list) else _text(value)
 
 
-def _uncast(value: Any, dtype: str) -> str:
-    name = base_name(dtype)
+def _uncast(value: Any, dtype: str, literal: Literal) -> str:
+    name = parse_type(dtype).name
     if value is None:
         return "null"
     if is_json(dtype):
@@ -98,16 +95,16 @@ def _uncast(value: Any, dtype: str) -> str:
     if isinstance(value, str) and value.strip().lower() == "null":
         return "null"
     if isinstance(value, dict | list):
-        return _nested(value, dtype)
-    if name in ("array", "struct", "map"):
+        return _nested(value, dtype, literal)
+    if name in ("list", "struct", "map"):
         # The warehouse reads the text itself. Its parts are read here only to check them.
         if (parts := _parts(_text(value), dtype)) is not None:
-            _nested(parts, dtype)
+            _nested(parts, dtype, literal)
         return literal(_text(value))
-    return _scalar(value, dtype, name)
+    return _scalar(value, dtype, name, literal)
 
 
-def _scalar(value: Any, dtype: str, name: str) -> str:
+def _scalar(value: Any, dtype: str, name: str, literal: Literal) -> str:
     text = _text(value)
     if not text.strip() and (is_number(dtype) or name.startswith(("boolean", "date", "time"))):
         return "null"  # as an empty cell is
@@ -129,21 +126,20 @@ def _scalar(value: Any, dtype: str, name: str) -> str:
     return literal(text)
 
 
-def _nested(value: dict[Any, Any] | list[Any], dtype: str) -> str:
-    name = base_name(dtype)
-    if isinstance(value, list) and (array := _ARRAY.fullmatch(dtype)):
+def _nested(value: dict[Any, Any] | list[Any], dtype: str, literal: Literal) -> str:
+    parsed = parse_type(dtype)
+    if isinstance(value, list) and parsed.kind is Kind.LIST:
         # PostgreSQL gives an array one type, however deep it is.
-        deeper = not (_ARRAY.fullmatch(array[1]) or is_json(array[1]))
-        items = (value_sql(item, dtype if deeper and isinstance(item, list) else array[1]) for item in value)
+        element, deeper = parsed.element.sql, parsed.element.kind not in (Kind.LIST, Kind.JSON)
+        items = (value_sql(item, dtype if deeper and isinstance(item, list) else element, literal) for item in value)
         return f"array[{', '.join(items)}]"
-    if not (isinstance(value, dict) and name in ("struct", "map")):
+    if not (isinstance(value, dict) and parsed.kind in (Kind.STRUCT, Kind.MAP)):
         raise WouldChange
-    import duckdb  # only DuckDB has these two
-
-    fields = {field: str(child) for field, child in duckdb.sqltype(dtype).children}
-    if name == "map":
-        keys = ", ".join(value_sql(key, fields["key"]) for key in value)
-        return f"map([{keys}], [{', '.join(value_sql(item, fields['value']) for item in value.values())}])"
+    if parsed.kind is Kind.MAP:
+        sides = zip((list(value), list(value.values())), parsed.parts, strict=True)
+        keys, values = (", ".join(value_sql(item, part.sql) for item in side) for side, (_, part) in sides)
+        return f"map([{keys}], [{values}])"
+    fields = {field: part.sql for field, part in parsed.fields.items()}
     given = {str(key).lower(): item for key, item in value.items()}
     _require(given.keys() <= set(map(str.lower, fields)))
     cells = (f"{literal(field)}: {value_sql(given.get(field.lower()), child)}" for field, child in fields.items())
@@ -152,12 +148,12 @@ def _nested(value: dict[Any, Any] | list[Any], dtype: str) -> str:
 
 def _parts(text: str, dtype: str) -> Any:
     """The list or mapping that a text such as `[1, 2]`, `{1,2}` or `{a=1}` spells, if it plainly does."""
-    name = base_name(dtype)
-    if name == "array" and text.lstrip().startswith("{"):
+    name = parse_type(dtype).name
+    if name == "list" and text.lstrip().startswith("{"):
         text = text.replace("{", "[").replace("}", "]")
     with suppress(yaml.YAMLError):
         parts = yaml.load(text.replace("=", ": ") if name == "map" else text, yaml.CBaseLoader)
-        return parts if isinstance(parts, list if name == "array" else dict) else None
+        return parts if isinstance(parts, list if name == "list" else dict) else None
     return None
 
 

@@ -217,7 +217,7 @@ class Change:
             grants.set_to(connection, aside, grants.read(connection, new))
             removed += [each for each in attached.others if each.kind == "grant of"]
         made = refill.refill(connection, aside, new, has_keys=any(each.key_name for each in immovable))
-        with connection.owning(old):
+        with connection.recording_attachments(old):
             for each in attachments.missing(connection, old, made):
                 connection.run(each.create)
         carrying.note_carried(connection, old, [each for each in attached.others if each not in removed])

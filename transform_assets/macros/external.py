@@ -7,7 +7,7 @@ from typing import Any
 from transform_assets.core.errors import DatabaseError, TemplateError
 from transform_assets.sql.builtin import macro
 from transform_assets.sql.context import SqlContext
-from transform_assets.warehouses.duckdb.profile import local_file
+from transform_assets.warehouses.profile import local_file
 from transform_assets.warehouses.relation import Relation, literal, quote
 
 _FORMATS = ("parquet", "csv", "json")
