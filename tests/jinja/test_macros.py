@@ -280,7 +280,7 @@ def test_endless_recursion_is_refused(duck):
         "ref._context",
         "ref.__call__.__func__.__globals__",
         "adapter._context.project.env",
-        "context._context",
+        "context._make",
         "'{0._context}'.format(adapter)",
         "run_query('select 1').to_csv('leak.csv')",
         "run_query('select 1').from_csv('profiles.yml')",

@@ -34,7 +34,7 @@ TABLE = "run_query('select 1 as a')"
         ("('{0.__class__}' | attr('format'))(adapter)", "may not use '__class__'"),
         ("adapter._context", "may not use '_context'"),
         ("api.Relation.__dict__", "may not use '__dict__'"),
-        ("context._context", "may not use '_context'"),
+        ("context._make", "may not use '_make'"),
         ("dict.mro()", "may not use 'mro'"),
         ("zip([1]) | map('string') | attr('gi_frame')", "may not use 'gi_frame'"),
         ("modules.os.getcwd()", "has no attribute 'os'"),
