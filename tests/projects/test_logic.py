@@ -11,6 +11,7 @@ import pytest
 
 from transform_assets.artifacts.logic import ProjectLogic
 from transform_assets.graph.nodes import BUILDABLE, Kind
+from transform_assets.templating.calls import MacroCalls
 
 PROJECT = "name: shop\nprofile: shop\nvars: {fill: 1}\n"
 PROPERTIES = """
@@ -194,3 +195,47 @@ def test_a_manifest_keeps_the_digest_of_vars_that_earlier_releases_stored(duck):
     duck.write({"dbt_project.yml": PROJECT, "models/m.sql": "select {{ var('fill') }}"}).ta("parse")
     stored = json.loads((duck.root / "target/manifest.json").read_text())["metadata"]["env"]["TRANSFORM_ASSETS_INPUTS"]
     assert json.loads(stored) == {"model.shop.m": sha256(b'[[["fill",1]],[]]').hexdigest()[:16]}
+
+
+def test_each_built_in_macro_that_a_build_calls_is_one_that_the_node_may_reach(project, monkeypatch):
+    """Guards the table that sorts built-in macros by topic."""
+    called, invoke = set(), MacroCalls.invoke
+
+    def recording(self, macro, /, *args, **kwargs):
+        if self._context.run is not None:
+            called.add((self._context.node.unique_id, macro.name))
+        return invoke(self, macro, *args, **kwargs)
+
+    def model(**config):
+        return f"{{{{ config(**{config}) }}}} select 1 as id, date '2024-01-01' as day {{{{ var('more', '') }}}}"
+
+    incremental = {"materialized": "incremental", "unique_key": "id", "on_schema_change": "sync_all_columns"}
+    snapshot = "{% snapshot history %}" + model(unique_key="id", strategy="check", check_cols="all")
+    project.write(
+        {
+            "seeds/a_seed.csv": "id\n1\n",
+            "models/a_view.sql": model(persist_docs={"relation": True}),
+            "models/a_table.sql": model(materialized="table", indexes=[{"columns": ["id"]}]),
+            "models/merged.sql": model(**incremental, incremental_strategy="merge"),
+            "models/replaced.sql": model(**incremental),
+            "snapshots/history.sql": snapshot + "{% endsnapshot %}",
+            "models/properties.yml": """
+                models:
+                  - name: a_view
+                    description: Text
+                    columns: [{name: id, data_tests: [{unique: {config: {store_failures: true, limit: 1}}}]}]
+            """,
+        }
+    )
+    monkeypatch.setattr(MacroCalls, "invoke", recording)
+    for command in ("build", "build --vars '{more: \", 2 as added\"}'", "build --full-refresh"):
+        project.ta(command)
+    loaded = project.load().projects["shop"]
+    macros = ProjectLogic(loaded).used_macros
+    nodes = [(loaded.nodes[key], name) for key, name in called if key in loaded.nodes]
+    assert len({node.name for node, _ in nodes}) == 7
+    assert {
+        (node.name, name)
+        for node, name in nodes
+        if not name.startswith("materialization_") and not macros.would_use(node, macros.of(node), "shop", name)
+    } == set()
