@@ -216,11 +216,13 @@ def test_each_built_in_macro_that_a_build_calls_is_one_that_the_node_may_reach(p
             "seeds/a_seed.csv": "id\n1\n",
             "models/a_view.sql": model(persist_docs={"relation": True}),
             "models/a_table.sql": model(materialized="table", indexes=[{"columns": ["id"]}]),
+            "models/promised.sql": "{{ config(contract={'enforced': true}) }} select 1 as id",
             "models/merged.sql": model(**incremental, incremental_strategy="merge"),
             "models/replaced.sql": model(**incremental),
             "snapshots/history.sql": snapshot + "{% endsnapshot %}",
             "models/properties.yml": """
                 models:
+                  - {name: promised, columns: [{name: id, data_type: integer}]}
                   - name: a_view
                     description: Text
                     columns: [{name: id, data_tests: [{unique: {config: {store_failures: true, limit: 1}}}]}]
@@ -233,7 +235,7 @@ def test_each_built_in_macro_that_a_build_calls_is_one_that_the_node_may_reach(p
     loaded = project.load().projects["shop"]
     macros = ProjectLogic(loaded).used_macros
     nodes = [(loaded.nodes[key], name) for key, name in called if key in loaded.nodes]
-    assert len({node.name for node, _ in nodes}) == 7
+    assert len({node.name for node, _ in nodes}) == 8
     assert {
         (node.name, name)
         for node, name in nodes

@@ -21,6 +21,7 @@ from transform_assets.warehouses.dialect import CrossDatabaseMacros
 # the first pattern that is found in a name decides. A macro of no topic is `general`: any materialization may call it.
 _TOPICS = {
     "unused in builds": "^test_|^generate_(database|schema|alias)_name|^get_catalog|^collect_freshness|^get_show_sql",
+    "general": "^cast$",  # Contracts call it. The other cross-database macros are only called by those of `series`.
     "series": "^date_spine|^generate_series|^get_intervals_between|^get_powers_of_two",
     "snapshot": "snapshot|^current_timestamp|^strategy_dispatch|dbt_valid_to",
     "incremental": "^get_incremental_|merge",
@@ -37,7 +38,7 @@ _TOPICS = {
     "grants": "^get_(grant|revoke|show_grant)_sql|dcl_statement",
     "indexes": "^get_create_index_sql",
 }
-_ALL_TOPICS = frozenset({*_TOPICS, "general"} - {"unused in builds"})
+_ALL_TOPICS = frozenset(_TOPICS.keys() - {"unused in builds"})
 _BY_MATERIALIZATION = {
     "view": {"view"},
     "table": {"table", "columns"},
