@@ -41,8 +41,8 @@ def run_nodes(graph: Graph, selected: set[str], settings: Settings, listener: Li
                 with suppress(HookError), _quiet_dagster():
                     _execute(project_set, run)
         except DagsterExecutionInterruptedError, KeyboardInterrupt:
-            raise Interrupted(_results(run)) from None
-    return _results(run)
+            raise Interrupted(run.complete_results()) from None
+    return run.complete_results()
 
 
 def _execute(project_set: ProjectSet, run: RunState) -> None:
@@ -71,18 +71,11 @@ def _execute(project_set: ProjectSet, run: RunState) -> None:
             "transform_assets/target": graph.first_project.target.name,
             "dagster/max_retries": "0",  # whoever typed the command decides whether it runs again
         }
+        tags |= {} if run.reports_assets else NO_MATERIALIZATIONS
         # Without a location, no sensor of the deployment hears of the run, and its UI cannot repeat it for real.
         location = history.deployed_location(instance, graph) if run.reports_assets or not shared else None
         with history.liveness_lock(instance, settings.invocation_id):
-            dagster_run = launch.record(
-                instance, settings.invocation_id, tags | ({} if run.reports_assets else NO_MATERIALIZATIONS), location
-            )
-            launch.execute(instance, dagster_run)
-
-
-def _results(run: RunState) -> list[NodeResult]:
-    run.complete_results()
-    return [*run.hook_results, *run.results.values()]
+            launch.execute(instance, settings.invocation_id, tags, location)
 
 
 @contextmanager

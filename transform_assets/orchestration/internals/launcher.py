@@ -69,13 +69,14 @@ class Launch:
         ).with_logger_defs({"console": logger})
         self._plan = create_execution_plan(self._job, self._config)
 
-    def record(
+    def execute(
         self, instance: DagsterInstance, run_id: str, tags: Mapping[str, str], location: Location | None
-    ) -> DagsterRun:
+    ) -> None:
+        """Raises what stops the run as a whole, once that is recorded. A step's failure is only an event."""
         graph = self._job.asset_layer.asset_graph
         snapshot = self._job.get_job_snapshot()
         origin = location and RemoteRepositoryOrigin(RegisteredCodeLocationOrigin(location.name), location.repository)
-        return instance.create_run(
+        run = instance.create_run(
             job_name=self._job.name,
             run_id=run_id,
             run_config=self._config,
@@ -95,9 +96,6 @@ class Launch:
             job_code_origin=None,
             asset_graph=graph,
         )
-
-    def execute(self, instance: DagsterInstance, run: DagsterRun) -> None:
-        """Raises what stops the run as a whole, once that is recorded. A step's failure is only an event."""
         context = PlanOrchestrationContextManager(
             context_event_generator=orchestration_context_event_generator,
             job=InMemoryJob(self._job),

@@ -97,14 +97,15 @@ class RunState:
             if key not in self.results:
                 self.record(NodeResult(node=self.graph.nodes[key], status=Status.SKIPPED))
 
-    def complete_results(self) -> None:
-        """Give a result to each selected node that has none."""
+    def complete_results(self) -> list[NodeResult]:
+        """Give a result to each selected node that has none. Returns all results, those of the hooks first."""
         self.skip(sorted(self.selected))
         if no_ops := self.no_ops - self.results.keys():
             below = self.graph.descendants(filter(self._holds_back, self.results))
             self.skip(sorted(no_ops.intersection(below)))
             for key in sorted(no_ops.difference(below)):
                 self.record(NodeResult(node=self.graph.nodes[key], status=Status.NO_OP, message="NO-OP"))
+        return [*self.hook_results, *self.results.values()]
 
     @cached_property
     def blocking_tests(self) -> dict[str, list[str]]:

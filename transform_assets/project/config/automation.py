@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from transform_assets.core.errors import did_you_mean
+from transform_assets.core.errors import ProjectErrors, did_you_mean
 from transform_assets.core.problems import Problems, masked
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import BUILDABLE, TESTS, Node
@@ -92,8 +92,7 @@ class _Reader:
         self._jobs: dict[str, Job] = {}
 
     def read_into(self, automation: Automation, problems: Problems) -> None:
-        with problems:
-            _refuse_unknown_keys(self._top, ("asset_key_prefix", "default_status", *_KEYS))
+        problems.errors += self._top.unknown_keys(("asset_key_prefix", "default_status", *_KEYS))
         if self._is_running(self._top):
             automation.running.append(self._project.name)
         sections: list[tuple[str, list[Any], Callable[[Entry], Any]]] = [
@@ -104,7 +103,8 @@ class _Reader:
         for section, found, read in sections:
             for entry in self._top.children(section):
                 with problems:
-                    _refuse_unknown_keys(entry, _KEYS[section])
+                    if unknown := list(entry.unknown_keys(_KEYS[section])):
+                        raise ProjectErrors(unknown)
                     if not re.fullmatch(r"\w+", entry.name, re.ASCII):
                         raise entry.error("A name may hold only letters, digits and underscores.", "name")
                     entry.text("description")
@@ -197,13 +197,6 @@ class _Reader:
     def _is_running(self, entry: Entry) -> bool:
         source = entry if entry.data.get("default_status") is not None else self._top
         return source.choice("default_status", ("running", "stopped"), "stopped") == "running"
-
-
-def _refuse_unknown_keys(entry: Entry, known: tuple[str, ...]) -> None:
-    for key in entry.data:
-        if key not in known:
-            hint = did_you_mean(str(key), known) or f"The keys here are {', '.join(known)}."
-            raise entry.error(f"Unknown key `{key}`.", key, hint=hint)
 
 
 def _refuse_repeated_names(entries: Iterable[Entry], problems: Problems) -> None:

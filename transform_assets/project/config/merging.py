@@ -1,5 +1,6 @@
 """dbt's config defaults, precedence and merge rules."""
 
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from transform_assets.core.lists import listed
 from transform_assets.core.problems import Problems
 from transform_assets.graph.config import SNAPSHOT_COLUMNS, Config
 from transform_assets.graph.nodes import Kind
-from transform_assets.project.config.values import ValueProblem, checked, checked_extra
+from transform_assets.project.config.values import ValueProblem, checked
 from transform_assets.project.files.entries import Entry
 
 _COMMON: dict[str, Any] = {
@@ -84,14 +85,6 @@ SECTIONS = {kind: f"{kind}s" for kind in Kind} | {
 _SPELLINGS = {"pre_hook": "pre-hook", "post_hook": "post-hook"}
 
 
-def _append(old: list[Any], new: list[Any]) -> list[Any]:
-    return old + new
-
-
-def _update(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
-    return old | new
-
-
 def _merge_grants(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
     merged = dict(old)
     for key, grantees in new.items():
@@ -102,9 +95,9 @@ def _merge_grants(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
 
 # Every other key replaces.
 _MERGES: dict[str, Callable[[Any, Any], Any]] = {
-    **dict.fromkeys(("tags", "pre-hook", "post-hook", "packages"), _append),
-    **dict.fromkeys(("meta", "quoting", "column_types", "docs", "contract"), _update),
-    **dict.fromkeys(("snapshot_meta_column_names", "latest_version_pointer"), _update),
+    **dict.fromkeys(("tags", "pre-hook", "post-hook", "packages"), operator.add),
+    **dict.fromkeys(("meta", "quoting", "column_types", "docs", "contract"), operator.or_),
+    **dict.fromkeys(("snapshot_meta_column_names", "latest_version_pointer"), operator.or_),
     "grants": _merge_grants,
 }
 
@@ -218,11 +211,9 @@ def _merge(kind: Kind, layers: Sequence[Layer], errors: list[TaError]) -> Config
             try:
                 if value is None and key != "enabled":
                     config[key] = config[key] if merge else defaults.get(key)
-                elif key in defaults:
-                    value = checked(key, value)
-                    config[key] = merge(config[key], value) if merge else value
                 else:
-                    config[key] = checked_extra(key, value)
+                    value = checked(key, value, has_default=key in defaults)
+                    config[key] = merge(config[key], value) if merge else value
             except ValueProblem as problem:
                 bad[key] = layer.error_at(written, f"The config `{written}` {problem.message}.", problem.hint)
             else:

@@ -20,14 +20,9 @@ class ValueProblem(TaError):
     """Its message is the rest of a sentence that starts "The config `x`"."""
 
 
-def checked(key: str, value: Any) -> Any:
-    check = _CHECKS.get(key)
-    return check(value) if check else value
-
-
-def checked_extra(key: str, value: Any) -> Any:
-    """For a key without a default: one that only some materializations read, or one of the user's own."""
-    check = _EXTRA_CHECKS.get(key)
+def checked(key: str, value: Any, *, has_default: bool) -> Any:
+    """A key without a default is one that only some materializations read, or one of the user's own."""
+    check = (_CHECKS if has_default else _EXTRA_CHECKS).get(key)
     return check(value) if check else value
 
 

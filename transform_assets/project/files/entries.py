@@ -125,6 +125,12 @@ class Entry:
             raise self.error(message, key, hint=did_you_mean(value, allowed))
         return value
 
+    def unknown_keys(self, known: Collection[str]) -> Iterator[ProjectError]:
+        for key in self.data:
+            if key not in known:
+                hint = did_you_mean(str(key), known) or f"The keys here are {', '.join(known)}."
+                yield self.error(f"Unknown key `{key}`.", key, hint=hint)
+
     def child(self, key: str) -> Entry:
         """The mapping under a key; an empty one if there is none."""
         return self._below((key,), self.mapping(key), self.raw.get(key))

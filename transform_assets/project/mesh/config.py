@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from transform_assets.core.errors import did_you_mean
 from transform_assets.graph.project import SETTINGS_FILE, Project
 from transform_assets.project.files.entries import Entry, entry_of, read_entry
 from transform_assets.project.files.source_files import read_text
@@ -134,7 +133,5 @@ def _source_config(project: Project, config: Entry, kind: str) -> dict[str, str]
 
 def _check_keys(project: Project, entry: Entry, known: tuple[str, ...]) -> None:
     """dbt-loom passes over unknown keys, so they only warn."""
-    for key in entry.data:
-        if key not in known:
-            problem = entry.error(f"Unknown key `{key}`.", key, hint=did_you_mean(str(key), known))
-            project.warn("UnknownLoomKey", str(problem))
+    for problem in entry.unknown_keys(known):
+        project.warn("UnknownLoomKey", str(problem))

@@ -61,17 +61,14 @@ def parse_snippet(parser: Parser, draft: Draft, text: str, setting: str) -> None
     node = draft.node
     if not has_jinja(text):
         return
+    entry_data = draft.entry and draft.entry.data
     key = (node.unique_id, node.original_file_path, node.raw_code, node.config, node.relation_name, text)
     try:
-        parsed, _ = _cached(parser, lambda: (parse_text(parser.templates, node, text), {}), *key, _entry_of(draft))
+        parsed, _ = _cached(parser, lambda: (parse_text(parser.templates, node, text), {}), *key, entry_data)
     except TaError as error:
         written = setting if setting in node.raw_code else setting.replace("-", "_")
         raise draft.error_at(written, f"In `{setting}`: {error.message}", error.hint) from None
     _add_to_node(parser, node, parsed)
-
-
-def _entry_of(draft: Draft) -> dict[str, Any] | None:
-    return draft.entry.data if draft.entry else None
 
 
 def _cached(parser: Parser, compute: Callable[[], Result], *key: Any) -> Result:

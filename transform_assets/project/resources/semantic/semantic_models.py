@@ -110,16 +110,14 @@ def _entity(owner: Node, entry: Entry) -> Shape:
 def _measure(owner: Node, entry: Entry) -> Shape:
     measure = _element(owner, entry) | pick(entry, "agg_time_dimension", "agg_params", "non_additive_dimension")
     if measure["agg_params"]:
-        measure["agg_params"] = _aggregation_parameters(entry.child("agg_params"))
+        measure["agg_params"] = pick(
+            entry.child("agg_params"), "percentile", use_discrete_percentile=False, use_approximate_percentile=False
+        )
     if measure["non_additive_dimension"]:
         measure["non_additive_dimension"] = pick(
             entry.child("non_additive_dimension"), "name", "window_choice", window_groupings=[]
         )
     return measure | {"agg": entry.require("agg", str).lower(), "create_metric": False}
-
-
-def _aggregation_parameters(entry: Entry) -> Shape:
-    return pick(entry, "percentile", use_discrete_percentile=False, use_approximate_percentile=False)
 
 
 def _dimension(owner: Node, entry: Entry) -> Shape:
