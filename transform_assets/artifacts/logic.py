@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from transform_assets.artifacts.documents import encode
-from transform_assets.artifacts.used_macros import UsedMacros
+from transform_assets.artifacts.used_macros import UsedMacros, own_templates
 from transform_assets.core.digests import hash_of
 from transform_assets.core.errors import TemplateError
 from transform_assets.core.secrets import SECRET_PREFIX
@@ -53,19 +53,21 @@ class ProjectLogic:
         self._target = target_of(project.target)
         self._known: dict[str, Logic] = {}
         self._variables_in = cache(_variables_in)
+        self._hash = cache(self._masked_hash)  # Most parts are the same for many nodes.
         self._vars_for = cache(project.vars_for)
         self.used_macros = UsedMacros(project)
 
     def of(self, node: Node) -> Logic:
         if node.unique_id not in self._known:
-            used = self.used_macros.of(node)
-            variables = {name for template in used.templates for name in self._variables_in(template)}
+            macros = self.used_macros.of(node).macros if any(self._project.macros.values()) else []
+            templates = [*own_templates(node), *(macro.sql for macro in macros)]
+            variables = {name for template in templates for name in self._variables_in(template)}
             self._known[node.unique_id] = Logic(
                 code=self._digest(_code(node)),
-                config=self._digest(self._config(node, used.templates)),
+                config=self._digest(self._config(node, templates)),
                 columns=self._digest(_columns(node, all_of_them="model" in variables)),
-                macros=self._digest([(macro.unique_id, plain_text(macro.sql)) for macro in used.macros]),
-                vars=self._digest([self.parsed_vars(node), self.named_vars(used.templates, node.package)]),
+                macros=self._digest([(macro.unique_id, plain_text(macro.sql)) for macro in macros]),
+                vars=self._digest([self.parsed_vars(node), self.named_vars(templates, node.package)]),
                 target=self._digest(self._target_values(variables - {"model"})),
                 relation=self._digest(node.relation_name),
                 parents=self._digest([self._parent(node, key) for key in sorted(node.depends_on)]),
@@ -81,7 +83,7 @@ class ProjectLogic:
     def named_vars(self, templates: Iterable[str], package: str) -> dict[str, str]:
         """A digest for each var and environment variable that these templates name."""
         values: dict[str, Any] = {}
-        for template in templates:
+        for template in (each for each in templates if "var" in each):
             named = self.used_macros.table.mentions(template, package)
             values |= {f"var {name}": self._vars_for(package).get(name) for name in named.vars}
             readable = (name for name in named.env_vars if not name.startswith(SECRET_PREFIX))
@@ -123,8 +125,10 @@ class ProjectLogic:
         ]
 
     def _digest(self, value: Any) -> str:
-        secrets = self._project.secrets
-        return hash_of("sha256", secrets.mask_names(encode(value).decode()))[:16]
+        return self._hash(encode(value))
+
+    def _masked_hash(self, content: bytes) -> str:
+        return hash_of("sha256", self._project.secrets.mask_names(content.decode()))[:16]
 
 
 def plain_text(code: str) -> str:

@@ -73,7 +73,7 @@ class UsedMacros:
 
     def of(self, node: Node) -> Used:
         """When in doubt, a macro counts as used."""
-        used = Used([], _own_templates(node), set(_strategies(node)), self._topics_of(node))
+        used = Used([], own_templates(node), set(_strategies(node)), self._topics_of(node))
         called = [self.table.in_package(*unique_id.split(".", 2)[1:]) for unique_id in node.uses.macros]
         pending = [*called, *self._chosen_by_config(node), *self._named_in(used.templates, node)]
         seen: set[AnyMacro | None] = {None}
@@ -173,7 +173,7 @@ class UsedMacros:
         return name.removeprefix("default__").removeprefix(f"{self._project.target.type}__")
 
 
-def _own_templates(node: Node) -> list[str]:
+def own_templates(node: Node) -> list[str]:
     hooks = [hook["sql"] for key in ("pre-hook", "post-hook") for hook in node.config.hooks(key)]
     overloads = [overload.raw_body for overload in node.function.overloads] if node.function else []
     rendered_later = [node.config.get("sql_header"), node.test and node.test.kwargs, node.uses.vars_read]
