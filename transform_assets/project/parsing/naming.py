@@ -76,7 +76,8 @@ class Namer:
 def _name_source(parser: Parser, draft: Draft) -> None:
     """The project's quoting shows in a source's `relation_name`, though not in the SQL that reads it."""
     node = draft.node
-    assert node.source
+    if node.source is None:  # Its entry is wrong, which is reported already.
+        return
     try:
         relation = parser.templates.warehouse_class.relation_of(node)
     except TaError as error:
