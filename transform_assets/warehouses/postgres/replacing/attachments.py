@@ -1,19 +1,22 @@
 """What is attached to a relation and would go with it: policies, triggers, keys, publication entries and the like.
 
-Some of it the model's own hooks and contract make on each build, and the rest is other people's. To tell the two
-apart, a build lists its own in a comment on the relation's row type, which lives exactly as long as the relation.
+Some of it the project's own hooks and contracts make on each build, and the rest is other people's. To tell the two
+apart, a build lists who made what in a comment on the relation's row type, which lives exactly as long as the relation.
 """
 
 import json
 import re
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal, NamedTuple
 
 from transform_assets.warehouses.connection import Connection
 from transform_assets.warehouses.postgres.catalog import GRANTEE, literal, oid
 from transform_assets.warehouses.relation import Relation
 
-_RECORD = "Made by its model: "
+# These bear on who sees or changes which rows.
+GUARDS = ("policy", "trigger", "rule")
+BY_HAND = "Made by hand"  # in the comment on a guard, these words settle who made it
+_RECORD = "Made by: "
 _CONFIG_INDEX = "^[0-9a-f]{32}$"  # how we, and dbt, name those of the `indexes` config
 
 # Most relations have nothing attached, and this is much quicker to plan than the queries that list what there is.
@@ -129,7 +132,8 @@ _KINDS = {
         from pg_trigger g where tgrelid = t.oid and not tgisinternal
             and not exists (select from pg_depend where (classid, objid) = (g.tableoid, g.oid) and deptype = 'P')""",
     "rule": f"""
-        select oid, rulename, null, pg_get_ruledef(oid) || {_ENABLING.format("ev_enabled", "rule", "rulename")},
+        select oid, rulename, null, pg_get_ruledef(oid) || {_ENABLING.format("ev_enabled", "rule", "rulename")}
+               || {_COMMENT.format("format('rule %I on %s', rulename, t.name)", "oid", "pg_rewrite")},
                format('drop rule %I on %s', rulename, t.name)
         from pg_rewrite where ev_class = t.oid and rulename <> '_RETURN'""",
     # Read through JSON, since column lists and row filters came with PostgreSQL 15.
@@ -157,7 +161,9 @@ _KINDS = {
                 and (g.grantee = 0 or pg_has_role(c.relowner, g.grantee, 'usage'))))""",
     # A view or function that reads the relation. It is listed only to learn whether a hook made it, so has no `create`.
     "dependent": f"""
-        select distinct coalesce(c.oid, p.oid), coalesce(c.relname, p.proname), null, '',
+        select distinct coalesce(c.oid, p.oid), coalesce(c.relname, p.proname),
+               (select nspname from pg_namespace where oid = coalesce(c.relnamespace, p.pronamespace))
+               || '.' || coalesce(c.relname, p.proname), '',
                case when c.oid is null then format('drop routine %s', p.oid::regprocedure)
                     else format('drop %s view %s', case c.relkind when 'm' then 'materialized' end, c.oid::regclass) end
         from pg_depend d
@@ -174,16 +180,25 @@ _ALL = " union all ".join(
 )
 
 
+# "unknown" is for what was there before any build kept a list. An old hook may have made it, or a person.
+type Maker = Literal["model", "run hook", "operation", "unknown"]
+
+
 class Attachment(NamedTuple):
     kind: str
     oid: int  # 0 for what is no object of its own
     name: str
-    shape: str | None  # equal for two that do the same under different names
+    shape: str | None  # equal for two that do the same under different names; a dependent's name with its schema
     create: str
     drop: str
+    maker: Maker | None = None  # None for what was made by hand
 
     def __str__(self) -> str:
-        return f"{self.kind} {self.name}".strip()
+        return f"{self.kind} {self.shape if self.kind == 'dependent' else self.name}".strip()
+
+    @property
+    def is_own(self) -> bool:
+        return self.maker not in (None, "unknown")
 
     @property
     def identity(self) -> tuple[str, int, str]:
@@ -199,11 +214,7 @@ class Attachment(NamedTuple):
 
 class Attached(NamedTuple):
     all: list[Attachment]
-    recorded: list[str] | None  # None where no build has left a list, as on a table that dbt built
-
-    def is_own(self, attachment: Attachment) -> bool:
-        configured = attachment.kind == "index" and re.match(_CONFIG_INDEX, attachment.name)
-        return bool(configured) or str(attachment) in (self.recorded or ())
+    recorded: list[str] | None  # the project's own. None where no build has left a list, as on a table that dbt built
 
 
 def has_any(connection: Connection, relation: Relation) -> bool | None:
@@ -222,8 +233,20 @@ def read(connection: Connection, relation: Relation) -> Attached:
     """
     rows = connection.rows(sql)
     comment = (rows[0][0] if rows else None) or ""
-    recorded = json.loads(comment.removeprefix(_RECORD)) if comment.startswith(_RECORD) else None
-    return Attached([Attachment(*row[2:]) for row in rows], recorded)
+    makers = json.loads(comment.removeprefix(_RECORD)) if comment.startswith(_RECORD) else None
+    found = [Attachment(*row[2:]) for row in rows]
+    recorded = None if makers is None else [name for name, maker in makers.items() if maker != "unknown"]
+    return Attached([each._replace(maker=_maker(each, makers)) for each in found], recorded)
+
+
+def _maker(each: Attachment, makers: Mapping[str, Maker] | None) -> Maker | None:
+    if each.kind == "index" and re.match(_CONFIG_INDEX, each.name):
+        return "model"
+    if makers is None:
+        maker: Maker | None = "unknown" if each.kind in (*GUARDS, "index", "constraint") else None
+    else:
+        maker = makers.get(str(each))
+    return None if maker == "unknown" and BY_HAND in each.create else maker
 
 
 def missing(connection: Connection, relation: Relation, wanted: Sequence[Attachment]) -> list[Attachment]:
@@ -231,6 +254,6 @@ def missing(connection: Connection, relation: Relation, wanted: Sequence[Attachm
     return [each for each in wanted if not each.is_among(present)]
 
 
-def record_sql(relation: Relation, own: Iterable[Attachment]) -> str:
-    listed = _RECORD + json.dumps(sorted(map(str, own)))
+def record_sql(relation: Relation, attached: Iterable[Attachment]) -> str:
+    listed = _RECORD + json.dumps({str(each): each.maker for each in attached if each.maker}, sort_keys=True)
     return f"comment on type {relation.include(database=False).render()} is {literal(listed)}"

@@ -7,7 +7,7 @@ from transform_assets.warehouses.postgres.replacing.attachments import Attachmen
 from transform_assets.warehouses.relation import Relation, quote
 
 # A rebuild sets off no trigger or rule, and no policy holds back its rows. A refill must be the same.
-OFF_WHILE_COPYING = ("trigger", "rule", "row security")
+OFF_WHILE_COPYING = ("trigger", "rule", "row security", "policy")
 
 
 def reaches_subscribers(connection: Connection, table: Relation) -> bool:
