@@ -27,7 +27,7 @@ from transform_assets.templating.context import Context
 from transform_assets.templating.query_comment import query_comment
 from transform_assets.templating.variables.references import References
 from transform_assets.warehouses import warehouse_class
-from transform_assets.warehouses.connection import QueryResult
+from transform_assets.warehouses.connection import Maker, QueryResult
 from transform_assets.warehouses.relation import Relation
 
 Work = Callable[[Context, NodeResult], object]
@@ -108,7 +108,8 @@ class Session:
             if only is not None and hook.unique_id not in only:
                 continue
             stopped = bool(results) and results[-1].status is not Status.SUCCESS
-            results.append(NodeResult(node=hook, status=Status.SKIPPED) if stopped else self._attempt(hook, work))
+            skipped = NodeResult(node=hook, status=Status.SKIPPED)
+            results.append(skipped if stopped else self._attempt(hook, work, maker="run hook"))
             self._run.listener.finished(results[-1])
         return results
 
@@ -155,7 +156,7 @@ class Session:
     def run_operation(self, macro: str, arguments: Mapping[str, Any]) -> NodeResult:
         """Raises ProjectError where there is no such macro."""
         node, work = operations.macro_call(self.templates, macro, arguments)
-        return self._attempt(node, work)
+        return self._attempt(node, work, maker="operation")
 
     def run_sql(self, sql: str) -> NodeResult:
         return self._attempt(self.inline(sql), lambda context, result: run_hooks.run(context, result, {}))
@@ -180,12 +181,14 @@ class Session:
         """Let go of the warehouse. It is opened again if the session is used after this."""
         self.warehouse.close()
 
-    def _attempt(self, node: Node, work: Work, begin: Begin = Begin.NEVER, *, commit: bool = True) -> NodeResult:
+    def _attempt(
+        self, node: Node, work: Work, begin: Begin = Begin.NEVER, *, commit: bool = True, maker: Maker | None = None
+    ) -> NodeResult:
         """Without `commit`, a transaction that the work leaves open is rolled back."""
         result = NodeResult(node=node, thread=threading.current_thread().name)
         mask, started = self.project.secrets.mask, time.perf_counter()
         context = self.context(node)
-        context.outcome, context.lease.begin = result, begin
+        context.outcome, context.lease.begin, context.lease.maker = result, begin, maker
         try:
             with context:
                 work(context, result)

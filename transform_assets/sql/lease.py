@@ -7,7 +7,7 @@ from functools import cached_property
 
 from transform_assets.core.errors import TemplateError
 from transform_assets.warehouses.base import Warehouse
-from transform_assets.warehouses.connection import Connection
+from transform_assets.warehouses.connection import Connection, Maker
 
 
 class Begin(Enum):
@@ -24,6 +24,7 @@ class Lease:
     def __init__(self, warehouse: Warehouse, query_comment: Callable[[], Callable[[str], str] | None]):
         self.warehouse = warehouse
         self.begin = Begin.NEVER
+        self.maker: Maker | None = None
         self._query_comment = query_comment
         self._stack = ExitStack()
         self._connection: Connection | None = None
@@ -35,7 +36,7 @@ class Lease:
                 raise TemplateError("This code queries the warehouse.", hint="Compile it without --no-introspect.")
             annotate = self._query_comment()
             self._connection = borrowed = self._stack.enter_context(self.warehouse.connection())
-            borrowed.annotate = annotate
+            borrowed.annotate, borrowed.maker = annotate, self.maker
             borrowed.begins_next = self.begin is Begin.ALWAYS or (
                 self.begin is Begin.AS_DBT and borrowed.begins_unasked
             )

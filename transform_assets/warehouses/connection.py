@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from transform_assets.core.errors import DatabaseError
 from transform_assets.warehouses.column import Column
@@ -15,6 +15,9 @@ from transform_assets.warehouses.relation_cache import Key, may_change_relations
 from transform_assets.warehouses.state import WarehouseState
 
 LARGE_TABLE = 200_000  # rows, below which `proves_unique` saves nothing
+
+# Who attached something to a relation. "unknown" is for what was there before any build kept a list of that.
+type Maker = Literal["model", "run hook", "operation", "unknown"]
 
 
 @dataclass(slots=True)
@@ -64,6 +67,7 @@ class Connection(ABC):
     begins_unasked: ClassVar[bool] = False  # whether dbt's driver begins a transaction with a node's first statement
     annotate: Callable[[str], str] | None = None  # adds the project's query comment to each statement
     python_session: Any = None  # what Python models are handed, for `supports_python_models`
+    maker: Maker | None = None  # set while a run hook or an operation has the connection
     begins_next = False  # the next `execute` begins a transaction, unless a commit or a rollback comes first
 
     def __init__(self, warehouse: WarehouseState):
@@ -72,6 +76,7 @@ class Connection(ABC):
         self._unknown_changes = False
         self._changes_promised = False
         self.before_commit: list[Callable[[], None]] = []  # what the open transaction has left to do
+        self.after_hooks: list[Callable[[], None]] = []  # the same, but as soon as the post-hooks have run
 
     # What each warehouse writes.
 
@@ -202,8 +207,13 @@ class Connection(ABC):
         if self.warehouse.begins_transactions and not self.in_transaction:
             self.run("begin")
 
+    def hooks_done(self) -> None:
+        while self.after_hooks:
+            self.after_hooks.pop(0)()
+
     def prepare_commit(self) -> None:
         """Do what the transaction has left to do."""
+        self.hooks_done()
         while self.before_commit:
             self.before_commit.pop(0)()
 
@@ -312,4 +322,5 @@ class Connection(ABC):
             self.warehouse.cache.apply(self._changes)
         self._changes = {}
         self.before_commit.clear()
+        self.after_hooks.clear()
         self._unknown_changes = False

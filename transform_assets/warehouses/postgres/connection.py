@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from transform_assets.warehouses.connection import CatalogColumn, Connection, Qu
 from transform_assets.warehouses.postgres.catalog import RELATION_TYPE, literal, lock_names_sql, oid
 from transform_assets.warehouses.postgres.dialect import PostgresColumn
 from transform_assets.warehouses.postgres.pooler import PooledSession
-from transform_assets.warehouses.postgres.replacing import carrying
+from transform_assets.warehouses.postgres.replacing import carrying, hook_sql
 from transform_assets.warehouses.postgres.replacing.change import Change
 from transform_assets.warehouses.postgres.values import ADAPTERS
 from transform_assets.warehouses.relation import Relation
@@ -122,7 +122,7 @@ class PostgresConnection(Connection):
 
     def reset(self) -> bool:
         """Forget the last borrower's settings and temporary tables. False if the server has gone meanwhile."""
-        self.annotate = None
+        self.annotate = self.maker = None
         try:
             self._start_session(_DISCARD)
         except DatabaseError:
@@ -150,9 +150,12 @@ class PostgresConnection(Connection):
         return self._driver.pgconn.transaction_status in (TransactionStatus.INTRANS, TransactionStatus.INERROR)
 
     def execute(self, sql: str, bindings: Sequence[Any] | None = None, *, fetch: bool = False) -> QueryResult:
-        for statements in self._recordings:
-            statements.append(sql)
-        return carrying.execute(self, sql, partial(super().execute, sql, bindings, fetch=fetch))
+        with ExitStack() as recordings:
+            for relation in hook_sql.models_at_stake(self.warehouse, sql) if self.maker else ():
+                recordings.enter_context(self.recording_attachments(relation))
+            for statements in self._recordings:
+                statements.append(sql)
+            return carrying.execute(self, sql, partial(super().execute, sql, bindings, fetch=fetch))
 
     def run(self, sql: str, bindings: Sequence[Any] | None = None, *, fetch: bool = False) -> QueryResult:
         with _translated_errors(sql), self._driver.cursor() as cursor:
@@ -288,10 +291,11 @@ class PostgresConnection(Connection):
     def recording_attachments(self, relation: Relation) -> Iterator[None]:
         self._recordings.append([])
         try:
-            with carrying.recording_own(self, relation, self._recordings[-1]):
+            with carrying.recording_own(self, relation, self._recordings[-1], self.maker or "model"):
                 yield
         finally:
             self._recordings.pop()
+        self.hooks_done()
 
     def others_indexes(self, relation: Relation) -> list[str]:
         theirs = [each for each in carrying.by_owner(self, relation).others if each.kind == "index"]

@@ -7,9 +7,9 @@ apart, a build lists who made what in a comment on the relation's row type, whic
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from transform_assets.warehouses.connection import Connection
+from transform_assets.warehouses.connection import Connection, Maker
 from transform_assets.warehouses.postgres.catalog import GRANTEE, literal, oid
 from transform_assets.warehouses.relation import Relation
 
@@ -180,10 +180,6 @@ _ALL = " union all ".join(
 )
 
 
-# "unknown" is for what was there before any build kept a list. An old hook may have made it, or a person.
-type Maker = Literal["model", "run hook", "operation", "unknown"]
-
-
 class Attachment(NamedTuple):
     kind: str
     oid: int  # 0 for what is no object of its own
@@ -204,6 +200,13 @@ class Attachment(NamedTuple):
     def identity(self) -> tuple[str, int, str]:
         """It changes when the attachment is dropped and made again."""
         return self.kind, self.oid, self.name
+
+    @property
+    def destroy(self) -> str:
+        """As `drop`, but that only parts a sequence from its table."""
+        if self.kind == "sequence":
+            return self.drop.replace("alter", "drop", 1).removesuffix(" owned by none")
+        return self.drop
 
     def is_among(self, others: Iterable[Attachment]) -> bool:
         return any(

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from transform_assets.core.errors import DatabaseError, DataError
-from transform_assets.warehouses.connection import Connection, QueryResult
+from transform_assets.warehouses.connection import Connection, Maker, QueryResult
 from transform_assets.warehouses.postgres.replacing import attachments, hook_sql
-from transform_assets.warehouses.postgres.replacing.attachments import BY_HAND, GUARDS, Attachment, Maker
+from transform_assets.warehouses.postgres.replacing.attachments import BY_HAND, GUARDS, Attachment
 from transform_assets.warehouses.postgres.replacing.attempts import error_of_sql, first_line, sqlstate
 from transform_assets.warehouses.postgres.replacing.hook_sql import creates, mentions
 from transform_assets.warehouses.relation import Relation
@@ -31,6 +31,10 @@ class ByOwner(NamedTuple):
     own: list[Attachment]
     others: list[Attachment]
     maybe_own: list[Attachment]  # views and sequences, which outlive the old relation and may come from its hooks
+
+    @property
+    def is_published(self) -> bool:
+        return any(each.kind == "publication" for each in self.others)
 
 
 def by_owner(connection: Connection, relation: Relation) -> ByOwner:
@@ -54,15 +58,12 @@ def by_owner(connection: Connection, relation: Relation) -> ByOwner:
     if has_hooks and attached.recorded is None:
         models = {name for _, _, name in connection.warehouse.built_nodes}
         maybe_own = [each for each in rest if each.kind == "dependent" and each.name not in models]
-        for each in (each for each in rest if each.kind == "sequence"):
-            maybe_own.append(each._replace(drop=each.drop.replace("alter", "drop", 1).removesuffix(" owned by none")))
+        maybe_own += [each._replace(drop=each.destroy) for each in rest if each.kind == "sequence"]
     return ByOwner(own, [each for each in rest if each.kind != "dependent"], maybe_own)
 
 
 @contextmanager
-def recording_own(
-    connection: Connection, relation: Relation, executed: list[str], maker: Maker = "model"
-) -> Iterator[None]:
+def recording_own(connection: Connection, relation: Relation, executed: list[str], maker: Maker) -> Iterator[None]:
     """Record what gets attached meanwhile as the project's own. `executed` grows by what the connection runs."""
     warehouse = connection.warehouse
     had_any = attachments.has_any(connection, relation)
@@ -191,6 +192,8 @@ def execute(connection: Connection, sql: str, run: Callable[[], QueryResult]) ->
 
     A hook that runs after the commit may make the very thing that was carried over. That is the project's own then.
     """
+    if connection.after_hooks and mentions(sql, "refresh materialized view"):
+        connection.hooks_done()  # or it would read the old table
     carried = _carried.get(connection.warehouse, {}).copy()
     named = {
         key: kept for key, kept in carried.items() if kept and mentions(sql, key[2]) and hook_sql.DEFINES.search(sql)

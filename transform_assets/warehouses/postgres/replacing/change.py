@@ -3,16 +3,18 @@
 PostgreSQL binds a view or a foreign key to the relation itself, not to its name. There are three ways to keep them:
 point the nearest views at the new relation; drop all views above it and make them again; or, for dependents that we
 cannot or must not make again, keep the old relation and refill it from the new one.
+Where post-hooks change the columns, the choice waits until they have run.
 """
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 from transform_assets.core.errors import DatabaseError, DataError
 from transform_assets.warehouses.connection import Connection, Swap
 from transform_assets.warehouses.postgres.catalog import RELATION_TYPE, literal, lock_names_sql, oid
-from transform_assets.warehouses.postgres.replacing import attachments, carrying, grants, refill, views
+from transform_assets.warehouses.postgres.replacing import attachments, carrying, grants, hook_sql, refill, views
 from transform_assets.warehouses.postgres.replacing.attachments import Attachment
 from transform_assets.warehouses.postgres.replacing.attempts import (
     error_of,
@@ -93,16 +95,20 @@ class Change:
         self._carried: list[Attachment] = []
         self._foreign_keys: dict[_Dependent, bool] = {}  # those that we dropped, and whether each was made by hand
         self._undroppable: list[Attachment] = []  # the model's own keys, on which another role's foreign key rests
+        self._aside: Relation | None = None  # the old table, while it waits for the post-hooks
+        self._hooks_views: set[str | None] = set()  # the views above that the project's hooks make, with their schemas
 
     def replace(self, swap: Swap) -> bool:
         """False where the relation still has the old one's grants."""
         connection, is_new = self._connection, True
         old_grants = grants.read(connection, swap.old) if swap.keeps_grants else None
         if attachments.has_any(connection, swap.old):
-            is_new = retrying_if_blocked(connection, swap.old, lambda: self._refill_or_swap(swap))
+            is_new = retrying_if_blocked(connection, swap.old, lambda: self._start(swap))
         else:
             swap.run()
-        if self._carried or self._foreign_keys or self._undroppable:
+        if aside := self._aside:
+            connection.after_hooks.append(lambda: self._resume(swap, aside))
+        if aside or self._carried or self._foreign_keys or self._undroppable:
             connection.before_commit.append(self._finish)
         if old_grants is not None:
             grants.set_to(connection, swap.old, old_grants)
@@ -124,22 +130,57 @@ class Change:
         else:
             connection.execute(sql)
 
-    def _refill_or_swap(self, swap: Swap) -> bool:
-        """False after a refill."""
+    def _start(self, swap: Swap) -> bool:
+        """False where the old relation may stay."""
         connection = self._connection
-        self._undroppable = []
         attached = carrying.by_owner(connection, self._relation)
         carrying.note_carried(connection, self._relation, attached.maybe_own)
-        for dependent in (each for each in attached.own if each.kind == "dependent"):
-            self._succeeds(dependent.drop)  # a hook makes it again, unless something rests on it and so it stays
+        for each in (each for each in attached.own if each.kind == "dependent"):
+            # A hook makes it again, unless something rests on it and so it stays.
+            if self._succeeds(each.drop) and each.maker == "operation":
+                self._warehouse.warn(f"{each.shape} went with the old {swap.old.render()}. Run its operation again.")
         dependents = self._locked(lambda: self._dependents(self._relation), lambda found: found.relation)
         self._foreign_keys = {key: self._is_hand_made(key) for key in dependents if key.key_name and key.changeable}
         for key in self._foreign_keys:
             connection.run(f"alter table {key.relation.render()} drop constraint {quote(key.key_name or '')}")
         rest = [each for each in dependents if each not in self._foreign_keys]
+        may_wait = swap.old.is_table and (rest or attached.is_published)
+        if not (may_wait and hook_sql.may_alter_columns(self._warehouse, self._relation)):
+            return self._refill_or_swap(swap, attached, rest)
+        self._lock_views()
+        self._drop_own(attached)
+        self._carried = attached.others
+        self._free_names()
+        aside = self._move_aside(swap.old)
+        swap.install()
+        self._aside = aside
+        return False
+
+    def _resume(self, swap: Swap, aside: Relation) -> None:
+        """Give the old table its name back, and replace it with the new one as the post-hooks have left that."""
+        connection, relation, others = self._connection, self._relation, self._carried
+        granted, made = grants.read(connection, relation), attachments.read(connection, relation).all
+        new = self._move_aside(relation)
+        self._rename(aside, relation)
+        for each in reversed(carrying.by_owner(connection, relation).others):
+            if each.kind == "default of" and each.is_among(made):
+                connection.run(each.drop)
+        freed = attachments.missing(connection, relation, others)
+        again = replace(swap, install=lambda: self._rename(new, relation))
+
+        def put_in_place() -> bool:
+            dependents = self._locked(lambda: self._dependents(relation), lambda found: found.relation)
+            return self._refill_or_swap(again, carrying.by_owner(connection, relation), dependents)
+
+        if not retrying_if_blocked(connection, relation, put_in_place):
+            grants.set_to(connection, relation, grants.read(connection, relation) | granted)
+        self._carried = [each for each in others if each in freed or each.is_among(self._carried)]
+
+    def _refill_or_swap(self, swap: Swap, attached: carrying.ByOwner, rest: list[_Dependent]) -> bool:
+        """False after a refill."""
+        connection, self._undroppable = self._connection, []
         immovable = [each for each in rest if not each.changeable or each.temporary or each.holds_rows]
-        published = any(each.kind == "publication" for each in attached.others)
-        if immovable or (published and refill.reaches_subscribers(connection, self._relation)):
+        if immovable or (attached.is_published and refill.reaches_subscribers(connection, self._relation)):
             error = error_of(connection, lambda: self._refill(swap, attached, immovable))
             if error is None:
                 return False
@@ -183,7 +224,7 @@ class Change:
     def _free_names(self) -> None:
         """A project's own materialization drops the old relation only after the commit, when we need these names."""
         for each in reversed(self._carried):
-            if each.kind in ("sequence", "identity", "index", "constraint", "statistics", "parent"):
+            if each.kind in ("sequence", "identity", "index", "constraint", "statistics", "replica identity", "parent"):
                 self._succeeds(each.drop)
 
     def _repoint(self, swap: Swap, nearest: list[_Dependent]) -> None:
@@ -200,14 +241,16 @@ class Change:
         connection, old = self._connection, swap.old
         if any(each.acts_on_delete for each in immovable):
             raise _CannotRefill("deleting the old rows would set off the ON DELETE action of a foreign key")
-        lockable = [each.relation for each in self._dependents(old) if each.changeable and not each.temporary]
-        views.lock(connection, [each for each in lockable if each.is_view])
+        self._lock_views()
         removed = [each for each in attached.others if each.kind in refill.OFF_WHILE_COPYING]
         for each in removed:
             connection.run(each.drop)
-        # The hooks expect a bare table.
-        own = (each for each in reversed(attached.own) if each.kind != "dependent")
-        undroppable = [each for each in own if not self._succeeds(each.drop)]
+        if not any(each.kind == "replica identity" for each in attached.others):
+            # An old hook may have made it, and the new rows need not fit it.
+            doubtful = (each for each in attached.others if each.maker == "unknown" and each not in removed)
+            off = {each for each in doubtful if self._has_post_hooks() and self._succeeds(each.drop)}
+            removed = [each for each in attached.others if each in off or each in removed]
+        undroppable = self._drop_own(attached)
         aside = self._move_aside(old)
         swap.install()
         new = connection.find_uncached(old) or old
@@ -216,17 +259,36 @@ class Change:
         if all(map(self._may_be_dropped, immovable)):  # no one needs the old grants, so they go as in any rebuild
             grants.set_to(connection, aside, grants.read(connection, new))
             removed += [each for each in attached.others if each.kind == "grant of"]
-        made = refill.refill(connection, aside, new, has_keys=any(each.key_name for each in immovable))
+        on_new = [each.relation for each in self._dependents(new) if each.relation.is_view]
+        made = refill.refill(connection, aside, new, on_new, has_keys=any(each.key_name for each in immovable))
         with connection.recording_attachments(old):
             for each in attachments.missing(connection, old, made):
                 connection.run(each.create)
         carrying.note_carried(connection, old, [each for each in attached.others if each not in removed])
         self._carried, self._undroppable = removed, undroppable
 
+    def _has_post_hooks(self) -> bool:
+        node = self._warehouse.node_at(self._relation)
+        return bool(node and node.config.hooks("post-hook"))
+
+    def _lock_views(self) -> None:
+        lockable = [
+            each.relation for each in self._dependents(self._relation) if each.changeable and not each.temporary
+        ]
+        views.lock(self._connection, [each for each in lockable if each.is_view])
+
+    def _drop_own(self, attached: carrying.ByOwner) -> list[Attachment]:
+        """The hooks expect a bare table. Gives those that could not be dropped."""
+        own = (each for each in reversed(attached.own) if each.kind != "dependent")
+        return [each for each in own if not self._succeeds(each.destroy)]
+
     def _move_aside(self, old: Relation) -> Relation:
         aside = old.replace_path(identifier=self._warehouse.scratch_name(old.identifier)).quote(identifier=True)
-        self._connection.run(f"alter table {old.render()} rename to {quote(aside.identifier or '')}")
+        self._rename(old, aside)
         return aside
+
+    def _rename(self, old: Relation, new: Relation) -> None:
+        self._connection.run(f"alter table {old.render()} rename to {quote(self._warehouse.key(new)[2])}")
 
     def _drop(self, relation: Relation, drop: Callable[[Relation], object]) -> None:
         """Another session's temporary view cannot be made again, and only `cascade` can reach it."""
@@ -264,19 +326,26 @@ class Change:
         connection, sql = self._connection, _VIEWS_ABOVE.format(relation=oid(self._relation))
         above = self._locked(lambda: [Relation(None, *row) for row in connection.rows(sql)], lambda view: view)
         saved = views.save(connection, above)
-        filled = [view.relation for view in saved if view.holds_rows]
-        if theirs := [view for view in filled if not self._warehouse.is_rebuilt_whole(view)]:
+        if not all(map(self._warehouse.node_at, above)):
+            models = filter(self._warehouse.node_at, [self._relation, *above])
+            attached = (each for model in models for each in attachments.read(connection, model).all)
+            self._hooks_views = {each.shape for each in attached if each.kind == "dependent" and each.is_own}
+        if theirs := [view.relation for view in saved if view.holds_rows and not self._is_projects(view.relation)]:
             names = [f"materialized view {view.schema}.{view.identifier}" for view in theirs]
             raise self._refusal(names, "it keeps its rows only while the columns that it rests on stay the same")
         for view in reversed(above):
             self._drop(view, lambda each: connection.run(f"drop {each.keyword} {each.render()}"))
         yield
-        lost = [(view.relation, problem) for view in saved if (problem := self._restore_view(view))]
+        lost = [(view.relation, problem) for view in saved if (problem := self._restore_view(view, saved))]
         for relation, problem in lost:
             connection.remember(relation, None)
-            self._warehouse.warn(f"{problem}, so it was dropped. Run its model to bring it back.")
+            maker = "its model" if self._warehouse.node_at(relation) else "the hook or operation that makes it"
+            self._warehouse.warn(f"{problem}, so it was dropped. Run {maker} to bring it back.")
 
-    def _restore_view(self, view: views.SavedView) -> str | None:
+    def _is_projects(self, view: Relation) -> bool:
+        return self._warehouse.is_rebuilt_whole(view) or f"{view.schema}.{view.identifier}" in self._hooks_views
+
+    def _restore_view(self, view: views.SavedView, saved: list[views.SavedView]) -> str | None:
         """Gives the problem if it stays away, which only a view that the project can build again may."""
         name = view.relation
         selected = self._warehouse.is_selected(name, self._selected)
@@ -287,10 +356,16 @@ class Change:
             return None
         new, reason = self._relation.identifier, first_line(error)
         problem = f"The view {name.schema}.{name.identifier} does not fit the new {new} ({reason})"
-        if not self._warehouse.is_rebuilt_whole(name):
+        if not self._is_projects(name):
+            later = saved[[each.relation for each in saved].index(name) + 1 :]
+            is_read = any(hook_sql.mentions(each.query, name.identifier or "") for each in later)
+            drop = f"`drop {name.keyword} {name.render()}" + (
+                " cascade`, which drops the views on it too" if is_read else "`"
+            )
             raise DataError(
                 f"{problem}, and the project does not build it. Nothing was changed.",
-                hint="Change or drop that view, or select the models between the two as well.",
+                hint="Change that view, or select the models between the two as well. If no one needs it, as when its"
+                f" model was disabled or renamed, run {drop}.",
             )
         if selected:
             view.create_placeholder(self._connection)

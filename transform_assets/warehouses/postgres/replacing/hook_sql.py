@@ -14,7 +14,8 @@ _CREATED_VIEW = re.compile(
     re.IGNORECASE,
 )
 _ALTERS_COLUMNS = re.compile(
-    r"\balter\s+table\s[^;]*?\b(?:add|alter|drop|rename)\s+(?!\s|(?:constraint|primary|unique|foreign|check)\b)",
+    r"\balter\s+table\s[^;]*?\b(?:type\s|(?:add|drop|rename)\s+"
+    r"(?!\s|(?:constraint|primary|unique|foreign|check|exclude|generated|not|default)\b))",
     re.IGNORECASE,
 )
 _BUILDS_STATEMENTS = re.compile(r"\bdo\b.*\bexecute\b", re.IGNORECASE | re.DOTALL)

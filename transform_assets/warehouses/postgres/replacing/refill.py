@@ -25,24 +25,29 @@ def fits(connection: Connection, old: Relation, new: Relation) -> bool:
     return before == after and new.type == old.type and not old.is_materialized_view
 
 
-def refill(connection: Connection, old: Relation, new: Relation, *, has_keys: bool) -> list[Attachment]:
+def refill(
+    connection: Connection, old: Relation, new: Relation, on_new: list[Relation], *, has_keys: bool
+) -> list[Attachment]:
     """Ends with `old` under the name of `new`. Gives what was attached to `new`, such as a contract's constraints.
 
+    `on_new` are the views that post-hooks have put on `new`.
     `has_keys` says that foreign keys point at the old table. None of them may act on a delete.
     """
-    attached = attachments.read(connection, new).all
-    table, copy = old.render(), f"insert into {old.render()} overriding system value select * from {new.render()}"
+    attached, table = attachments.read(connection, new).all, old.render()
     if old.is_view:
         [query], [kept] = views.save(connection, [new]), views.save(connection, [old])
         kept._replace(query=query.query).repoint(connection)
     else:
         sql = f"""
             select o.relkind = 'p', case when o.relpersistence <> n.relpersistence and o.relkind = 'r' then
-                   case n.relpersistence when 'u' then 'unlogged' else 'logged' end end
+                   case n.relpersistence when 'u' then 'unlogged' else 'logged' end end,
+                   (select string_agg(quote_ident(attname), ', ') from pg_attribute
+                    where attrelid = o.oid and attnum > 0 and not attisdropped and attgenerated = '')
             from pg_class o, pg_class n
             where (o.oid, n.oid) = ({oid(old)}, {oid(new)})
         """
-        [(partitioned, persistence)] = connection.rows(sql)
+        [(partitioned, persistence, columns)] = connection.rows(sql)
+        copy = f"insert into {table} ({columns}) overriding system value select {columns} from {new.render()}"
         only = "" if partitioned else "only "  # tables that inherit from it keep their rows
         if has_keys:  # the keys are checked when the statement ends, and the condition makes the delete come first
             copy = f"with gone as (delete from {only}{table} returning 1) {copy} where (select count(*) from gone) >= 0"
@@ -51,5 +56,14 @@ def refill(connection: Connection, old: Relation, new: Relation, *, has_keys: bo
         connection.run(copy)
         if persistence:
             connection.run(f"alter table {table} set {persistence}")
-    connection.run(f"drop {new.keyword} {new.render()}; alter table {table} rename to {quote(new.identifier or '')}")
+    for each in attached:
+        if each.kind == "sequence":
+            connection.run(each.drop)  # which lets it outlive `new`
+    saved, name = views.save(connection, on_new), new.identifier or ""
+    spent = new.replace_path(identifier=connection.warehouse.scratch_name(name)).quote(identifier=True)
+    connection.run(f"alter table {new.render()} rename to {quote(spent.identifier or '')}")
+    connection.run(f"alter table {table} rename to {quote(name)}")
+    for view in saved:
+        view.repoint(connection)
+    connection.run(f"drop {new.keyword} {spent.render()}")
     return attached
