@@ -143,3 +143,13 @@ def test_the_view_of_a_model_that_is_gone_is_refused_with_the_statement_that_dro
     pg.sql(drop)
     pg.ta("run")
     assert pg.relations() == {"m": "BASE TABLE"}
+
+
+@pytest.mark.parametrize("autocommit", [False, True])
+def test_a_hook_retypes_a_column_under_a_view_after_the_commit(pg, autocommit):
+    pg.set_profile(autocommit=autocommit)
+    hook = {"sql": "alter table {{ this }} alter id type bigint", "transaction": autocommit}
+    pg.write({"models/m.sql": table("select 1 as id", post_hook=hook), "models/v.sql": "table {{ ref('m') }}"})
+    pg.ta("run")
+    pg.ta("run -s m")
+    assert pg.sql("select pg_typeof(id)::text from analytics.v") == [("bigint",)]

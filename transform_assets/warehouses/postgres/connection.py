@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import psycopg
+from psycopg.errors import DependentObjectsStillExist, FeatureNotSupported
 from psycopg.pq import TransactionStatus
 
 from transform_assets.core.errors import DatabaseError, TaError
@@ -105,7 +106,7 @@ class PostgresConnection(Connection):
     def __init__(self, warehouse: WarehouseState):
         super().__init__(warehouse)
         self._driver = _connect(warehouse)
-        self._recordings: list[list[str]] = []  # the statements executed inside each open `recording_attachments`
+        self._recordings: list[tuple[Relation, list[str]]] = []  # each open one, with the statements executed in it
         self._settings = _settings(warehouse)
         self._pooled: PooledSession | None = None
         try:
@@ -153,9 +154,24 @@ class PostgresConnection(Connection):
         with ExitStack() as recordings:
             for relation in hook_sql.models_at_stake(self.warehouse, sql) if self.maker else ():
                 recordings.enter_context(self.recording_attachments(relation))
-            for statements in self._recordings:
+            for _, statements in self._recordings:
                 statements.append(sql)
-            return carrying.execute(self, sql, partial(super().execute, sql, bindings, fetch=fetch))
+            try:
+                return carrying.execute(self, sql, partial(super().execute, sql, bindings, fetch=fetch))
+            except DatabaseError as error:
+                if bindings or not self._is_held_up_by_kept_view(error, sql):
+                    raise
+            with self.transaction():
+                self.alter(self._recordings[-1][0], sql)
+            return QueryResult()
+
+    def _is_held_up_by_kept_view(self, error: DatabaseError, sql: str) -> bool:
+        """A hook that runs after the commit finds the views back on the table, where dbt has dropped them."""
+        if self.in_transaction or len(self._recordings) != 1 or hook_sql.mentions(sql, "commit"):
+            return False
+        is_in_use = isinstance(error.__cause__, FeatureNotSupported | DependentObjectsStillExist)
+        is_rebuilt = self.warehouse.is_rebuilt_whole(self._recordings[0][0])
+        return is_in_use and is_rebuilt and bool(hook_sql.ALTERS_COLUMNS.search(sql))
 
     def run(self, sql: str, bindings: Sequence[Any] | None = None, *, fetch: bool = False) -> QueryResult:
         with _translated_errors(sql), self._driver.cursor() as cursor:
@@ -289,9 +305,10 @@ class PostgresConnection(Connection):
 
     @contextmanager
     def recording_attachments(self, relation: Relation) -> Iterator[None]:
-        self._recordings.append([])
+        executed: list[str] = []
+        self._recordings.append((relation, executed))
         try:
-            with carrying.recording_own(self, relation, self._recordings[-1], self.maker or "model"):
+            with carrying.recording_own(self, relation, executed, self.maker or "model"):
                 yield
         finally:
             self._recordings.pop()

@@ -13,7 +13,7 @@ _CREATED_VIEW = re.compile(
     r'((?:(?:"[^"]*"|\w+)\.)*(?:"[^"]*"|\w+))',
     re.IGNORECASE,
 )
-_ALTERS_COLUMNS = re.compile(
+ALTERS_COLUMNS = re.compile(
     r"\balter\s+table\s[^;]*?\b(?:type\s|(?:add|drop|rename)\s+"
     r"(?!\s|(?:constraint|primary|unique|foreign|check|exclude|generated|not|default)\b))",
     re.IGNORECASE,
@@ -43,7 +43,7 @@ def models_at_stake(warehouse: WarehouseState, sql: str) -> list[Relation]:
 
 def may_alter_columns(warehouse: WarehouseState, relation: Relation) -> bool:
     """Whether a post-hook in the relation's transaction may add, drop, rename or retype a column."""
-    return bool(_ALTERS_COLUMNS.search(_with_macros(warehouse, _post_hooks(warehouse, relation, inside=True))))
+    return bool(ALTERS_COLUMNS.search(_with_macros(warehouse, _post_hooks(warehouse, relation, inside=True))))
 
 
 def may_make_after_commit(warehouse: WarehouseState, relation: Relation, guard: Attachment) -> bool:
