@@ -7,16 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from dagster import (
-    AssetDep,
-    AssetKey,
-    AssetsDefinition,
-    AssetSpec,
-    BetaWarning,
-    Definitions,
-    ExecutorDefinition,
-    PreviewWarning,
-)
+import dagster as dg
 
 from transform_assets.core.garbage_collection import seldom_collected
 from transform_assets.core.lists import listed
@@ -35,7 +26,7 @@ from transform_assets.orchestration.translation.layout import Layout
 from transform_assets.orchestration.translation.specs import minimal_spec, source_metadata, with_documentation
 from transform_assets.project import load
 
-AdjustSpec = Callable[[AssetSpec, Node], AssetSpec]
+AdjustSpec = Callable[[dg.AssetSpec, Node], dg.AssetSpec]
 _LOG = logging.getLogger("transform_assets")
 
 
@@ -46,10 +37,10 @@ def load_definitions(
     vars: Mapping[str, Any] | None = None,
     select: str | Sequence[str] | None = None,
     exclude: str | Sequence[str] | None = None,
-    executor: ExecutorDefinition | None = thread_executor,
+    executor: dg.ExecutorDefinition | None = thread_executor,
     adjust_spec: AdjustSpec | None = None,
     declare_sources: bool = False,
-) -> Definitions:
+) -> dg.Definitions:
     """One asset graph of some dbt projects, or of the one in the working directory. It opens no warehouse.
 
     `select` and `exclude` take dbt's selectors. `executor=None` leaves the choice to the definitions that these are
@@ -77,11 +68,11 @@ def build_definitions(
     graph: Graph,
     select: Sequence[str] = (),
     exclude: Sequence[str] = (),
-    executor: ExecutorDefinition | None = thread_executor,
+    executor: dg.ExecutorDefinition | None = thread_executor,
     adjust_spec: AdjustSpec | None = None,
     declare_sources: bool = True,
     warn: Callable[[str], object] = _LOG.warning,
-) -> Definitions:
+) -> dg.Definitions:
     layout = Layout(graph)
     project_set.graph_digest = digest_of_graph(layout)
     selected = (
@@ -90,20 +81,22 @@ def build_definitions(
         else graph.nodes
     )
     with warnings.catch_warnings(), seldom_collected():
-        warnings.simplefilter("ignore", BetaWarning)
-        warnings.simplefilter("ignore", PreviewWarning)
+        warnings.simplefilter("ignore", dg.BetaWarning)
+        warnings.simplefilter("ignore", dg.PreviewWarning)
         specs = with_conditions(layout, _specs(layout, adjust_spec))
         if not declare_sources:
             _document_sources_on_deps(graph, specs)
         steps = step_definitions(project_set, layout, specs, selected)
         steps += freshness_checks(project_set, layout, specs, selected)
-        external = [AssetsDefinition(specs=[spec]) for spec in _external(layout, specs, set(selected), declare_sources)]
+        external = [
+            dg.AssetsDefinition(specs=[spec]) for spec in _external(layout, specs, set(selected), declare_sources)
+        ]
         keys = {key: spec.key for key, spec in specs.items()}
         automation = automation_definitions(project_set, graph, steps, keys, warn)
-        return Definitions.merge(Definitions(assets=[*steps, *external], executor=executor), automation)
+        return dg.Definitions.merge(dg.Definitions(assets=[*steps, *external], executor=executor), automation)
 
 
-def _specs(layout: Layout, adjust_spec: AdjustSpec | None) -> dict[str, AssetSpec]:
+def _specs(layout: Layout, adjust_spec: AdjustSpec | None) -> dict[str, dg.AssetSpec]:
     graph = layout.graph
     versions = CodeVersions(graph)
     specs = {}
@@ -113,7 +106,9 @@ def _specs(layout: Layout, adjust_spec: AdjustSpec | None) -> dict[str, AssetSpe
             minimal_spec(layout, node, versions.of(node) if layout.builds(key) else None), graph, node
         )
         specs[key] = adjust_spec(spec, node) if adjust_spec else spec
-    moved = {AssetKey(layout.keys[key]): spec.key for key, spec in specs.items() if spec.key.parts != layout.keys[key]}
+    moved = {
+        dg.AssetKey(layout.keys[key]): spec.key for key, spec in specs.items() if spec.key.parts != layout.keys[key]
+    }
     if not moved:
         return specs
     return {
@@ -122,7 +117,7 @@ def _specs(layout: Layout, adjust_spec: AdjustSpec | None) -> dict[str, AssetSpe
     }
 
 
-def _document_sources_on_deps(graph: Graph, specs: dict[str, AssetSpec]) -> None:
+def _document_sources_on_deps(graph: Graph, specs: dict[str, dg.AssetSpec]) -> None:
     """A declared source would clash with a user's asset of that key. Dagster shows a dependency's metadata instead."""
     sources = {specs[key].key: graph.nodes[key] for key in specs if graph.nodes[key].kind is Kind.SOURCE}
     metadata = {key: source_metadata(graph, source) for key, source in sources.items()}
@@ -132,16 +127,18 @@ def _document_sources_on_deps(graph: Graph, specs: dict[str, AssetSpec]) -> None
             specs[key] = spec.replace_attributes(deps=deps)
 
 
-def _dep(dep: AssetDep, key: AssetKey | None, metadata: Mapping[str, Any]) -> AssetDep:
-    return AssetDep(key or dep.asset_key, partition_mapping=dep.partition_mapping, metadata=metadata)
+def _dep(dep: dg.AssetDep, key: dg.AssetKey | None, metadata: Mapping[str, Any]) -> dg.AssetDep:
+    return dg.AssetDep(key or dep.asset_key, partition_mapping=dep.partition_mapping, metadata=metadata)
 
 
-def _external(layout: Layout, specs: Mapping[str, AssetSpec], selected: set[str], sources: bool) -> list[AssetSpec]:
+def _external(
+    layout: Layout, specs: Mapping[str, dg.AssetSpec], selected: set[str], sources: bool
+) -> list[dg.AssetSpec]:
     """Exposures, what other projects build, and perhaps sources. Each key is declared once."""
     nodes = layout.graph.nodes
     shown = selected | layout.graph.ancestors(selected)
     built = {spec.key for key, spec in specs.items() if layout.builds(key)}
-    external: dict[AssetKey, AssetSpec] = {}
+    external: dict[dg.AssetKey, dg.AssetSpec] = {}
     for key, spec in sorted(specs.items(), key=lambda item: not nodes[item[0]].description):
         if key in shown and spec.key not in built and (sources or nodes[key].kind is not Kind.SOURCE):
             external.setdefault(spec.key, spec)

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from dagster import DagsterExecutionInterruptedError, DagsterInstance, logger
+import dagster as dg
 
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.results import Listener, NodeResult
@@ -40,7 +40,7 @@ def run_nodes(graph: Graph, selected: set[str], settings: Settings, listener: Li
             if steps:
                 with suppress(HookError), _quiet_dagster():
                     _execute(project_set, run)
-        except DagsterExecutionInterruptedError, KeyboardInterrupt:
+        except dg.DagsterExecutionInterruptedError, KeyboardInterrupt:
             raise Interrupted(run.complete_results()) from None
     return run.complete_results()
 
@@ -60,7 +60,7 @@ def _execute(project_set: ProjectSet, run: RunState) -> None:
     launch = Launch(assets, outside.values(), thread_executor, _silent, launchpad_config(settings, graph.mask))
 
     shared = history.shared_home()
-    with DagsterInstance.from_config(str(shared or history.project_home(graph))) as instance:
+    with dg.DagsterInstance.from_config(str(shared or history.project_home(graph))) as instance:
         history.fail_abandoned_runs(instance)
         not_deployed = shared and history.why_not_deployed(instance, graph)
         if not_deployed:
@@ -92,6 +92,6 @@ def _quiet_dagster() -> Iterator[None]:
         log.setLevel(level)
 
 
-@logger
+@dg.logger
 def _silent(_context: object) -> logging.Logger:
     return logging.Logger("silent", logging.CRITICAL)

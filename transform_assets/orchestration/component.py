@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from dagster import AssetSpec, Component, ComponentLoadContext, Definitions, Model, Resolvable
+import dagster as dg
 
 from transform_assets.core.lists import listed
 from transform_assets.graph.nodes import Node
@@ -10,7 +10,7 @@ from transform_assets.orchestration.code_location import load_definitions
 from transform_assets.orchestration.runs.executors import thread_executor
 
 
-class ProjectComponent(Component, Model, Resolvable):
+class ProjectComponent(dg.Component, dg.Model, dg.Resolvable):
     """dbt projects as assets and checks, run without dbt. Paths start at the folder of the `defs.yaml`."""
 
     project: str | list[str]
@@ -22,11 +22,11 @@ class ProjectComponent(Component, Model, Resolvable):
     executor: Literal["threads"] | None = "threads"
     declare_sources: bool = False
 
-    def adjust_spec(self, spec: AssetSpec, node: Node) -> AssetSpec:
+    def adjust_spec(self, spec: dg.AssetSpec, node: Node) -> dg.AssetSpec:
         """Override this to change each asset's spec."""
         return spec
 
-    def build_defs(self, context: ComponentLoadContext) -> Definitions:
+    def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
         return load_definitions(
             *(context.path / folder for folder in listed(self.project)),
             target=self.target,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from dagster import AssetKey, AssetsDefinition, Definitions
+import dagster as dg
 
 from transform_assets.core.problems import Problems
 from transform_assets.graph.graph import Graph
@@ -18,10 +18,10 @@ from transform_assets.project.config.automation import read_automation
 def automation_definitions(
     project_set: ProjectSet,
     graph: Graph,
-    steps: Sequence[AssetsDefinition],
-    keys: Mapping[str, AssetKey],
+    steps: Sequence[dg.AssetsDefinition],
+    keys: Mapping[str, dg.AssetKey],
     warn: Callable[[str], object],
-) -> Definitions:
+) -> dg.Definitions:
     """Where the steps are only a part of the graph, whatever would start none of them is left out."""
     declared, runnables, problems = read_automation(graph, warn), Runnables(steps), Problems()
     jobs, schedules, sensors = {}, [], condition_sensors(graph, runnables, declared.running)
@@ -42,4 +42,4 @@ def automation_definitions(
         if target or (not sensor.job and any(runnables.keys(below))):
             sensors.append(sensor_definition(sensor, target, project_set, graph, runnables, keys))
     problems.stop_if_any()
-    return Definitions(jobs=list(jobs.values()), schedules=schedules, sensors=sensors)
+    return dg.Definitions(jobs=list(jobs.values()), schedules=schedules, sensors=sensors)

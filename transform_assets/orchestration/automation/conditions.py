@@ -5,14 +5,7 @@ from collections.abc import Iterable, Mapping
 from functools import reduce
 from typing import Any
 
-from dagster import (
-    AssetSelection,
-    AssetSpec,
-    AutomationCondition,
-    AutomationConditionSensorDefinition,
-    DefaultSensorStatus,
-    SensorDefinition,
-)
+import dagster as dg
 
 from transform_assets.core.errors import ProjectError
 from transform_assets.graph.graph import Graph, reach
@@ -23,7 +16,7 @@ from transform_assets.orchestration.definitions.selection import Runnables
 from transform_assets.orchestration.internals.jobs import is_cron
 from transform_assets.orchestration.translation.layout import Layout
 
-Condition = AutomationCondition[Any]
+Condition = dg.AutomationCondition[Any]
 
 _MINUTES = {"minute": 1, "hour": 60, "day": 1440}
 # The intervals, in minutes, that cron can repeat evenly. Months count as their shortest.
@@ -39,7 +32,7 @@ _CRON_BY_INTERVAL = {
 }
 
 
-def with_conditions(layout: Layout, specs: Mapping[str, AssetSpec]) -> dict[str, AssetSpec]:
+def with_conditions(layout: Layout, specs: Mapping[str, dg.AssetSpec]) -> dict[str, dg.AssetSpec]:
     """The specs, each with its node's condition unless it has one already."""
     graph = layout.graph
     declared_by = {
@@ -68,15 +61,17 @@ def has_timed_condition(node: Node) -> bool:
     return isinstance(_declared_condition(node), dict)
 
 
-def condition_sensors(graph: Graph, runnables: Runnables, projects: Iterable[str]) -> list[SensorDefinition]:
+def condition_sensors(graph: Graph, runnables: Runnables, projects: Iterable[str]) -> list[dg.SensorDefinition]:
     """For the projects whose conditions are on by default. The others' are left to Dagster's own sensor."""
-    sensors: list[SensorDefinition] = []
+    sensors: list[dg.SensorDefinition] = []
     for project in projects:
         assets = [asset for key, asset in runnables.assets.items() if graph.nodes[key].project == project]
         if keys := [asset.key for asset in assets if asset.automation_conditions_by_key]:
-            name, target = f"{project}_automation_conditions", AssetSelection.assets(*keys)
+            name, target = f"{project}_automation_conditions", dg.AssetSelection.assets(*keys)
             sensors.append(
-                AutomationConditionSensorDefinition(name, target=target, default_status=DefaultSensorStatus.RUNNING)
+                dg.AutomationConditionSensorDefinition(
+                    name, target=target, default_status=dg.DefaultSensorStatus.RUNNING
+                )
             )
     return sensors
 
@@ -94,19 +89,19 @@ def _declared_condition(node: Node) -> Any:
 class _IgnoredParents:
     """The parents that a condition must ignore, since it would wait for them for ever."""
 
-    def __init__(self, layout: Layout, specs: Mapping[str, AssetSpec], key: str, automated: Mapping[str, object]):
+    def __init__(self, layout: Layout, specs: Mapping[str, dg.AssetSpec], key: str, automated: Mapping[str, object]):
         parents = [layout.graph.nodes[parent] for parent in layout.parents(key)]
 
-        def selection_of(nodes: Iterable[Node]) -> AssetSelection:
-            return AssetSelection.assets(*(specs[node.unique_id].key for node in nodes))
+        def selection_of(nodes: Iterable[Node]) -> dg.AssetSelection:
+            return dg.AssetSelection.assets(*(specs[node.unique_id].key for node in nodes))
 
         sources = [node for node in parents if node.kind is Kind.SOURCE]
         # The sources that no asset of the code location materializes.
-        external = selection_of(sources) - AssetSelection.all() if sources else selection_of([])
+        external = selection_of(sources) - dg.AssetSelection.all() if sources else selection_of([])
         self.never_built = external | selection_of(node for node in parents if node.is_ephemeral)
         self.own_key = specs[key].key
         # The node itself, and the parents that stay current without being built again.
-        self.static = AssetSelection.assets(self.own_key) | selection_of(
+        self.static = dg.AssetSelection.assets(self.own_key) | selection_of(
             node
             for node in parents
             if node.unique_id not in automated
@@ -116,13 +111,13 @@ class _IgnoredParents:
 
 
 def _condition(node: Node, parents: _IgnoredParents) -> Condition:
-    missing = AutomationCondition.any_deps_missing().ignore(parents.never_built)
-    eager = AutomationCondition.eager().replace("any_deps_missing", missing)
+    missing = dg.AutomationCondition.any_deps_missing().ignore(parents.never_built)
+    eager = dg.AutomationCondition.eager().replace("any_deps_missing", missing)
     match _declared_condition(node):
         case "eager":
             return eager
         case "lazy":
-            return AutomationCondition.any_downstream_conditions()
+            return dg.AutomationCondition.any_downstream_conditions()
         case {"on_cron": str(cron), **rest} if rest.keys() <= {"timezone"}:
             try:
                 if not is_cron(cron):
@@ -130,7 +125,7 @@ def _condition(node: Node, parents: _IgnoredParents) -> Condition:
                 zone = known_zone(rest.get("timezone", "UTC"))
             except ProjectError as error:
                 raise error.at(node.original_file_path) from None
-            return AutomationCondition.on_cron(cron, zone).ignore(parents.never_updated)
+            return dg.AutomationCondition.on_cron(cron, zone).ignore(parents.never_updated)
         case {"build_after": {"count": int(count), "period": str(period), **rest}} if period in _MINUTES:
             condition = eager & ~_built_in_this_interval(count * _MINUTES[period])
             if rest.get("updates_on") == "all":
@@ -146,12 +141,12 @@ def _condition(node: Node, parents: _IgnoredParents) -> Condition:
 def _built_in_this_interval(minutes: int) -> Condition:
     """Dagster's conditions cannot measure a duration, so this takes the next longer cron interval."""
     cron = next((cron for length, cron in _CRON_BY_INTERVAL.items() if length >= minutes), "0 0 1 1 *")
-    built = AutomationCondition.newly_requested() | AutomationCondition.newly_updated()
-    return built.since(AutomationCondition.cron_tick_passed(cron))
+    built = dg.AutomationCondition.newly_requested() | dg.AutomationCondition.newly_updated()
+    return built.since(dg.AutomationCondition.cron_tick_passed(cron))
 
 
 def _all_parents_updated(parents: _IgnoredParents) -> Condition:
     """Since the asset itself was last built."""
-    built = AutomationCondition.asset_matches(parents.own_key, AutomationCondition.newly_updated())
-    updated = AutomationCondition.newly_updated().since(built) | AutomationCondition.will_be_requested()
-    return AutomationCondition.all_deps_match(updated).ignore(parents.static)
+    built = dg.AutomationCondition.asset_matches(parents.own_key, dg.AutomationCondition.newly_updated())
+    updated = dg.AutomationCondition.newly_updated().since(built) | dg.AutomationCondition.will_be_requested()
+    return dg.AutomationCondition.all_deps_match(updated).ignore(parents.static)

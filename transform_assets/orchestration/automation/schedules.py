@@ -3,17 +3,7 @@
 from collections.abc import Callable, Iterable
 from datetime import datetime
 
-from dagster import (
-    AssetsDefinition,
-    DefaultScheduleStatus,
-    PartitionKeyRange,
-    RunRequest,
-    ScheduleDefinition,
-    ScheduleEvaluationContext,
-    SkipReason,
-    TimeWindowPartitionsDefinition,
-    partition_loading_context,
-)
+import dagster as dg
 
 from transform_assets.graph.settings import Settings
 from transform_assets.orchestration.definitions.selection import Runnables
@@ -35,7 +25,9 @@ def job_definition(job: Job, runnables: Runnables, mask: Callable[[str], str]) -
     )
 
 
-def schedule_definition(schedule: Schedule, job: AssetJob, assets: Iterable[AssetsDefinition]) -> ScheduleDefinition:
+def schedule_definition(
+    schedule: Schedule, job: AssetJob, assets: Iterable[dg.AssetsDefinition]
+) -> dg.ScheduleDefinition:
     """A run names partitions only if the job's are all alike. Otherwise each model catches up, as in `ta build`."""
     entry = schedule.entry
     partitionings = {asset.partitions_def for asset in assets} - {None}
@@ -43,7 +35,7 @@ def schedule_definition(schedule: Schedule, job: AssetJob, assets: Iterable[Asse
         (
             each
             for each in partitionings
-            if len(partitionings) == 1 and isinstance(each, TimeWindowPartitionsDefinition)
+            if len(partitionings) == 1 and isinstance(each, dg.TimeWindowPartitionsDefinition)
         ),
         None,
     )
@@ -54,34 +46,34 @@ def schedule_definition(schedule: Schedule, job: AssetJob, assets: Iterable[Asse
         raise entry.error(f"'{cron}' is not a cron expression.", "cron", hint=CRON_HINT)
     timezone = schedule.timezone or (windows.timezone if windows else "UTC")
 
-    def request(context: ScheduleEvaluationContext) -> RunRequest | SkipReason:
+    def request(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         if windows is None or schedule.job.full_refresh:  # a full refresh of one partition would erase the others
-            return RunRequest()
+            return dg.RunRequest()
         tick = context.scheduled_execution_time
         return _request_ended_partitions(windows, previous_tick(cron, timezone, tick), tick)
 
-    return ScheduleDefinition(
+    return dg.ScheduleDefinition(
         name=entry.name,
         description=entry.text("description") or None,
         job=job,
         cron_schedule=cron,
         execution_timezone=timezone,
         execution_fn=request,
-        default_status=DefaultScheduleStatus.RUNNING if schedule.running else DefaultScheduleStatus.STOPPED,
+        default_status=dg.DefaultScheduleStatus.RUNNING if schedule.running else dg.DefaultScheduleStatus.STOPPED,
     )
 
 
 def _request_ended_partitions(
-    windows: TimeWindowPartitionsDefinition, since: datetime, until: datetime
-) -> RunRequest | SkipReason:
+    windows: dg.TimeWindowPartitionsDefinition, since: datetime, until: datetime
+) -> dg.RunRequest | dg.SkipReason:
     """The partitions that have ended between two ticks or, if none has, the last one before."""
-    with partition_loading_context(effective_dt=since):
+    with dg.partition_loading_context(effective_dt=since):
         before = windows.get_last_partition_key()
-    with partition_loading_context(effective_dt=until):
+    with dg.partition_loading_context(effective_dt=until):
         last = windows.get_last_partition_key()
         first = windows.get_next_partition_key(before) if before else windows.get_first_partition_key()
     if last is None:
-        return SkipReason("No partition has ended yet.")
+        return dg.SkipReason("No partition has ended yet.")
     if first is None or first == last:
-        return RunRequest(partition_key=last)
-    return RunRequest(tags=range_tags(PartitionKeyRange(first, last)))
+        return dg.RunRequest(partition_key=last)
+    return dg.RunRequest(tags=range_tags(dg.PartitionKeyRange(first, last)))

@@ -5,19 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from dagster import (
-    AssetKey,
-    AssetMaterialization,
-    AssetObservation,
-    DagsterRunStatus,
-    DefaultSensorStatus,
-    RunRequest,
-    RunsFilter,
-    SensorDefinition,
-    SensorEvaluationContext,
-    SensorResult,
-    SkipReason,
-)
+import dagster as dg
 
 from transform_assets.build.session import Session
 from transform_assets.build.source_versions import watermark
@@ -33,12 +21,12 @@ from transform_assets.project.config.automation import Sensor
 from transform_assets.warehouses.state import WarehouseBusy
 
 _LOCK_TIMEOUT_SECONDS = 1  # short, since the next tick comes soon enough
-_IN_PROGRESS = [DagsterRunStatus.QUEUED, DagsterRunStatus.STARTING, DagsterRunStatus.STARTED]
+_IN_PROGRESS = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
 
 
 @dataclass(frozen=True)
 class _WatchedSource:
-    key: AssetKey
+    key: dg.AssetKey
     to_run: set[str]  # the nodes that run when it has new data
     feeds_timed_conditions: bool
 
@@ -49,8 +37,8 @@ def sensor_definition(
     project_set: ProjectSet,
     graph: Graph,
     runnables: Runnables,
-    keys: Mapping[str, AssetKey],
-) -> SensorDefinition:
+    keys: Mapping[str, dg.AssetKey],
+) -> dg.SensorDefinition:
     timed = {key for key in runnables.assets if has_timed_condition(graph.nodes[key])}
     # A node with a timed condition, and all below it, is left to that condition.
     left_out = timed | graph.descendants(timed)
@@ -60,39 +48,39 @@ def sensor_definition(
         below = graph.descendants([key])
         watched[key] = _WatchedSource(keys[key], {key, *below} - left_out, bool(below & timed))
 
-    def tick(context: SensorEvaluationContext) -> SensorResult | SkipReason:
-        own_runs = RunsFilter(tags={"dagster/sensor_name": sensor.entry.name}, statuses=_IN_PROGRESS)
+    def tick(context: dg.SensorEvaluationContext) -> dg.SensorResult | dg.SkipReason:
+        own_runs = dg.RunsFilter(tags={"dagster/sensor_name": sensor.entry.name}, statuses=_IN_PROGRESS)
         if earlier := context.instance.get_run_ids(own_runs, limit=1):
-            return SkipReason(f"The run {earlier[0][:8]} of this sensor has not finished yet.")
+            return dg.SkipReason(f"The run {earlier[0][:8]} of this sensor has not finished yet.")
         known = json.loads(context.cursor or "{}")
         try:
             watermarks, errors = _watermarks(project_set, sensor)
         except WarehouseBusy as busy:
-            return SkipReason(busy.message)
+            return dg.SkipReason(busy.message)
         new = {key: value for key, value in watermarks.items() if value and value != known.get(key)}
         if errors and not new:
             raise errors
         if errors:
             context.log.warning(str(errors))
         if not new:
-            return SkipReason("No source has new data.")
+            return dg.SkipReason("No source has new data.")
         assets, checks = runnables.keys({node for key in new for node in watched[key].to_run})
-        request = RunRequest() if job else RunRequest(asset_selection=assets, asset_check_keys=checks)
-        return SensorResult(
+        request = dg.RunRequest() if job else dg.RunRequest(asset_selection=assets, asset_check_keys=checks)
+        return dg.SensorResult(
             run_requests=[request] if job or assets or checks else [],
             asset_events=[_new_data_event(watched[key], value) for key, value in new.items()],
             cursor=json.dumps(known | new),
         )
 
     everything = {node for each in watched.values() for node in each.to_run}
-    return SensorDefinition(
+    return dg.SensorDefinition(
         name=sensor.entry.name,
         description=sensor.entry.text("description") or None,
         evaluation_fn=tick,
         job=job,
         asset_selection=None if job else runnables.selection(everything),
         minimum_interval_seconds=sensor.interval,
-        default_status=DefaultSensorStatus.RUNNING if sensor.running else DefaultSensorStatus.STOPPED,
+        default_status=dg.DefaultSensorStatus.RUNNING if sensor.running else dg.DefaultSensorStatus.STOPPED,
     )
 
 
@@ -115,7 +103,7 @@ def _watermarks(project_set: ProjectSet, sensor: Sensor) -> tuple[dict[str, str 
     return watermarks, masked(errors, graph.mask) if errors else None
 
 
-def _new_data_event(source: _WatchedSource, value: str) -> AssetMaterialization | AssetObservation:
+def _new_data_event(source: _WatchedSource, value: str) -> dg.AssetMaterialization | dg.AssetObservation:
     """Automation conditions take only a materialization for an update."""
-    event = AssetMaterialization if source.feeds_timed_conditions else AssetObservation
+    event = dg.AssetMaterialization if source.feeds_timed_conditions else dg.AssetObservation
     return event(source.key, metadata={"watermark": value})

@@ -2,18 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from dagster import (
-    AssetChecksDefinition,
-    AssetCheckSpec,
-    AssetKey,
-    AssetsDefinition,
-    AssetSpec,
-    BackfillPolicy,
-    In,
-    Nothing,
-    OpDefinition,
-    Out,
-)
+import dagster as dg
 
 from transform_assets.orchestration.definitions.policies import pool_of, retry_policy_of
 from transform_assets.orchestration.runs.opening import RESOURCES
@@ -21,21 +10,21 @@ from transform_assets.orchestration.runs.project_set import GRAPH_DIGEST_TAG, Pr
 from transform_assets.orchestration.runs.step import RESULT, Step
 from transform_assets.orchestration.translation.layout import Layout, PlannedStep
 
-_AFTER = In(Nothing)
-_OPTIONAL = Out(Nothing, is_required=False)
+_AFTER = dg.In(dg.Nothing)
+_OPTIONAL = dg.Out(dg.Nothing, is_required=False)
 
 
 def step_definitions(
-    project_set: ProjectSet, layout: Layout, specs: Mapping[str, AssetSpec], selected: Collection[str]
-) -> list[AssetsDefinition]:
+    project_set: ProjectSet, layout: Layout, specs: Mapping[str, dg.AssetSpec], selected: Collection[str]
+) -> list[dg.AssetsDefinition]:
     """The steps of the selected nodes. `specs` holds those of the nodes to build and of the tests' parents."""
     planned = sorted(layout.plan_steps(selected).values())
     return [_definition(project_set, layout, specs, step) for step in planned]
 
 
 def _definition(
-    project_set: ProjectSet, layout: Layout, specs: Mapping[str, AssetSpec], planned: PlannedStep
-) -> AssetsDefinition:
+    project_set: ProjectSet, layout: Layout, specs: Mapping[str, dg.AssetSpec], planned: PlannedStep
+) -> dg.AssetsDefinition:
     step_node = planned.step_node
     tests = [key for key in planned.nodes if key in layout.checks]
     spec = specs[step_node] if step_node in planned.nodes and layout.builds(step_node) else None
@@ -49,7 +38,7 @@ def _definition(
         ]
     inputs = {f"after_{position}": key for position, key in enumerate(dict.fromkeys(upstream))}
     step = Step(project_set, step_node, {layout.names[test]: test for test in tests})
-    op = OpDefinition(
+    op = dg.OpDefinition(
         step.compute,
         name=layout.names[step_node],
         ins=dict.fromkeys(inputs, _AFTER),
@@ -59,7 +48,7 @@ def _definition(
         pool=pool_of(node),
         tags={GRAPH_DIGEST_TAG: project_set.graph_digest} if project_set.graph_digest else None,
     )
-    return (AssetsDefinition if spec else AssetChecksDefinition)(
+    return (dg.AssetsDefinition if spec else dg.AssetChecksDefinition)(
         node_def=op,
         specs=[spec] if spec else [],
         keys_by_input_name=inputs,
@@ -67,17 +56,17 @@ def _definition(
         check_specs_by_output_name=checks,
         can_subset=True,
         resource_defs=RESOURCES,
-        backfill_policy=BackfillPolicy.single_run() if spec and spec.partitions_def else None,
+        backfill_policy=dg.BackfillPolicy.single_run() if spec and spec.partitions_def else None,
     )
 
 
-def _check_spec(layout: Layout, specs: Mapping[str, AssetSpec], unique_id: str) -> AssetCheckSpec:
+def _check_spec(layout: Layout, specs: Mapping[str, dg.AssetSpec], unique_id: str) -> dg.AssetCheckSpec:
     test, check = layout.graph.nodes[unique_id], layout.checks[unique_id]
-    owner = specs[check.owner].key if check.owner else AssetKey(check.asset)
+    owner = specs[check.owner].key if check.owner else dg.AssetKey(check.asset)
     has_own_step = check.step_node == unique_id
     others = dict.fromkeys(specs[parent].key for parent in layout.parents(unique_id)) if has_own_step else {}
     description = test.meta.get("description") or test.description
-    return AssetCheckSpec(
+    return dg.AssetCheckSpec(
         check.name,
         asset=owner,
         description=layout.graph.mask(str(description)) if description else None,

@@ -4,21 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from dagster import (
-    AssetCheckResult,
-    AssetChecksDefinition,
-    AssetCheckSeverity,
-    AssetCheckSpec,
-    AssetKey,
-    AssetsDefinition,
-    AssetSpec,
-    In,
-    MetadataValue,
-    Nothing,
-    OpDefinition,
-    OpExecutionContext,
-    Out,
-)
+import dagster as dg
 
 from transform_assets.build.session import Session
 from transform_assets.graph.nodes import SourceTable
@@ -36,47 +22,47 @@ class FreshnessStep:
     project_set: ProjectSet
     source: str
 
-    def compute(self, context: OpExecutionContext, _inputs: Mapping[str, Any]) -> Iterator[AssetCheckResult]:
+    def compute(self, context: dg.OpExecutionContext, _inputs: Mapping[str, Any]) -> Iterator[dg.AssetCheckResult]:
         run = run_of(self.project_set, context)
         node = run.graph.nodes[self.source]
         with Session(run.graph.project_of(node), run.listener) as session:
             result = session.freshness(node)
         metadata: dict[str, Any] = {}
         if result.freshness and (loaded_at := result.freshness.max_loaded_at):
-            metadata["max_loaded_at"] = MetadataValue.timestamp(loaded_at.timestamp())
+            metadata["max_loaded_at"] = dg.MetadataValue.timestamp(loaded_at.timestamp())
             metadata["age_seconds"] = (result.freshness.snapshotted_at - loaded_at).total_seconds()
-        yield AssetCheckResult(
+        yield dg.AssetCheckResult(
             passed=result.status is Status.PASS,
-            severity=AssetCheckSeverity.WARN if result.status is Status.WARN else AssetCheckSeverity.ERROR,
+            severity=dg.AssetCheckSeverity.WARN if result.status is Status.WARN else dg.AssetCheckSeverity.ERROR,
             description=result.message,
             metadata=metadata,
         )
 
 
 def freshness_checks(
-    project_set: ProjectSet, layout: Layout, specs: Mapping[str, AssetSpec], selected: Collection[str]
-) -> list[AssetsDefinition]:
+    project_set: ProjectSet, layout: Layout, specs: Mapping[str, dg.AssetSpec], selected: Collection[str]
+) -> list[dg.AssetsDefinition]:
     """As in `dbt build`, a stale source holds nothing back."""
-    checks: list[AssetsDefinition] = []
-    taken: set[AssetKey] = set()  # several sources may be one asset
+    checks: list[dg.AssetsDefinition] = []
+    taken: set[dg.AssetKey] = set()  # several sources may be one asset
     for key in sorted(selected):
         node = layout.graph.nodes[key]
         if node.source and node.source.is_measured and not node.imported:
             asset = specs[key].key
             name = f"{_NAME}_{layout.names[key]}" if asset in taken else _NAME
             taken.add(asset)
-            spec = AssetCheckSpec(
+            spec = dg.AssetCheckSpec(
                 name, asset=asset, description=_describe_thresholds(node.source), metadata={"unique_id": key}
             )
-            op = OpDefinition(
+            op = dg.OpDefinition(
                 FreshnessStep(project_set, key).compute,
                 name=f"{_NAME}__{layout.names[key]}",
-                ins={"after": In(Nothing)},
-                outs={_NAME: Out(Nothing)},
+                ins={"after": dg.In(dg.Nothing)},
+                outs={_NAME: dg.Out(dg.Nothing)},
                 required_resource_keys=set(RESOURCES),
             )
             checks.append(
-                AssetChecksDefinition(
+                dg.AssetChecksDefinition(
                     node_def=op,
                     specs=[],
                     keys_by_input_name={"after": asset},

@@ -2,23 +2,23 @@
 
 import re
 
-from dagster import Backoff, Jitter, RetryPolicy
+import dagster as dg
 
 from transform_assets.core.errors import ProjectError
 from transform_assets.graph.nodes import Node
 
-_BACKOFFS = {None: None, "linear": Backoff.LINEAR, "exponential": Backoff.EXPONENTIAL}
-_JITTERS = {None: None, "full": Jitter.FULL, "plus_minus": Jitter.PLUS_MINUS}
+_BACKOFFS = {None: None, "linear": dg.Backoff.LINEAR, "exponential": dg.Backoff.EXPONENTIAL}
+_JITTERS = {None: None, "full": dg.Jitter.FULL, "plus_minus": dg.Jitter.PLUS_MINUS}
 
 
-def retry_policy_of(node: Node) -> RetryPolicy | None:
+def retry_policy_of(node: Node) -> dg.RetryPolicy | None:
     match node.dagster_meta.get("retry_policy"):
         case None:
             return None
         case {"max_retries": int(retries), **rest} if retries >= 0 and rest.keys() <= {"delay", "backoff", "jitter"}:
             delay, backoff, jitter = rest.get("delay", 0), rest.get("backoff"), rest.get("jitter")
             if isinstance(delay, int | float) and delay >= 0 and backoff in [*_BACKOFFS] and jitter in [*_JITTERS]:
-                return RetryPolicy(retries, delay, _BACKOFFS[backoff], _JITTERS[jitter])
+                return dg.RetryPolicy(retries, delay, _BACKOFFS[backoff], _JITTERS[jitter])
     raise ProjectError(
         f"meta.dagster.retry_policy of {node.name} cannot be read.",
         path=node.original_file_path,

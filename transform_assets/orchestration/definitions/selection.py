@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from dagster import AssetCheckKey, AssetKey, AssetsDefinition, AssetSelection, Definitions, OpDefinition
+import dagster as dg
 
 from transform_assets.core.errors import ProjectError
 from transform_assets.core.lists import listed
@@ -17,39 +17,39 @@ from transform_assets.project import load
 class Runnables:
     """The assets and checks that some steps can run, by the unique id of the node behind each."""
 
-    def __init__(self, steps: Iterable[AssetsDefinition]):
-        self.assets: dict[str, AssetsDefinition] = {}
-        self.checks: dict[str, AssetCheckKey] = {}
+    def __init__(self, steps: Iterable[dg.AssetsDefinition]):
+        self.assets: dict[str, dg.AssetsDefinition] = {}
+        self.checks: dict[str, dg.AssetCheckKey] = {}
         for definition in steps:
             if definition.keys and isinstance(step := _step_of(definition), Step):
                 self.assets[step.step_node] = definition
             self.checks.update((spec.metadata["unique_id"], spec.key) for spec in definition.check_specs)
 
-    def keys(self, nodes: Iterable[str]) -> tuple[list[AssetKey], list[AssetCheckKey]]:
+    def keys(self, nodes: Iterable[str]) -> tuple[list[dg.AssetKey], list[dg.AssetCheckKey]]:
         ordered = sorted(nodes)
         assets = [self.assets[key].key for key in ordered if key in self.assets]
         return assets, [self.checks[key] for key in ordered if key in self.checks]
 
-    def selection(self, nodes: Iterable[str]) -> AssetSelection:
+    def selection(self, nodes: Iterable[str]) -> dg.AssetSelection:
         assets, checks = self.keys(nodes)
-        return AssetSelection.assets(*assets).without_checks() | AssetSelection.checks(*checks)
+        return dg.AssetSelection.assets(*assets).without_checks() | dg.AssetSelection.checks(*checks)
 
 
 def asset_selection(
-    definitions: Definitions,
+    definitions: dg.Definitions,
     select: str | Sequence[str] | None = None,
     *,
     exclude: str | Sequence[str] | None = None,
     selector: str | None = None,
-) -> AssetSelection:
+) -> dg.AssetSelection:
     """The assets and checks among the definitions that `ta build` would run with these flags."""
-    steps: dict[ProjectSet, list[AssetsDefinition]] = defaultdict(list)
+    steps: dict[ProjectSet, list[dg.AssetsDefinition]] = defaultdict(list)
     for definition in definitions.assets or ():
-        if isinstance(definition, AssetsDefinition) and (step := _step_of(definition)):
+        if isinstance(definition, dg.AssetsDefinition) and (step := _step_of(definition)):
             steps[step.project_set].append(definition)
     if not steps:
         raise ProjectError("These definitions hold no dbt project.", hint="Pass what load_definitions returned.")
-    selection: AssetSelection = AssetSelection.assets()
+    selection: dg.AssetSelection = dg.AssetSelection.assets()
     for project_set, its_steps in steps.items():
         graph = load(project_set.project_dirs, project_set.settings)
         nodes = select_nodes(graph, listed(select), listed(exclude), selector=selector)
@@ -57,7 +57,7 @@ def asset_selection(
     return selection
 
 
-def _step_of(definition: AssetsDefinition) -> Step | FreshnessStep | None:
+def _step_of(definition: dg.AssetsDefinition) -> Step | FreshnessStep | None:
     node = definition.node_def if definition.is_executable else None
-    step = getattr(node.compute_fn, "__self__", None) if isinstance(node, OpDefinition) else None
+    step = getattr(node.compute_fn, "__self__", None) if isinstance(node, dg.OpDefinition) else None
     return step if isinstance(step, Step | FreshnessStep) else None

@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from dagster import Definitions, definitions
+import dagster as dg
 
 from transform_assets.graph.settings import Settings
 from transform_assets.orchestration.code_location import build_definitions
@@ -13,8 +13,8 @@ from transform_assets.orchestration.runs.project_set import ProjectSet
 from transform_assets.project import load
 
 
-@definitions
-def defs() -> Definitions:
+@dg.definitions
+def defs() -> dg.Definitions:
     request = json.loads(os.environ[REQUEST])
     os.chdir(request["started_in"])
     paths = {name: Path(path) for name, path in request["paths"].items()}

@@ -9,17 +9,17 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
+import dagster as dg
 import sqlalchemy
-from dagster import AssetKey, DagsterEventType, EventLogEntry, EventLogRecord, serialize_value
 
 from transform_assets.orchestration.internals.private import AssetEntry, AssetRecord, ConsolidatedSqliteEventLogStorage
 
 _FLUSH_SECONDS = 0.25
 _BUSY_SECONDS = 60
-_MATERIALIZED = DagsterEventType.ASSET_MATERIALIZATION
-_PLANNED = DagsterEventType.ASSET_MATERIALIZATION_PLANNED
-_CHECKED = DagsterEventType.ASSET_CHECK_EVALUATION
-_CHECK_PLANNED = DagsterEventType.ASSET_CHECK_EVALUATION_PLANNED
+_MATERIALIZED = dg.DagsterEventType.ASSET_MATERIALIZATION
+_PLANNED = dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED
+_CHECKED = dg.DagsterEventType.ASSET_CHECK_EVALUATION
+_CHECK_PLANNED = dg.DagsterEventType.ASSET_CHECK_EVALUATION_PLANNED
 
 _EVENT = """
     insert into event_logs (id, run_id, event, dagster_event_type, timestamp, step_key, asset_key, partition)
@@ -52,14 +52,14 @@ class GroupedEventLog(ConsolidatedSqliteEventLogStorage):
 
     def __init__(self, base_dir: str, inst_data: Any = None):
         self._lock = threading.RLock()
-        self._pending: list[EventLogEntry] = []
-        self._pending_assets: set[AssetKey] = set()
-        self._written: dict[AssetKey, tuple[int, EventLogRecord]] = {}  # saves parsing what we wrote ourselves
+        self._pending: list[dg.EventLogEntry] = []
+        self._pending_assets: set[dg.AssetKey] = set()
+        self._written: dict[dg.AssetKey, tuple[int, dg.EventLogRecord]] = {}  # saves parsing what we wrote ourselves
         self._tables: set[str] = set()
         self._disposed = threading.Event()
         super().__init__(base_dir, inst_data)
 
-    def store_event(self, event: EventLogEntry) -> None:
+    def store_event(self, event: dg.EventLogEntry) -> None:
         dagster_event = event.dagster_event
         grouped = bool(event.run_id) and (
             dagster_event is None
@@ -81,7 +81,7 @@ class GroupedEventLog(ConsolidatedSqliteEventLogStorage):
         with self._lock:
             if not self._pending:
                 return
-            texts = [serialize_value(event) for event in self._pending]
+            texts = [dg.serialize_value(event) for event in self._pending]
             with self._database as database:
                 database.execute("begin immediate")
                 (last_id,) = database.execute("select coalesce(max(id), 0) from event_logs").fetchone()
@@ -93,7 +93,7 @@ class GroupedEventLog(ConsolidatedSqliteEventLogStorage):
             self._pending.clear()
             self._pending_assets.clear()
 
-    def _index(self, event: EventLogEntry, text: str, event_id: int) -> tuple[Any, ...]:
+    def _index(self, event: dg.EventLogEntry, text: str, event_id: int) -> tuple[Any, ...]:
         """Enter the event in the tables of assets and checks. Returns its row of the log itself."""
         moment = datetime.fromtimestamp(event.timestamp, UTC).strftime("%Y-%m-%d %H:%M:%S.%f")
         dagster_event = event.dagster_event
@@ -106,7 +106,7 @@ class GroupedEventLog(ConsolidatedSqliteEventLogStorage):
             self._database.execute(_ASSET, (asset, record, event.run_id, moment))
             for name, value in self._tags_for_asset_event(event).items():
                 self._database.execute(_TAG, (event_id, asset, name, value, moment))
-            self._written[key] = (hash(record), EventLogRecord(event_id, event))
+            self._written[key] = (hash(record), dg.EventLogRecord(event_id, event))
         elif kind is _PLANNED:
             self._database.execute(_ASSET, (asset, None, event.run_id, moment))
         elif kind is _CHECK_PLANNED:
@@ -123,7 +123,7 @@ class GroupedEventLog(ConsolidatedSqliteEventLogStorage):
                 self._database.execute(_NEW_CHECK, row)
         return event_id, event.run_id, text, kind.value, moment, dagster_event.step_key, asset, dagster_event.partition
 
-    def get_asset_records(self, asset_keys: Sequence[AssetKey] | None = None) -> Sequence[AssetRecord]:
+    def get_asset_records(self, asset_keys: Sequence[dg.AssetKey] | None = None) -> Sequence[AssetRecord]:
         """Each step asks for its parents, which mostly this very process has just written."""
         if asset_keys is None:
             return super().get_asset_records()
@@ -134,7 +134,7 @@ class GroupedEventLog(ConsolidatedSqliteEventLogStorage):
         others = [key for key, record in records.items() if record is None]
         return [*filter(None, records.values()), *(super().get_asset_records(others) if others else ())]
 
-    def _own_record(self, key: AssetKey) -> AssetRecord | None:
+    def _own_record(self, key: dg.AssetKey) -> AssetRecord | None:
         if key not in self._written:
             return None
         digest, latest = self._written[key]

@@ -6,45 +6,42 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 
-from dagster import DagsterEvent, DagsterExecutionInterruptedError, Executor, ExecutorDefinition, InitExecutorContext
+import dagster as dg
 
-from transform_assets.orchestration.internals.private import (
-    ExecutionPlan,
-    PlanOrchestrationContext,
-    RetryMode,
-    pop_captured_interrupt,
-)
+from transform_assets.orchestration.internals import private
 
-RunContext = PlanOrchestrationContext
+RunContext = private.PlanOrchestrationContext
 # It gets the run, the keys of the steps to execute, the inner executor, and a function that runs that one.
-Around = Callable[[RunContext, Sequence[str], Executor, Callable[[], Iterator[DagsterEvent]]], Iterator[DagsterEvent]]
+Around = Callable[
+    [RunContext, Sequence[str], dg.Executor, Callable[[], Iterator[dg.DagsterEvent]]], Iterator[dg.DagsterEvent]
+]
 
 
-def wrap_executor(inner: ExecutorDefinition, around: Around) -> ExecutorDefinition:
+def wrap_executor(inner: dg.ExecutorDefinition, around: Around) -> dg.ExecutorDefinition:
     """The executor, with `around` yielding the run's events in its place."""
 
-    def create(context: InitExecutorContext) -> Executor:
+    def create(context: dg.InitExecutorContext) -> dg.Executor:
         assert inner.executor_creation_fn is not None
         return _Wrapper(inner.executor_creation_fn(context), around)
 
     schema: Any = inner.config_schema
-    return ExecutorDefinition(inner.name, schema, inner.get_requirements, create, inner.description)
+    return dg.ExecutorDefinition(inner.name, schema, inner.get_requirements, create, inner.description)
 
 
-class _Wrapper(Executor):
-    def __init__(self, inner: Executor, around: Around):
+class _Wrapper(dg.Executor):
+    def __init__(self, inner: dg.Executor, around: Around):
         self._inner = inner
         self._around = around
 
     @property
-    def retries(self) -> RetryMode:
+    def retries(self) -> private.RetryMode:
         return self._inner.retries
 
     @property
     def step_dependency_config(self) -> Any:
         return self._inner.step_dependency_config
 
-    def execute(self, plan_context: RunContext, execution_plan: ExecutionPlan) -> Iterator[DagsterEvent]:
+    def execute(self, plan_context: RunContext, execution_plan: private.ExecutionPlan) -> Iterator[dg.DagsterEvent]:
         return self._around(
             plan_context,
             execution_plan.step_keys_to_execute,
@@ -70,10 +67,10 @@ def interruptibly[T](work: Callable[[], T], cancel: Callable[[], None]) -> T:
     threading.Thread(target=attempt, name="main", daemon=True).start()
     interrupted = False
     while not outcome.done():
-        if interrupted := interrupted or pop_captured_interrupt():
+        if interrupted := interrupted or private.pop_captured_interrupt():
             cancel()
         with suppress(TimeoutError):
             outcome.exception(timeout=0.1)
     if interrupted:
-        raise DagsterExecutionInterruptedError
+        raise dg.DagsterExecutionInterruptedError
     return outcome.result()

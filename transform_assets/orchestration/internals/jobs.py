@@ -4,38 +4,30 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from dagster import DagsterRun, ExecutorDefinition, JobDefinition, PartitionKeyRange, ResourceDefinition
+import dagster as dg
 
-from transform_assets.orchestration.internals.private import (
-    DISALLOWED_NAMES,
-    AssetGraph,
-    UnresolvedAssetJobDefinition,
-    build_asset_job,
-    get_asset_graph_for_job,
-    is_valid_cron_string,
-    reverse_cron_string_iterator,
-)
+from transform_assets.orchestration.internals import private
 
-RESERVED_NAMES = DISALLOWED_NAMES
+RESERVED_NAMES = private.DISALLOWED_NAMES
 # The run tags that Dagster's manual gives for choosing partitions.
 PARTITION_TAG = "dagster/partition"
 RANGE_START_TAG = "dagster/asset_partition_range_start"
 RANGE_END_TAG = "dagster/asset_partition_range_end"
 
 
-class AssetJob(UnresolvedAssetJobDefinition):
+class AssetJob(private.UnresolvedAssetJobDefinition):
     """As `define_asset_job` gives it, but its assets may be partitioned in different ways."""
 
     def resolve(
         self,
-        asset_graph: AssetGraph,
-        default_executor_def: ExecutorDefinition | None = None,
-        resource_defs: Mapping[str, ResourceDefinition] | None = None,
-    ) -> JobDefinition:
+        asset_graph: private.AssetGraph,
+        default_executor_def: dg.ExecutorDefinition | None = None,
+        resource_defs: Mapping[str, dg.ResourceDefinition] | None = None,
+    ) -> dg.JobDefinition:
         config: Any = self.config
-        return build_asset_job(
+        return private.build_asset_job(
             self.name,
-            get_asset_graph_for_job(asset_graph, self.selection, allow_different_partitions_defs=True),
+            private.get_asset_graph_for_job(asset_graph, self.selection, allow_different_partitions_defs=True),
             allow_different_partitions_defs=True,
             config=config,
             description=self.description,
@@ -48,17 +40,17 @@ class AssetJob(UnresolvedAssetJobDefinition):
 
 
 def is_cron(text: str) -> bool:
-    return is_valid_cron_string(text)
+    return private.is_valid_cron_string(text)
 
 
 def previous_tick(cron: str, timezone: str, tick: datetime) -> datetime:
-    return next(reverse_cron_string_iterator(tick.timestamp() - 1, cron, timezone))
+    return next(private.reverse_cron_string_iterator(tick.timestamp() - 1, cron, timezone))
 
 
-def has_partition_tags(run: DagsterRun) -> bool:
+def has_partition_tags(run: dg.DagsterRun) -> bool:
     return PARTITION_TAG in run.tags or RANGE_START_TAG in run.tags
 
 
-def range_tags(keys: PartitionKeyRange) -> dict[str, str]:
+def range_tags(keys: dg.PartitionKeyRange) -> dict[str, str]:
     """The tags of one run for several partitions."""
     return {RANGE_START_TAG: keys.start, RANGE_END_TAG: keys.end}

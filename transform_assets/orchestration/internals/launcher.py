@@ -3,32 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from dagster import (
-    AssetsDefinition,
-    AssetSpec,
-    DagsterInstance,
-    DagsterRun,
-    DagsterRunStatus,
-    ExecutorDefinition,
-    JobDefinition,
-    LoggerDefinition,
-    mem_io_manager,
-)
+import dagster as dg
 
-from transform_assets.orchestration.internals.private import (
-    IMPLICIT_ASSET_JOB_NAME,
-    AssetGraph,
-    ExecuteRunWithPlanIterable,
-    InMemoryJob,
-    PlanOrchestrationContextManager,
-    RegisteredCodeLocationOrigin,
-    RemoteRepositoryOrigin,
-    build_asset_job,
-    create_execution_plan,
-    job_execution_iterator,
-    orchestration_context_event_generator,
-    snapshot_from_execution_plan,
-)
+from transform_assets.orchestration.internals import private
 
 
 class Location(NamedTuple):
@@ -38,7 +15,7 @@ class Location(NamedTuple):
     repository: str = "__repository__"
 
 
-def location_of(run: DagsterRun) -> Location | None:
+def location_of(run: dg.DagsterRun) -> Location | None:
     if run.remote_job_origin is None:
         return None
     origin = run.remote_job_origin.repository_origin
@@ -53,39 +30,41 @@ class Launch:
 
     def __init__(
         self,
-        assets: Sequence[AssetsDefinition],
-        upstream: Iterable[AssetSpec],
-        executor: ExecutorDefinition,
-        logger: LoggerDefinition,
+        assets: Sequence[dg.AssetsDefinition],
+        upstream: Iterable[dg.AssetSpec],
+        executor: dg.ExecutorDefinition,
+        logger: dg.LoggerDefinition,
         config: Mapping[str, Any],
     ):
         self._config = {**config, "loggers": {"console": {}}}
-        self._job: JobDefinition = build_asset_job(
-            IMPLICIT_ASSET_JOB_NAME,
-            AssetGraph.from_assets([*assets, *(AssetsDefinition(specs=[spec]) for spec in upstream)]),
+        self._job: dg.JobDefinition = private.build_asset_job(
+            private.IMPLICIT_ASSET_JOB_NAME,
+            private.AssetGraph.from_assets([*assets, *(dg.AssetsDefinition(specs=[spec]) for spec in upstream)]),
             allow_different_partitions_defs=True,
-            resource_defs={"io_manager": mem_io_manager},
+            resource_defs={"io_manager": dg.mem_io_manager},
             executor_def=executor,
         ).with_logger_defs({"console": logger})
-        self._plan = create_execution_plan(self._job, self._config)
+        self._plan = private.create_execution_plan(self._job, self._config)
 
     def execute(
-        self, instance: DagsterInstance, run_id: str, tags: Mapping[str, str], location: Location | None
+        self, instance: dg.DagsterInstance, run_id: str, tags: Mapping[str, str], location: Location | None
     ) -> None:
         """Raises what stops the run as a whole, once that is recorded. A step's failure is only an event."""
         graph = self._job.asset_layer.asset_graph
         snapshot = self._job.get_job_snapshot()
-        origin = location and RemoteRepositoryOrigin(RegisteredCodeLocationOrigin(location.name), location.repository)
+        origin = location and private.RemoteRepositoryOrigin(
+            private.RegisteredCodeLocationOrigin(location.name), location.repository
+        )
         run = instance.create_run(
             job_name=self._job.name,
             run_id=run_id,
             run_config=self._config,
-            status=DagsterRunStatus.NOT_STARTED,
+            status=dg.DagsterRunStatus.NOT_STARTED,
             tags=tags,
             root_run_id=None,
             parent_run_id=None,
             step_keys_to_execute=None,
-            execution_plan_snapshot=snapshot_from_execution_plan(self._plan, snapshot.snapshot_id),
+            execution_plan_snapshot=private.snapshot_from_execution_plan(self._plan, snapshot.snapshot_id),
             job_snapshot=snapshot,
             parent_job_snapshot=None,
             asset_selection=set(graph.executable_asset_keys),
@@ -96,9 +75,9 @@ class Launch:
             job_code_origin=None,
             asset_graph=graph,
         )
-        context = PlanOrchestrationContextManager(
-            context_event_generator=orchestration_context_event_generator,
-            job=InMemoryJob(self._job),
+        context = private.PlanOrchestrationContextManager(
+            context_event_generator=private.orchestration_context_event_generator,
+            job=private.InMemoryJob(self._job),
             execution_plan=self._plan,
             dagster_run=run,
             instance=instance,
@@ -107,5 +86,5 @@ class Launch:
             executor_defs=None,
             output_capture=None,
         )
-        for _ in ExecuteRunWithPlanIterable(self._plan, job_execution_iterator, context):
+        for _ in private.ExecuteRunWithPlanIterable(self._plan, private.job_execution_iterator, context):
             pass

@@ -14,27 +14,10 @@ from queue import Empty, SimpleQueue
 from typing import Any, Protocol
 from uuid import uuid4
 
-from dagster import (
-    DagsterEvent,
-    DagsterExecutionInterruptedError,
-    DagsterRunStatus,
-    Executor,
-    RunsFilter,
-    StepExecutionContext,
-)
+import dagster as dg
 
 from transform_assets.core.garbage_collection import seldom_collected, skip_last_collection
-from transform_assets.orchestration.internals.private import (
-    ExecuteRunWithPlanIterable,
-    ExecutionPlan,
-    InstanceConcurrencyContext,
-    PlanExecutionContext,
-    PlanExecutionContextManager,
-    PlanOrchestrationContext,
-    RetryMode,
-    dagster_event_sequence_for_step,
-    trigger_hooks,
-)
+from transform_assets.orchestration.internals import private
 from transform_assets.orchestration.internals.steps import cache_resource_objects, give_default_range
 
 _POLL_SECONDS = 0.1
@@ -69,20 +52,22 @@ class Rules(Protocol):
     def cancel(self) -> None: ...
 
 
-class ThreadExecutor(Executor):
+class ThreadExecutor(dg.Executor):
     def __init__(self, threads: int | None):
         self._threads = threads
         self.rules: Mapping[str, Rules] = {}  # by step; the other steps follow the plan alone
 
     @property
-    def retries(self) -> RetryMode:
-        return RetryMode.ENABLED
+    def retries(self) -> private.RetryMode:
+        return private.RetryMode.ENABLED
 
-    def execute(self, plan_context: PlanOrchestrationContext, execution_plan: ExecutionPlan) -> Iterator[DagsterEvent]:
-        yield from ExecuteRunWithPlanIterable(
+    def execute(
+        self, plan_context: private.PlanOrchestrationContext, execution_plan: private.ExecutionPlan
+    ) -> Iterator[dg.DagsterEvent]:
+        yield from private.ExecuteRunWithPlanIterable(
             execution_plan=execution_plan,
             iterator=self._execute_steps,
-            execution_context_manager=PlanExecutionContextManager(
+            execution_context_manager=private.PlanExecutionContextManager(
                 job=plan_context.job,
                 execution_plan=execution_plan,
                 run_config=plan_context.run_config,
@@ -94,8 +79,8 @@ class ThreadExecutor(Executor):
         )
 
     def _execute_steps(
-        self, job_context: PlanExecutionContext, execution_plan: ExecutionPlan
-    ) -> Iterator[DagsterEvent]:
+        self, job_context: private.PlanExecutionContext, execution_plan: private.ExecutionPlan
+    ) -> Iterator[dg.DagsterEvent]:
         rules = self.rules
         threads = self._threads or max((each.threads for each in set(rules.values())), default=os.cpu_count() or 1)
         message = f"Executing steps on {threads} threads (pid: {os.getpid()})"
@@ -108,18 +93,18 @@ class ThreadExecutor(Executor):
                 logs = job_context.instance.compute_log_manager
                 log_key = logs.build_log_key_for_run(job_context.run_id, uuid4().hex[:8])
                 captured = stack.enter_context(logs.capture_logs(log_key))
-                yield DagsterEvent.capture_logs(job_context, others, log_key, captured)
+                yield dg.DagsterEvent.capture_logs(job_context, others, log_key, captured)
             yield from _Dispatcher(stack, job_context, _PlanWithRules.of(execution_plan, rules), threads, rules).run()
 
 
-class _PlanWithRules(ExecutionPlan):
+class _PlanWithRules(private.ExecutionPlan):
     """A plan in which each step also waits for those that its rules name."""
 
     awaited: dict[str, set[str]]  # by step. The execution watches these very sets, so an edge can be taken out later.
     waiting_for: dict[str, list[str]]  # the same edges, the other way round
 
     @classmethod
-    def of(cls, plan: ExecutionPlan, rules: Mapping[str, Rules]) -> _PlanWithRules:
+    def of(cls, plan: private.ExecutionPlan, rules: Mapping[str, Rules]) -> _PlanWithRules:
         extended, planned = cls(*plan), plan.get_executable_step_deps()
         extended.awaited = {key: planned[key].union(rules[key].awaited_steps(key)) for key in planned.keys() & rules}
         extended.waiting_for = defaultdict(list)
@@ -137,8 +122,8 @@ class _Workers:
 
     def __init__(self, size: int):
         self.size = size
-        self.done: SimpleQueue[tuple[StepExecutionContext, list[DagsterEvent]]] = SimpleQueue()
-        self.queued: SimpleQueue[StepExecutionContext | None] = SimpleQueue()
+        self.done: SimpleQueue[tuple[dg.StepExecutionContext, list[dg.DagsterEvent]]] = SimpleQueue()
+        self.queued: SimpleQueue[dg.StepExecutionContext | None] = SimpleQueue()
         for number in range(1, size + 1):
             threading.Thread(target=self._work, name=f"Thread-{number} (worker)", daemon=True).start()
 
@@ -146,11 +131,11 @@ class _Workers:
         with closing(asyncio.new_event_loop()) as loop:  # async ops cannot share the run's loop across threads
             while context := self.queued.get():
                 context._event_loop = loop  # noqa: SLF001
-                events: list[DagsterEvent] = []
+                events: list[dg.DagsterEvent] = []
                 try:
-                    events.extend(dagster_event_sequence_for_step(context))
-                    events.extend(trigger_hooks(context, list(events)))
-                except KeyboardInterrupt, DagsterExecutionInterruptedError:
+                    events.extend(private.dagster_event_sequence_for_step(context))
+                    events.extend(private.trigger_hooks(context, list(events)))
+                except KeyboardInterrupt, dg.DagsterExecutionInterruptedError:
                     pass  # the step's failure is among its events
                 finally:
                     self.done.put((context, events))
@@ -166,7 +151,7 @@ class _Dispatcher:
     def __init__(
         self,
         stack: ExitStack,
-        context: PlanExecutionContext,
+        context: private.PlanExecutionContext,
         plan: _PlanWithRules,
         threads: int,
         rules: Mapping[str, Rules],
@@ -174,8 +159,10 @@ class _Dispatcher:
         self._context = context
         self._plan = plan
         self._rules = rules
-        self._pools = stack.enter_context(InstanceConcurrencyContext(context.instance, context.dagster_run))
-        self._active = stack.enter_context(plan.start(RetryMode.ENABLED, instance_concurrency_context=self._pools))
+        self._pools = stack.enter_context(private.InstanceConcurrencyContext(context.instance, context.dagster_run))
+        self._active = stack.enter_context(
+            plan.start(private.RetryMode.ENABLED, instance_concurrency_context=self._pools)
+        )
         self._workers = stack.enter_context(closing(_Workers(threads)))
         self._known = self._active.get_known_state()
         self._ready: deque[str] = deque()  # released by Dagster, and waiting for a thread
@@ -183,11 +170,11 @@ class _Dispatcher:
         self._any_failed = False
         self._next_status_check = time.monotonic() + _STATUS_SECONDS
 
-    def run(self) -> Iterator[DagsterEvent]:
+    def run(self) -> Iterator[dg.DagsterEvent]:
         while not self._is_complete():
             if self._is_cancelled():
                 yield from self._cancel()
-                raise DagsterExecutionInterruptedError
+                raise dg.DagsterExecutionInterruptedError
             # Dagster scans all pending steps at each question, so it is asked only when a worker would idle.
             if len(self._ready) + len(self._running) < self._workers.size:
                 yield from self._ask_dagster()
@@ -208,10 +195,12 @@ class _Dispatcher:
             return False
         self._next_status_check = time.monotonic() + _STATUS_SECONDS
         # Counted, since reading the run would parse its whole selection.
-        stopped = RunsFilter([self._context.run_id], statuses=[DagsterRunStatus.CANCELING, DagsterRunStatus.CANCELED])
+        stopped = dg.RunsFilter(
+            [self._context.run_id], statuses=[dg.DagsterRunStatus.CANCELING, dg.DagsterRunStatus.CANCELED]
+        )
         return self._context.instance.get_runs_count(stopped) > 0
 
-    def _ask_dagster(self) -> Iterator[DagsterEvent]:
+    def _ask_dagster(self) -> Iterator[dg.DagsterEvent]:
         while self._any_failed and (abandoned := self._active.get_steps_to_abandon()):
             for step in abandoned:
                 self._abandon(step.key)
@@ -256,7 +245,7 @@ class _Dispatcher:
         if key in self._rules:
             self._rules[key].step_ended(key)
 
-    def _collect(self) -> Iterator[DagsterEvent]:
+    def _collect(self) -> Iterator[dg.DagsterEvent]:
         try:
             finished = [self._workers.done.get(timeout=_POLL_SECONDS)]
         except Empty:
@@ -282,7 +271,7 @@ class _Dispatcher:
                 if self._rules[other].runs_despite(other, key):
                     self._plan.awaited[other].discard(key)
 
-    def _cancel(self) -> Iterator[DagsterEvent]:
+    def _cancel(self) -> Iterator[dg.DagsterEvent]:
         deadline = time.monotonic() + _GRACE_SECONDS
         while self._running and time.monotonic() < deadline:
             for rules in set(self._rules.values()):

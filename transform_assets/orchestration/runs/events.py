@@ -2,18 +2,7 @@
 
 from typing import Any
 
-from dagster import (
-    AssetCheckEvaluation,
-    AssetCheckSeverity,
-    AssetCheckSpec,
-    AssetKey,
-    DagsterEvent,
-    DagsterEventType,
-    Failure,
-    MetadataValue,
-    TableColumnDep,
-    TableColumnLineage,
-)
+import dagster as dg
 
 from transform_assets.analysis.lineage import column_lineage
 from transform_assets.graph.nodes import Kind
@@ -33,7 +22,7 @@ def _metadata(result: NodeResult) -> dict[str, Any]:
     if result.failures is not None:
         metadata["failures"] = result.failures
     if result.compiled_code:
-        metadata["compiled_code"] = MetadataValue.md(code_block(result.compiled_code, result.node.language))
+        metadata["compiled_code"] = dg.MetadataValue.md(code_block(result.compiled_code, result.node.language))
     return metadata
 
 
@@ -56,44 +45,46 @@ def _lineage(run: RunState, result: NodeResult) -> dict[str, Any]:
     lineage = column_lineage(run.graph, result.node, result.compiled_code, lambda node: list(run.columns(node, result)))
     keys = run.layout.keys
     deps = {
-        column: [TableColumnDep(AssetKey(keys[each.node]), each.column) for each in origins if each.node in keys]
+        column: [dg.TableColumnDep(dg.AssetKey(keys[each.node]), each.column) for each in origins if each.node in keys]
         for column, origins in lineage.columns.items()
     }
-    metadata: dict[str, Any] = {"dagster/column_lineage": TableColumnLineage(deps)} if deps else {}
+    metadata: dict[str, Any] = {"dagster/column_lineage": dg.TableColumnLineage(deps)} if deps else {}
     if lineage.problem:
         metadata["column_lineage_problem"] = lineage.problem
     return metadata
 
 
-def evaluation(result: NodeResult, spec: AssetCheckSpec, target: Any, partition: str | None) -> AssetCheckEvaluation:
+def evaluation(
+    result: NodeResult, spec: dg.AssetCheckSpec, target: Any, partition: str | None
+) -> dg.AssetCheckEvaluation:
     """A failure is always `blocking`: that fails the step, and makes a retry from failure run the test again."""
     warns = result.status is Status.WARN or (result.node.config.warns_only and not result.status.failed)
-    return AssetCheckEvaluation(
+    return dg.AssetCheckEvaluation(
         asset_key=spec.asset_key,
         check_name=spec.name,
         passed=result.status is Status.PASS,
         metadata=_metadata(result),
         target_materialization_data=target,
-        severity=AssetCheckSeverity.WARN if warns else AssetCheckSeverity.ERROR,
+        severity=dg.AssetCheckSeverity.WARN if warns else dg.AssetCheckSeverity.ERROR,
         description=result.message,
         blocking=result.status.failed or (spec.blocking and not warns),
         partition=partition,
     )
 
 
-def failure(result: NodeResult, *, retry: bool) -> Failure:
+def failure(result: NodeResult, *, retry: bool) -> dg.Failure:
     metadata = _metadata(result)
     if result.failed_sql:
-        metadata["failed_sql"] = MetadataValue.md(code_block(result.failed_sql, "sql"))
-    return Failure(result.message, metadata, allow_retries=retry)
+        metadata["failed_sql"] = dg.MetadataValue.md(code_block(result.failed_sql, "sql"))
+    return dg.Failure(result.message, metadata, allow_retries=retry)
 
 
-def result_of_event(event: DagsterEvent, run: RunState) -> NodeResult | None:
+def result_of_event(event: dg.DagsterEvent, run: RunState) -> NodeResult | None:
     """The result that an event of one of our steps reports."""
     message = None
     if event.is_step_materialization:
         metadata = event.step_materialization_data.materialization.metadata
-    elif event.event_type is DagsterEventType.ASSET_CHECK_EVALUATION:
+    elif event.event_type is dg.DagsterEventType.ASSET_CHECK_EVALUATION:
         metadata, message = event.asset_check_evaluation_data.metadata, event.asset_check_evaluation_data.description
     elif (
         event.is_step_failure
@@ -115,7 +106,7 @@ def result_of_event(event: DagsterEvent, run: RunState) -> NodeResult | None:
     )
 
 
-def _result_of_crash(event: DagsterEvent, run: RunState) -> NodeResult | None:
+def _result_of_crash(event: dg.DagsterEvent, run: RunState) -> NodeResult | None:
     """A step failed. Unless one of its results explains that, the error goes to its first node without one."""
     nodes = run.steps[event.step_key or ""].nodes
     if any(run.results[key].status.failed for key in nodes if key in run.results):

@@ -3,16 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 
-from dagster import (
-    DagsterEvent,
-    Executor,
-    ExecutorDefinition,
-    Field,
-    InitExecutorContext,
-    IntSource,
-    JobDefinition,
-    executor,
-)
+import dagster as dg
 
 from transform_assets.core.errors import ProjectError
 from transform_assets.orchestration.internals.executor_wrapper import RunContext, interruptibly, wrap_executor
@@ -25,14 +16,14 @@ from transform_assets.orchestration.runs.opening import HOOKS_TAG, load_and_open
 from transform_assets.orchestration.runs.state import RunState
 
 
-def with_hooks(executor: ExecutorDefinition) -> ExecutorDefinition:
+def with_hooks(executor: dg.ExecutorDefinition) -> dg.ExecutorDefinition:
     """The executor, with `on-run-start` and `on-run-end` run exactly once around its steps."""
     return executor if executor is thread_executor else wrap_executor(executor, _execute_with_hooks)
 
 
 def _execute_with_hooks(
-    context: RunContext, steps: Sequence[str], inner: Executor, execute: Callable[[], Iterator[DagsterEvent]]
-) -> Iterator[DagsterEvent]:
+    context: RunContext, steps: Sequence[str], inner: dg.Executor, execute: Callable[[], Iterator[dg.DagsterEvent]]
+) -> Iterator[dg.DagsterEvent]:
     dagster_run, instance, job = context.dagster_run, context.instance, context.job.get_definition()
     if not isinstance(inner, ThreadExecutor) and not has_partition_tags(dagster_run):
         _require_a_partition(job, steps)
@@ -70,7 +61,7 @@ def _execute_with_hooks(
             run.raise_if_a_hook_failed()
 
 
-def _require_a_partition(job: JobDefinition, steps: Sequence[str]) -> None:
+def _require_a_partition(job: dg.JobDefinition, steps: Sequence[str]) -> None:
     """Without one, Dagster crashes a partitioned step with a partitioned parent. Only our executor prevents that."""
     graph = job.asset_layer.asset_graph
     for _, _, assets in planned_ops(job, steps):
@@ -82,7 +73,7 @@ def _require_a_partition(job: JobDefinition, steps: Sequence[str]) -> None:
                 )
 
 
-def _record_from_event(run: RunState, event: DagsterEvent) -> None:
+def _record_from_event(run: RunState, event: dg.DagsterEvent) -> None:
     """Learn from its events what a step could not record: it ran in another process, or it crashed."""
     if run.executor_applies_rules and not event.is_step_failure:
         return
@@ -94,11 +85,11 @@ def _record_from_event(run: RunState, event: DagsterEvent) -> None:
         run.record(result)
 
 
-@executor(
+@dg.executor(
     name="threads",
-    config_schema={"threads": Field(IntSource, is_required=False, description="By default, the profile's.")},
+    config_schema={"threads": dg.Field(dg.IntSource, is_required=False, description="By default, the profile's.")},
 )
-def _threads(context: InitExecutorContext) -> ThreadExecutor:
+def _threads(context: dg.InitExecutorContext) -> ThreadExecutor:
     """Runs steps on threads of one process, under dbt's rules for order and skipping."""
     threads = context.executor_config.get("threads")
     return ThreadExecutor(max(threads, 1) if isinstance(threads, int) else None)

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from dagster import DagsterExecutionInterruptedError, DagsterInstance, DagsterRun
+import dagster as dg
 from filelock import FileLock, Timeout
 
 from transform_assets.core.errors import ProjectError
@@ -72,7 +72,7 @@ def _create(home: Path) -> None:
     draft = Path(tempfile.mkdtemp(dir=home.parent, prefix=".new"))
     try:
         _configure(draft)
-        DagsterInstance.from_config(str(draft)).dispose()
+        dg.DagsterInstance.from_config(str(draft)).dispose()
         with suppress(OSError):  # another process was faster
             draft.rename(home)
     finally:
@@ -86,7 +86,7 @@ def _configure(home: Path) -> None:
         write_atomically(file, content)
 
 
-def record_deployed(instance: DagsterInstance, graph: Graph, run: DagsterRun | None = None) -> None:
+def record_deployed(instance: dg.DagsterInstance, graph: Graph, run: dg.DagsterRun | None = None) -> None:
     """Note the graph's targets as the deployed ones, and the code location that launched the run."""
     location = run and location_of(run)
     for project in graph.projects.values():
@@ -96,17 +96,17 @@ def record_deployed(instance: DagsterInstance, graph: Graph, run: DagsterRun | N
             instance.daemon_cursor_storage.set_cursor_values({_cursor_key(project): value})
 
 
-def deployed_target(instance: DagsterInstance, project: Project) -> str:
+def deployed_target(instance: dg.DagsterInstance, project: Project) -> str:
     """The one that Dagster itself last ran here. Until it has: one named as production, or the profile's default."""
     named = project.target.name if project.target.name.lower() in _PRODUCTION else project.default_target
     return _deployed(instance, project)[0] or named
 
 
-def deployed_location(instance: DagsterInstance, graph: Graph) -> Location:
+def deployed_location(instance: dg.DagsterInstance, graph: Graph) -> Location:
     return _deployed(instance, graph.first_project)[1] or DEV_LOCATION
 
 
-def why_not_deployed(instance: DagsterInstance, graph: Graph) -> str | None:
+def why_not_deployed(instance: dg.DagsterInstance, graph: Graph) -> str | None:
     """None if the graph's targets are the deployed ones. A production target is then recorded as such."""
     for project in graph.projects.values():
         if (deployed := deployed_target(instance, project)) != project.target.name:
@@ -116,7 +116,7 @@ def why_not_deployed(instance: DagsterInstance, graph: Graph) -> str | None:
     return None
 
 
-def _deployed(instance: DagsterInstance, project: Project) -> tuple[str | None, Location | None]:
+def _deployed(instance: dg.DagsterInstance, project: Project) -> tuple[str | None, Location | None]:
     key = _cursor_key(project)
     target, location = json.loads(instance.daemon_cursor_storage.get_cursor_values({key}).get(key, "[null, null]"))
     return target, location and Location(*location)
@@ -127,7 +127,7 @@ def _cursor_key(project: Project) -> str:
 
 
 @contextmanager
-def liveness_lock(instance: DagsterInstance, run_id: str) -> Iterator[None]:
+def liveness_lock(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
     """Hold a lock for as long as the run's process lives. The system lets go of it, however that ends."""
     file = _locks_folder(instance) / run_id
     with ExitStack() as stack:
@@ -141,17 +141,17 @@ def liveness_lock(instance: DagsterInstance, run_id: str) -> Iterator[None]:
 
 
 @contextmanager
-def cancelled_by_interrupt(instance: DagsterInstance, run: DagsterRun) -> Iterator[None]:
+def cancelled_by_interrupt(instance: dg.DagsterInstance, run: dg.DagsterRun) -> Iterator[None]:
     """Record Ctrl-C as a cancellation. Dagster would take an interrupt that nobody announced for a crash."""
     try:
         yield
-    except DagsterExecutionInterruptedError:
+    except dg.DagsterExecutionInterruptedError:
         if not (instance.get_run_by_id(run.run_id) or run).is_finished:
             instance.report_run_canceling(run)
         raise
 
 
-def fail_abandoned_runs(instance: DagsterInstance) -> None:
+def fail_abandoned_runs(instance: dg.DagsterInstance) -> None:
     """Fail the unfinished runs whose liveness lock is free: their process was killed."""
     for file in _locks_folder(instance).glob("*"):
         with suppress(Timeout, OSError), FileLock(file, timeout=0):
@@ -162,5 +162,5 @@ def fail_abandoned_runs(instance: DagsterInstance) -> None:
             file.unlink(missing_ok=True)
 
 
-def _locks_folder(instance: DagsterInstance) -> Path:
+def _locks_folder(instance: dg.DagsterInstance) -> Path:
     return Path(instance.storage_directory()) / "transform_assets_running"

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 
-from dagster import DagsterInstance, DagsterRun, InitResourceContext, JobDefinition, OpExecutionContext, resource
+import dagster as dg
 
 from transform_assets.core.errors import ProjectError
 from transform_assets.graph.results import Level, Listener
@@ -37,7 +37,7 @@ def open_run(
         run.disconnect()
 
 
-def planned_steps(job: JobDefinition, keys: Collection[str] | None) -> dict[ProjectSet, dict[str, PlannedStep]]:
+def planned_steps(job: dg.JobDefinition, keys: Collection[str] | None) -> dict[ProjectSet, dict[str, PlannedStep]]:
     """Our own among these steps of a job."""
     planned: dict[ProjectSet, dict[str, PlannedStep]] = defaultdict(dict)
     for key, compute, assets in planned_ops(job, keys):
@@ -49,9 +49,9 @@ def planned_steps(job: JobDefinition, keys: Collection[str] | None) -> dict[Proj
 def load_and_open_run(
     project_set: ProjectSet,
     steps: dict[str, PlannedStep],
-    job: JobDefinition,
-    instance: DagsterInstance,
-    dagster_run: DagsterRun,
+    job: dg.JobDefinition,
+    instance: dg.DagsterInstance,
+    dagster_run: dg.DagsterRun,
     log: logging.Logger,
     *,
     is_first_process: bool,
@@ -82,7 +82,7 @@ class RunOpener:
         self._lock = threading.Lock()
         self._errors: dict[ProjectSet, Exception] = {}
 
-    def get(self, project_set: ProjectSet, context: OpExecutionContext) -> RunState:
+    def get(self, project_set: ProjectSet, context: dg.OpExecutionContext) -> RunState:
         with self._lock:
             if project_set in self._errors:
                 raise self._errors[project_set]
@@ -92,7 +92,7 @@ class RunOpener:
                 self._errors[project_set] = error
                 raise
 
-    def _open(self, project_set: ProjectSet, context: OpExecutionContext) -> RunState:
+    def _open(self, project_set: ProjectSet, context: dg.OpExecutionContext) -> RunState:
         is_step_process = spans_processes(context)
         # A step's process may have been handed the run as it was before the executor tagged it.
         stored = context.instance.get_run_by_id(context.run_id) if is_step_process else None
@@ -121,8 +121,8 @@ class RunOpener:
         return run
 
 
-@resource(config_schema=LAUNCHPAD_SCHEMA, description="The settings of a run of dbt projects.")
-def _run_opener(_context: InitResourceContext) -> Iterator[RunOpener]:
+@dg.resource(config_schema=LAUNCHPAD_SCHEMA, description="The settings of a run of dbt projects.")
+def _run_opener(_context: dg.InitResourceContext) -> Iterator[RunOpener]:
     with ExitStack() as stack:
         yield RunOpener(stack)
 

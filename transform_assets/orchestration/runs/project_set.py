@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from dagster import Field
+import dagster as dg
 
 from transform_assets.core.digests import hash_of
 from transform_assets.core.errors import ProjectError
@@ -22,11 +22,11 @@ GRAPH_DIGEST_TAG = "transform_assets/shape"
 RESOURCE_KEY = "transform_assets"
 _UNREPEATABLE = "only_on_the_command_line"
 LAUNCHPAD_SCHEMA = {
-    "full_refresh": Field(bool, is_required=False, description="Build incremental models and seeds anew."),
-    "vars": Field(dict, is_required=False, description="Override the project's vars."),
-    "event_time_start": Field(str, is_required=False, description="Where microbatch models start: 2024-01-31."),
-    "event_time_end": Field(str, is_required=False, description="Where they end; this moment is left out."),
-    _UNREPEATABLE: Field(str, is_required=False, description="Marks a command that the UI cannot repeat."),
+    "full_refresh": dg.Field(bool, is_required=False, description="Build incremental models and seeds anew."),
+    "vars": dg.Field(dict, is_required=False, description="Override the project's vars."),
+    "event_time_start": dg.Field(str, is_required=False, description="Where microbatch models start: 2024-01-31."),
+    "event_time_end": dg.Field(str, is_required=False, description="Where they end; this moment is left out."),
+    _UNREPEATABLE: dg.Field(str, is_required=False, description="Marks a command that the UI cannot repeat."),
 }
 _MOMENTS = ("event_time_start", "event_time_end")
 

@@ -4,28 +4,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from dagster import (
-    AssetCheckSpec,
-    AssetMaterialization,
-    AssetsDefinition,
-    AssetSpec,
-    DagsterExecutionInterruptedError,
-    Failure,
-    OpExecutionContext,
-    Output,
-    PartitionKeyRange,
-)
+import dagster as dg
 
 from transform_assets.core.errors import TaError
 from transform_assets.graph.nodes import Kind, Node
 from transform_assets.graph.results import NodeResult, Status
-from transform_assets.orchestration.internals.steps import (
-    CODE_VERSION_TAG,
-    describe_materialization,
-    latest_materialization,
-    requested_range,
-    set_output_partitions,
-)
+from transform_assets.orchestration.internals import steps
 from transform_assets.orchestration.runs import events
 from transform_assets.orchestration.runs.project_set import RESOURCE_KEY, ProjectSet
 from transform_assets.orchestration.runs.state import RunState
@@ -43,44 +27,44 @@ class Step:
     step_node: str
     tests: Mapping[str, str]  # unique ids by the name of the output
 
-    def planned(self, selected: AssetsDefinition) -> PlannedStep:
+    def planned(self, selected: dg.AssetsDefinition) -> PlannedStep:
         tests = [self.tests[output] for output in selected.check_specs_by_output_name]
         return PlannedStep(self.step_node, [self.step_node, *tests] if selected.keys else tests)
 
-    def compute(self, context: OpExecutionContext, _inputs: Mapping[str, Any]) -> Iterator[Any]:
+    def compute(self, context: dg.OpExecutionContext, _inputs: Mapping[str, Any]) -> Iterator[Any]:
         run = run_of(self.project_set, context)
         try:
             yield from _Attempt(self, run, context).events()
-        except DagsterExecutionInterruptedError, KeyboardInterrupt:
+        except dg.DagsterExecutionInterruptedError, KeyboardInterrupt:
             run.cancel()
             raise
 
 
-def run_of(project_set: ProjectSet, context: OpExecutionContext) -> RunState:
+def run_of(project_set: ProjectSet, context: dg.OpExecutionContext) -> RunState:
     try:
         run: RunState = getattr(context.resources, RESOURCE_KEY).get(project_set, context)
     except TaError as error:
-        raise Failure(str(error), allow_retries=False) from None
+        raise dg.Failure(str(error), allow_retries=False) from None
     return run
 
 
 class _Attempt:
     """One execution of a step. Each retry is a new one."""
 
-    def __init__(self, step: Step, run: RunState, context: OpExecutionContext):
+    def __init__(self, step: Step, run: RunState, context: dg.OpExecutionContext):
         self._run = run
         self._context = context
         self._node = run.graph.nodes[step.step_node]
         assets = context.assets_def
         self._spec = next(iter(assets.specs), None) if assets.keys else None
-        self._checks: dict[Node, tuple[str, AssetCheckSpec]] = {
+        self._checks: dict[Node, tuple[str, dg.AssetCheckSpec]] = {
             run.graph.nodes[step.tests[output]]: (output, spec)
             for output, spec in assets.check_specs_by_output_name.items()
         }
         partitioned = (self._spec and self._spec.partitions_def) or any(
             spec.partitions_def for spec in assets.check_specs
         )
-        self._requested_range = requested_range(context) if partitioned else None
+        self._requested_range = steps.requested_range(context) if partitioned else None
         self._built_partitions: list[str] = []
 
     def events(self) -> Iterator[Any]:
@@ -118,7 +102,7 @@ class _Attempt:
         policy = self._context.op.retry_policy or self._context.op_def.retry_policy
         return policy is not None and self._context.retry_number < policy.max_retries and not self._run.is_cancelled
 
-    def _build(self, spec: AssetSpec) -> NodeResult:
+    def _build(self, spec: dg.AssetSpec) -> NodeResult:
         part = (
             slice_of(spec.partitions_def, self._requested_range)
             if spec.partitions_def and self._requested_range
@@ -128,13 +112,15 @@ class _Attempt:
             self._run.listener.started(self._node)
         return self._run.session(self._node).run(self._node, part)
 
-    def _report_build(self, spec: AssetSpec, result: NodeResult) -> Iterator[Any]:
+    def _report_build(self, spec: dg.AssetSpec, result: NodeResult) -> Iterator[Any]:
         succeeded = not result.status.failed
         if not self._run.reports_assets:
-            yield from [Output(None, RESULT)] if succeeded else ()
+            yield from [dg.Output(None, RESULT)] if succeeded else ()
             return
         metadata = events.build_metadata(self._run, result)
-        tags = {CODE_VERSION_TAG: self._run.versions.of(self._node)}  # the file may have been edited since the load
+        tags = {
+            steps.CODE_VERSION_TAG: self._run.versions.of(self._node)
+        }  # the file may have been edited since the load
         if spec.partitions_def and (result.batches or result.replaced or not self._requested_range):
             self._built_partitions = keys_of(
                 spec.partitions_def, [batch.slice for batch in result.batches if not batch.error]
@@ -143,19 +129,19 @@ class _Attempt:
             if result.replaced and instance.get_materialized_partitions(spec.key) - set(self._built_partitions):
                 instance.wipe_assets([spec.key])  # SQLite storage cannot unmark single partitions
             span = (
-                PartitionKeyRange(self._built_partitions[0], self._built_partitions[-1])
+                dg.PartitionKeyRange(self._built_partitions[0], self._built_partitions[-1])
                 if succeeded and self._built_partitions
                 else None
             )
             if span and len(spec.partitions_def.get_partition_keys_in_range(span)) == len(self._built_partitions):
-                set_output_partitions(self._context, span)
+                steps.set_output_partitions(self._context, span)
             else:
                 for key in self._built_partitions:
-                    yield AssetMaterialization(spec.key, partition=key, metadata=metadata, tags=tags)
-                set_output_partitions(self._context, None)
+                    yield dg.AssetMaterialization(spec.key, partition=key, metadata=metadata, tags=tags)
+                steps.set_output_partitions(self._context, None)
         if succeeded:
-            describe_materialization(self._context, metadata)
-            yield Output(None, RESULT, tags=tags)
+            steps.describe_materialization(self._context, metadata)
+            yield dg.Output(None, RESULT, tags=tags)
 
     def _test(self, tests: list[Node]) -> list[NodeResult]:
         if not tests or self._run.is_cancelled:
@@ -171,15 +157,17 @@ class _Attempt:
         if not results:
             return
         first = self._checks[results[0].node][1]
-        target = latest_materialization(self._context.instance, first.asset_key) if self._run.reports_assets else None
+        target = (
+            steps.latest_materialization(self._context.instance, first.asset_key) if self._run.reports_assets else None
+        )
         partitions = self._check_partitions(first) if self._run.reports_assets else []
         for result in results:
             output, spec = self._checks[result.node]
-            yield Output(None, output)
+            yield dg.Output(None, output)
             for partition in partitions:
                 yield events.evaluation(result, spec, target, partition)
 
-    def _check_partitions(self, spec: AssetCheckSpec) -> list[str | None]:
+    def _check_partitions(self, spec: dg.AssetCheckSpec) -> list[str | None]:
         """A test reads the whole table, so its one result holds for each partition of the run."""
         if spec.partitions_def and self._requested_range:
             return list(spec.partitions_def.get_partition_keys_in_range(self._requested_range))

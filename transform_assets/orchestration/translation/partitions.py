@@ -5,13 +5,7 @@ from datetime import timedelta
 from functools import cache
 from zoneinfo import ZoneInfo
 
-from dagster import (
-    PartitionKeyRange,
-    PartitionsDefinition,
-    StaticPartitionsDefinition,
-    TimeWindow,
-    TimeWindowPartitionsDefinition,
-)
+import dagster as dg
 
 from transform_assets.graph.nodes import Kind, Node
 from transform_assets.graph.partitions import Partitioning, names_this, partitioning_of
@@ -20,18 +14,18 @@ from transform_assets.graph.results import Slice
 _CRON = {"hour": "0 * * * *", "day": "0 0 * * *", "month": "0 0 1 * *", "year": "0 0 1 1 *"}
 
 
-def partitions_of(node: Node) -> PartitionsDefinition | None:
+def partitions_of(node: Node) -> dg.PartitionsDefinition | None:
     partitioning = partitioning_of(node) if node.kind is Kind.MODEL else None
     return None if partitioning is None else _definition(partitioning)
 
 
 @cache
-def _definition(partitioning: Partitioning) -> PartitionsDefinition:
+def _definition(partitioning: Partitioning) -> dg.PartitionsDefinition:
     if partitioning.grain is None or partitioning.begin is None:
-        return StaticPartitionsDefinition(list(partitioning.keys))
+        return dg.StaticPartitionsDefinition(list(partitioning.keys))
     # The formats are those of Dagster's hourly and daily definitions, so that these equal a user's own.
     key_format = "%Y-%m-%d-%H:%M" if partitioning.grain == "hour" else "%Y-%m-%d"
-    return TimeWindowPartitionsDefinition(
+    return dg.TimeWindowPartitionsDefinition(
         start=partitioning.begin.strftime(key_format),
         fmt=key_format,
         cron_schedule=_CRON[partitioning.grain],
@@ -43,8 +37,8 @@ def has_self_dependency(node: Node) -> bool:
     return bool(node.dagster_meta.get("has_self_dependency", names_this(node)))
 
 
-def slice_of(partitions: PartitionsDefinition, keys: PartitionKeyRange) -> Slice:
-    if not isinstance(partitions, TimeWindowPartitionsDefinition):
+def slice_of(partitions: dg.PartitionsDefinition, keys: dg.PartitionKeyRange) -> Slice:
+    if not isinstance(partitions, dg.TimeWindowPartitionsDefinition):
         return Slice(keys=tuple(partitions.get_partition_keys_in_range(keys)))
     last = partitions.time_window_for_partition_key(keys.end)
     # The hour that is repeated when the clocks go back would otherwise end where it starts.
@@ -52,9 +46,9 @@ def slice_of(partitions: PartitionsDefinition, keys: PartitionKeyRange) -> Slice
     return Slice(partitions.time_window_for_partition_key(keys.start).start.replace(tzinfo=None), end)
 
 
-def keys_of(partitions: PartitionsDefinition, slices: Iterable[Slice]) -> list[str]:
+def keys_of(partitions: dg.PartitionsDefinition, slices: Iterable[Slice]) -> list[str]:
     """The partitions that the slices hold in full, in order. One that has not ended yet is left out."""
-    if not isinstance(partitions, TimeWindowPartitionsDefinition):
+    if not isinstance(partitions, dg.TimeWindowPartitionsDefinition):
         built = {key for part in slices for key in part.keys}
         return [key for key in partitions.get_partition_keys() if key in built]
     first, last = partitions.get_first_partition_window(), partitions.get_last_partition_window()
@@ -63,7 +57,7 @@ def keys_of(partitions: PartitionsDefinition, slices: Iterable[Slice]) -> list[s
     zone = ZoneInfo(partitions.timezone)
     keys: list[str] = []
     for start, end in sorted((part.start, part.end) for part in slices if part.start and part.end):
-        window = TimeWindow(max(start.replace(tzinfo=zone), first.start), min(end.replace(tzinfo=zone), last.end))
+        window = dg.TimeWindow(max(start.replace(tzinfo=zone), first.start), min(end.replace(tzinfo=zone), last.end))
         if window.start < window.end:
             inside = list(partitions.get_partition_keys_in_time_window(window))
             whole = not inside or partitions.time_window_for_partition_key(inside[-1]).end <= window.end

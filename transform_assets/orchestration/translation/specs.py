@@ -4,18 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from dagster import (
-    AssetDep,
-    AssetKey,
-    AssetSpec,
-    CodeReferencesMetadataValue,
-    LocalFileCodeReference,
-    MetadataValue,
-    TableColumn,
-    TableSchema,
-    TimeWindowPartitionMapping,
-    TimeWindowPartitionsDefinition,
-)
+import dagster as dg
 
 from transform_assets.core.errors import ProjectError
 from transform_assets.core.lists import listed
@@ -26,27 +15,27 @@ from transform_assets.orchestration.translation.partitions import has_self_depen
 from transform_assets.project.config.automation import VALID_TAG
 
 _VALID_OWNER = re.compile(r"team:.+|[^@\s]+@[^@\s]+\.[^@\s]+")
-_WINDOW_BEFORE = TimeWindowPartitionMapping(start_offset=-1, end_offset=-1)
+_WINDOW_BEFORE = dg.TimeWindowPartitionMapping(start_offset=-1, end_offset=-1)
 
 
-def minimal_spec(layout: Layout, node: Node, code_version: str | None) -> AssetSpec:
+def minimal_spec(layout: Layout, node: Node, code_version: str | None) -> dg.AssetSpec:
     """All that a run needs."""
     key = layout.keys[node.unique_id]
     partitions = partitions_of(node)
-    timed = isinstance(partitions, TimeWindowPartitionsDefinition)
-    mappings: dict[tuple[str, ...], TimeWindowPartitionMapping | None] = {}
+    timed = isinstance(partitions, dg.TimeWindowPartitionsDefinition)
+    mappings: dict[tuple[str, ...], dg.TimeWindowPartitionMapping | None] = {}
     for parent in layout.parents(node.unique_id):
-        both = timed and isinstance(partitions_of(layout.graph.nodes[parent]), TimeWindowPartitionsDefinition)
+        both = timed and isinstance(partitions_of(layout.graph.nodes[parent]), dg.TimeWindowPartitionsDefinition)
         # Models begin on different days, and a window before its parent's first is simply empty there.
-        mapping = TimeWindowPartitionMapping(allow_nonexistent_upstream_partitions=True) if both else None
+        mapping = dg.TimeWindowPartitionMapping(allow_nonexistent_upstream_partitions=True) if both else None
         mappings[layout.keys[parent]] = mapping
     if timed and has_self_dependency(node):
         mappings[key] = _WINDOW_BEFORE
-    deps = [AssetDep(AssetKey(parent), partition_mapping=mapping) for parent, mapping in mappings.items()]
-    return AssetSpec(AssetKey(key), deps=deps, partitions_def=partitions, code_version=code_version)
+    deps = [dg.AssetDep(dg.AssetKey(parent), partition_mapping=mapping) for parent, mapping in mappings.items()]
+    return dg.AssetSpec(dg.AssetKey(key), deps=deps, partitions_def=partitions, code_version=code_version)
 
 
-def with_documentation(spec: AssetSpec, graph: Graph, node: Node) -> AssetSpec:
+def with_documentation(spec: dg.AssetSpec, graph: Graph, node: Node) -> dg.AssetSpec:
     """The spec with its documentation."""
     project = graph.project_of(node)
     group = node.dagster_meta.get("group") or node.group or _source_or_exposure_group(node)
@@ -65,13 +54,13 @@ def source_metadata(graph: Graph, source: Node) -> dict[str, Any]:
     """A source's documentation where it is only a dependency, which can carry nothing but metadata."""
     metadata: dict[str, Any] = {}
     if text := _description(source):
-        metadata["description"] = MetadataValue.md(graph.mask(text))
+        metadata["description"] = dg.MetadataValue.md(graph.mask(text))
     if source.columns:
         metadata["dagster/column_schema"] = column_schema(graph, source)
     return metadata
 
 
-def column_schema(graph: Graph, node: Node, types: Mapping[str, str] | None = None) -> TableSchema:
+def column_schema(graph: Graph, node: Node, types: Mapping[str, str] | None = None) -> dg.TableSchema:
     """The columns that the warehouse reports, or else those declared, with what the project says of each."""
     declared = {name.strip('"').lower(): column for name, column in node.columns.items()}
     columns = []
@@ -79,10 +68,10 @@ def column_schema(graph: Graph, node: Node, types: Mapping[str, str] | None = No
         known = declared.get(name.strip('"').lower())
         shown = graph.mask_names(name)
         if known and (known.description or known.tags):
-            columns.append(TableColumn(shown, data_type, graph.mask(known.description), tags=_tags(known.tags)))
+            columns.append(dg.TableColumn(shown, data_type, graph.mask(known.description), tags=_tags(known.tags)))
         else:
-            columns.append(TableColumn(shown, data_type))
-    return TableSchema(columns)
+            columns.append(dg.TableColumn(shown, data_type))
+    return dg.TableSchema(columns)
 
 
 def code_block(code: str, language: str) -> str:
@@ -131,10 +120,10 @@ def _metadata(graph: Graph, node: Node) -> dict[str, Any]:
     if node.columns:
         metadata["dagster/column_schema"] = column_schema(graph, node)
     if node.exposure and (url := node.exposure.url):
-        metadata["url"] = MetadataValue.url(graph.mask(url)) if re.match("https?://", url) else graph.mask(url)
+        metadata["url"] = dg.MetadataValue.url(graph.mask(url)) if re.match("https?://", url) else graph.mask(url)
     if node.imported and node.imported.tests:
         metadata["tests"] = ", ".join(node.imported.tests)
     if not node.imported:
-        file = LocalFileCodeReference(file_path=str(project.file_of(node.package, node.original_file_path)))
-        metadata["dagster/code_references"] = CodeReferencesMetadataValue(code_references=[file])
+        file = dg.LocalFileCodeReference(file_path=str(project.file_of(node.package, node.original_file_path)))
+        metadata["dagster/code_references"] = dg.CodeReferencesMetadataValue(code_references=[file])
     return metadata
