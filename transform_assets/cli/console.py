@@ -1,6 +1,7 @@
 """Where messages go: the terminal or a pipe, as text or as JSON lines, and a log file on request."""
 
 import json
+import logging
 import os
 import shutil
 import sys
@@ -33,7 +34,7 @@ class Console(Listener):
         self.is_json = flags["log_format"] == "json"
         is_terminal = self._stdout.isatty() and os.environ.get("TERM") != "dumb"
         self.is_live = is_terminal and not self.is_json and self._min_rank <= _RANKS["info"]
-        self._file = _LogFile(flags) if flags["log_path"] else None
+        self._file = _log_file(flags) if flags["log_path"] else None
 
     def message(self, level: Level, text: str) -> None:
         if level == "print":
@@ -58,7 +59,8 @@ class Console(Listener):
         text = self.secrets.mask(text)
         with self._lock:
             if self._file and _RANKS[level] >= _RANKS[self._flags["log_level_file"]]:
-                self._file.write(self._line(self._flags["log_format_file"], level, click.unstyle(text), name, data))
+                line = self._line(self._flags["log_format_file"], level, click.unstyle(text), name, data)
+                self._file.emit(logging.makeLogRecord({"msg": line}))
             if _RANKS[level] >= self._min_rank:
                 line = self._line(self._flags["log_format"], level, text, name, data)
                 self._write(f"{line}\n", self._stdout if self.is_json else stream or self._stdout)
@@ -120,18 +122,9 @@ class Console(Listener):
                 os.dup2(nowhere.fileno(), stream.fileno())
 
 
-class _LogFile:
-    def __init__(self, flags: Mapping[str, Any]):
-        import logging.handlers
+def _log_file(flags: Mapping[str, Any]) -> logging.Handler:
+    from logging.handlers import RotatingFileHandler
 
-        flags["log_path"].mkdir(parents=True, exist_ok=True)
-        self._record = logging.makeLogRecord
-        self._handler = logging.handlers.RotatingFileHandler(
-            flags["log_path"] / "dbt.log", maxBytes=flags["log_file_max_bytes"], backupCount=5, encoding="utf-8"
-        )
-
-    def write(self, line: str) -> None:
-        self._handler.emit(self._record({"msg": line}))
-
-    def close(self) -> None:
-        self._handler.close()
+    folder, size = flags["log_path"], flags["log_file_max_bytes"]
+    folder.mkdir(parents=True, exist_ok=True)
+    return RotatingFileHandler(folder / "dbt.log", maxBytes=size, backupCount=5, encoding="utf-8")

@@ -41,6 +41,7 @@ _COMMANDS = {
     "debug": "debug:debug",
     "init": "init:init",
 }
+_VERSION = f"transform-assets %(version)s (runs projects as dbt {DBT_VERSION} does)"
 _TAKE_A_VALUE = {name for option in options.COMMON if not option.is_flag for name in option.opts}
 
 
@@ -92,14 +93,7 @@ def _repeat_flags(words: list[str], command: click.Command | None) -> list[str]:
 
 
 @click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
-@click.version_option(
-    None,
-    "--version",
-    "-V",
-    "-v",
-    package_name="transform-assets",
-    message=f"transform-assets %(version)s (runs projects as dbt {DBT_VERSION} does)",
-)
+@click.version_option(None, "--version", "-V", "-v", package_name="transform-assets", message=_VERSION)
 def program() -> None:
     """Run a dbt project as Dagster assets. Commands and flags are dbt's: see `ta COMMAND --help`."""
 

@@ -95,30 +95,13 @@ INJECT_CTES = _refused("inject-ephemeral-ctes", "ephemeral models are always inl
 CLEAN_OUTSIDE = _refused("clean-project-files-only", "nothing outside a project is deleted", is_flag=True, default=True)
 
 # These tune dbt's parser, caches, hints and telemetry, and never change a result.
-_WITHOUT_EFFECT = (
-    *(
-        _switch(name, "", expose_value=False)
-        for name in (
-            "cache-selected-only",
-            "hints-enabled",
-            "log-cache-events",
-            "macro-debugging",
-            "partial-parse-file-diff",
-            "populate-cache",
-            "send-anonymous-usage-stats",
-            "show-all-deprecations",
-            "show-resource-report",
-            "static-parser",
-            "use-colors-file",
-            "use-experimental-parser",
-            "use-fast-test-edges",
-        )
-    ),
-    *(
-        _value(name, "", expose_value=False)
-        for name in ("maximum-seed-size-mib", "partial-parse-file-path", "printer-width", "sqlparse", "v2-parser")
-    ),
+_SWITCHES_WITHOUT_EFFECT = (
+    *("partial-parse-file-diff", "static-parser", "use-experimental-parser", "use-fast-test-edges"),
+    *("cache-selected-only", "log-cache-events", "populate-cache"),
+    *("hints-enabled", "macro-debugging", "show-all-deprecations", "show-resource-report", "use-colors-file"),
+    "send-anonymous-usage-stats",
 )
+_VALUES_WITHOUT_EFFECT = ("maximum-seed-size-mib", "partial-parse-file-path", "printer-width", "sqlparse", "v2-parser")
 
 COMMON = (
     _value("project-dir", "A project's folder. Repeat it for one graph of several.", type=_FOLDER, multiple=True),
@@ -156,7 +139,8 @@ COMMON = (
     _refused("upload-to-artifacts-ingest-api", "nothing is sent to dbt Cloud", is_flag=True),
     _refused("snowflake-projects-otel", "no traces are exported", is_flag=True),
     _refused("record-timing-info", "use a profiler such as cProfile instead", "-r", envvar=None),
-    *_WITHOUT_EFFECT,
+    *(_switch(name, "", expose_value=False) for name in _SWITCHES_WITHOUT_EFFECT),
+    *(_value(name, "", expose_value=False) for name in _VALUES_WITHOUT_EFFECT),
 )
 
 # The flags of a command that dbt_project.yml may set too. Loading a project applies those in `config/flags.py`.

@@ -159,7 +159,7 @@ def report_failures(console: Console, graph: Graph, results: Sequence[NodeResult
             body += ["", f"Compiled code: {shown_compiled_path(node, project)}"]
         heading = f"{click.style(word, fg=color, bold=True)} in {describe(node)} ({place})"
         name = "RunResultError" if result.status.failed else "RunResultWarningMessage"
-        _blank_line(console)
+        console.event("info", "", "Formatting")
         console.event(_level(result.status), heading + "\n" + textwrap.indent("\n".join(body), "  "), name)
 
 
@@ -168,12 +168,8 @@ def report_summary(console: Console, results: Sequence[NodeResult]) -> None:
     counts = Counter(_OUTCOMES[result.status][2] for result in results)
     stats = {key: counts[key] for key in ("pass", "warn", "error", "skip", "noop", "reused")} | {"total": len(results)}
     line = " ".join(f"{'NO-OP' if key == 'noop' else key.upper()}={count}" for key, count in stats.items())
-    _blank_line(console)
-    console.event("info", f"Done. {line}", "StatsLine", {"stats": stats})
-
-
-def _blank_line(console: Console) -> None:
     console.event("info", "", "Formatting")
+    console.event("info", f"Done. {line}", "StatsLine", {"stats": stats})
 
 
 def _level(status: Status) -> str:

@@ -277,9 +277,8 @@ class Node:
 
     @property
     def is_latest_version(self) -> bool:
-        return (
-            self.model is not None and self.version is not None and str(self.version) == str(self.model.latest_version)
-        )
+        model = self.model
+        return model is not None and model.version is not None and str(model.version) == str(model.latest_version)
 
     @property
     def constraints(self) -> list[dict[str, Any]]:

@@ -21,12 +21,12 @@ from transform_assets.orchestration.definitions.assets import step_definitions
 from transform_assets.orchestration.definitions.freshness import freshness_checks
 from transform_assets.orchestration.runs.executors import thread_executor
 from transform_assets.orchestration.runs.project_set import ProjectSet, digest_of_graph
-from transform_assets.orchestration.translation.code_versions import CodeVersions
 from transform_assets.orchestration.translation.layout import Layout
 from transform_assets.orchestration.translation.specs import minimal_spec, source_metadata, with_documentation
 from transform_assets.project import load
 
 AdjustSpec = Callable[[dg.AssetSpec, Node], dg.AssetSpec]
+_EVERYTHING = ("fqn:*", "source:*", "exposure:*")
 _LOG = logging.getLogger("transform_assets")
 
 
@@ -75,11 +75,7 @@ def build_definitions(
 ) -> dg.Definitions:
     layout = Layout(graph)
     project_set.graph_digest = digest_of_graph(layout)
-    selected = (
-        select_nodes(graph, select or ["fqn:*", "source:*", "exposure:*"], exclude)
-        if select or exclude
-        else graph.nodes
-    )
+    selected = select_nodes(graph, select or _EVERYTHING, exclude) if select or exclude else graph.nodes
     with warnings.catch_warnings(), seldom_collected():
         warnings.simplefilter("ignore", dg.BetaWarning)
         warnings.simplefilter("ignore", dg.PreviewWarning)
@@ -88,27 +84,19 @@ def build_definitions(
             _document_sources_on_deps(graph, specs)
         steps = step_definitions(project_set, layout, specs, selected)
         steps += freshness_checks(project_set, layout, specs, selected)
-        external = [
-            dg.AssetsDefinition(specs=[spec]) for spec in _external(layout, specs, set(selected), declare_sources)
-        ]
+        external = _external(layout, specs, set(selected), declare_sources)
         keys = {key: spec.key for key, spec in specs.items()}
         automation = automation_definitions(project_set, graph, steps, keys, warn)
         return dg.Definitions.merge(dg.Definitions(assets=[*steps, *external], executor=executor), automation)
 
 
 def _specs(layout: Layout, adjust_spec: AdjustSpec | None) -> dict[str, dg.AssetSpec]:
-    graph = layout.graph
-    versions = CodeVersions(graph)
     specs = {}
     for key in layout.keys:
-        node = graph.nodes[key]
-        spec = with_documentation(
-            minimal_spec(layout, node, versions.of(node) if layout.builds(key) else None), graph, node
-        )
+        node = layout.graph.nodes[key]
+        spec = with_documentation(minimal_spec(layout, key, is_built=layout.builds(key)), layout.graph, node)
         specs[key] = adjust_spec(spec, node) if adjust_spec else spec
-    moved = {
-        dg.AssetKey(layout.keys[key]): spec.key for key, spec in specs.items() if spec.key.parts != layout.keys[key]
-    }
+    moved = {dg.AssetKey(parts): specs[key].key for key, parts in layout.keys.items() if specs[key].key.parts != parts}
     if not moved:
         return specs
     return {
@@ -133,7 +121,7 @@ def _dep(dep: dg.AssetDep, key: dg.AssetKey | None, metadata: Mapping[str, Any])
 
 def _external(
     layout: Layout, specs: Mapping[str, dg.AssetSpec], selected: set[str], sources: bool
-) -> list[dg.AssetSpec]:
+) -> list[dg.AssetsDefinition]:
     """Exposures, what other projects build, and perhaps sources. Each key is declared once."""
     nodes = layout.graph.nodes
     shown = selected | layout.graph.ancestors(selected)
@@ -142,4 +130,4 @@ def _external(
     for key, spec in sorted(specs.items(), key=lambda item: not nodes[item[0]].description):
         if key in shown and spec.key not in built and (sources or nodes[key].kind is not Kind.SOURCE):
             external.setdefault(spec.key, spec)
-    return list(external.values())
+    return [dg.AssetsDefinition(specs=[spec]) for spec in external.values()]

@@ -50,10 +50,7 @@ def _execute(project_set: ProjectSet, run: RunState) -> None:
     step_nodes = {step.step_node for step in run.steps.values()}
     owners = [layout.checks[key].owner or key for key in step_nodes & layout.checks.keys()]
     needed = step_nodes.union(owners, *map(layout.parents, step_nodes))
-    specs = {
-        key: minimal_spec(layout, graph.nodes[key], run.versions.of(graph.nodes[key]) if key in run.selected else None)
-        for key in needed & layout.keys.keys()
-    }
+    specs = {key: minimal_spec(layout, key, is_built=key in run.selected) for key in needed & layout.keys.keys()}
     assets = step_definitions(project_set, layout, specs, run.selected)
     built = {key for definition in assets for key in definition.keys}
     outside = {spec.key: spec for spec in specs.values() if spec.key not in built}

@@ -8,7 +8,7 @@ from transform_assets.graph.nodes import REFABLE, Kind, Node
 
 class Addresses:
     def __init__(self, graph: Graph) -> None:
-        self._first_project = next(iter(graph.projects))
+        self._first_project = graph.first_project.name
         self._nodes = {s.unique_id: s for node in graph.nodes.values() for s in imported_sources(node)} | graph.nodes
 
     def label(self, unique_id: str) -> str:

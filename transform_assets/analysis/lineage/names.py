@@ -54,9 +54,8 @@ class Names:
             return None
         node, _, columns = found[0]
         if columns is None:
-            return Shape(
-                unknown=[UnknownColumns(f"the columns of {node} are unknown", lambda k: frozenset({Origin(node, k)}))]
-            )
+            reason = f"the columns of {node} are unknown"
+            return Shape(unknown=[UnknownColumns(reason, lambda key: frozenset({Origin(node, key)}))])
         return Shape([Field(self.stored_key(c), c, frozenset({Origin(node, c)})) for c in columns])
 
     def inline_input(self, subquery: exp.Subquery) -> Shape | None:

@@ -1,6 +1,6 @@
 """Following one column through the graph, from model to model."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 
@@ -119,11 +119,7 @@ class GraphLineage:
             if self._graph.nodes[key].kind is Kind.EXPOSURE:
                 hop.exposures.append(key)
             elif lineage := self._lineage.get(key):
-                hop.columns += (Origin(key, name) for name in _fed_by(at, lineage))
+                hop.columns += (Origin(key, name) for name, origins in lineage.columns.items() if at in origins)
                 if problem := lineage.problem:  # The column may be among what could not be traced.
                     hop.untraced[key] = problem
         return hop
-
-
-def _fed_by(origin: Origin, lineage: Lineage) -> Iterator[str]:
-    return (name for name, origins in lineage.columns.items() if origin in origins)

@@ -83,10 +83,8 @@ def run_selected(call: Invocation, graph: Graph, selected: set[str]) -> int:
     if interruption:
         raise interruption
     if call.flags.get("show"):
-        loaded = [
-            result.node for result in results if result.node.kind is Kind.SEED and result.status is Status.SUCCESS
-        ]
-        preview_nodes(call, graph, loaded, limit=10)
+        built = [result.node for result in results if result.status is Status.SUCCESS]
+        preview_nodes(call, graph, [node for node in built if node.kind is Kind.SEED], limit=10)
     return int(any(result.status.failed or result.status is Status.SKIPPED for result in results))
 
 

@@ -2,6 +2,7 @@
 
 import platform
 import shutil
+from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
@@ -43,11 +44,8 @@ def _check(call: Invocation, folder: Path) -> bool:
         project = call.load_config(folder)
         _describe(call, project)
         warehouse = warehouse_class(project.target.type)(project, call.console)
-        try:
-            with warehouse.connection() as connection:
-                connection.execute("select 1")
-        finally:
-            warehouse.close()
+        with closing(warehouse), warehouse.connection() as connection:
+            connection.execute("select 1")
     except TaError as error:
         call.console.message("error", str(error))
         return False

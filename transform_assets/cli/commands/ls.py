@@ -21,6 +21,7 @@ from transform_assets.graph.project import Project
 from transform_assets.project.config.automation import read_automation
 
 _LISTED = frozenset(Kind) - {Kind.OPERATION}
+_OUTPUTS = click.Choice(["selector", "name", "path", "json"], case_sensitive=False)
 _JSON_KEYS = (
     *("name", "resource_type", "package_name", "original_file_path", "unique_id", "alias", "source_name"),
     *("config", "tags", "depends_on"),
@@ -43,12 +44,7 @@ def parse(call: Invocation) -> None:
     "ls",
     *options.LIST_SELECTION,
     *options.RESOURCE_TYPES,
-    click.Option(
-        ["--output"],
-        type=click.Choice(["selector", "name", "path", "json"], case_sensitive=False),
-        default="selector",
-        help="What to print of each node.",
-    ),
+    click.Option(["--output"], type=_OUTPUTS, default="selector", help="What to print of each node."),
     options.MultiValueOption(
         ["--output-keys"], metavar="KEY...", help="The fields of --output json, such as config.tags."
     ),

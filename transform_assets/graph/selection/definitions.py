@@ -7,17 +7,8 @@ from transform_assets.core.errors import ProjectError, did_you_mean
 from transform_assets.graph.selection.syntax import INDIRECT_MODES, Combination, Criterion, Spec, parse_expression
 
 _OPERATORS: tuple[Literal["union", "intersection"], ...] = ("union", "intersection")
-_CRITERION_KEYS = (
-    "method",
-    "value",
-    "parents",
-    "parents_depth",
-    "children",
-    "children_depth",
-    "childrens_parents",
-    "indirect_selection",
-    "exclude",
-)
+_RELATIVES = ("parents", "parents_depth", "children", "children_depth", "childrens_parents")
+_CRITERION_KEYS = ("method", "value", *_RELATIVES, "indirect_selection", "exclude")
 
 
 class DefinitionReader:

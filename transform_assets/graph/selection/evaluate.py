@@ -36,19 +36,14 @@ class _Evaluation:
         return self._criterion(spec) if isinstance(spec, Criterion) else self._combination(spec)
 
     def _criterion(self, criterion: Criterion) -> _Choice:
-        graph = self._graph
-        is_selector = criterion.method == "selector"
-        found = (
-            self._of_selectors(criterion.value)
-            if is_selector
-            else match(self._scope, criterion.method, criterion.value)
-        )
+        graph, method, value = self._graph, criterion.method, criterion.value
+        found = self._of_selectors(value) if method == "selector" else match(self._scope, method, value)
         chosen = found | graph.ancestors(found, criterion.parents_depth)
         chosen |= graph.descendants(found, criterion.children_depth)
         if criterion.childrens_parents:
             family = found | graph.descendants(found)
             chosen |= family | graph.ancestors(family)
-        if is_selector or criterion.indirect == "empty" or len(chosen) == len(graph.nodes):
+        if method == "selector" or criterion.indirect == "empty" or len(chosen) == len(graph.nodes):
             return _Choice(chosen, chosen)
         tests = {child for key in chosen for child in graph.children[key] if graph.nodes[child].kind in TESTS}
         if criterion.indirect == "eager":

@@ -1,6 +1,6 @@
 """One function for each selector method. Each gives the unique ids that its value matches."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -110,12 +110,7 @@ def source(scope: Scope, value: str) -> set[str]:
     if len(parts) > 3:
         raise ProjectError(f"'source:{value}' has too many parts.", hint="Write [package.]source.table, or source.")
     patterns = ["*", *parts, "*"][:3] if len(parts) < 3 else parts
-    return scope.where(
-        lambda node: (
-            node.source
-            and all(map(fnmatchcase, (node.package, node.source.source_name, node.name), patterns, strict=False))
-        )
-    )
+    return scope.where(lambda node: node.source and _fit((node.package, node.source.source_name, node.name), patterns))
 
 
 def named(kind: Kind, scope: Scope, value: str) -> set[str]:
@@ -123,9 +118,11 @@ def named(kind: Kind, scope: Scope, value: str) -> set[str]:
     patterns = ["*", *value.split(".")][-2:]
     if value.count(".") > 1:
         raise ProjectError(f"'{kind}:{value}' has too many parts.", hint="Write name, or package.name.")
-    return scope.where(
-        lambda node: node.kind is kind and all(map(fnmatchcase, (node.package, node.name), patterns, strict=False))
-    )
+    return scope.where(lambda node: node.kind is kind and _fit((node.package, node.name), patterns))
+
+
+def _fit(names: Iterable[str], patterns: Iterable[str]) -> bool:
+    return all(map(fnmatchcase, names, patterns, strict=False))
 
 
 def resource_type(scope: Scope, value: str) -> set[str]:
@@ -136,11 +133,7 @@ def resource_type(scope: Scope, value: str) -> set[str]:
 
 
 def test_name(scope: Scope, value: str) -> set[str]:
-    return scope.where(
-        lambda node: (
-            fnmatchcase(node.test.name, value) if node.test else node.unit_test and fnmatchcase(node.name, value)
-        )
-    )
+    return scope.where(lambda node: (node.test or node.unit_test) and fnmatchcase((node.test or node).name, value))
 
 
 def test_type(scope: Scope, value: str) -> set[str]:
@@ -197,21 +190,10 @@ _TEST_TYPES: dict[str, Callable[[Node], object]] = {
     "data": lambda node: node.kind is Kind.TEST,
     "unit": lambda node: node.unit_test,
 }
+# Each method is named as its function is.
+_BY_NODE = (fqn, path, file, tag, group, access, package, source, resource_type, test_name, test_type, version)
+_BY_EARLIER_RUN = (state, result, source_status)
 METHODS: dict[str, Callable[[Scope, str], set[str]]] = {
-    "fqn": fqn,
-    "path": path,
-    "file": file,
-    "tag": tag,
-    "group": group,
-    "access": access,
-    "package": package,
-    "source": source,
-    "resource_type": resource_type,
-    "test_name": test_name,
-    "test_type": test_type,
-    "version": version,
-    "state": state,
-    "result": result,
-    "source_status": source_status,
+    **{method.__name__: method for method in (*_BY_NODE, *_BY_EARLIER_RUN)},
     **{kind.value: partial(named, kind) for kind in _NAMED},
 }

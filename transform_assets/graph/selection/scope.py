@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
@@ -30,7 +30,6 @@ class State(Protocol):
 @dataclass
 class Scope:
     graph: Graph
-    _: KW_ONLY
     indirect: str
     state: State | None
     warn: Warn

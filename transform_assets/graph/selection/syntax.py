@@ -47,20 +47,14 @@ EVERYTHING = Criterion(method="resource_type", value="*")
 
 def parse_expression(words: Sequence[str], indirect: str, *, must_match: bool = False) -> Spec:
     """A space between terms is a union, and a comma an intersection."""
-    terms = tuple(
-        Combination(
-            "intersection",
-            tuple(parse_term(part, indirect) for part in term.split(",")),
-            indirect,
-            term if must_match else None,
-        )
-        for word in words
-        for term in word.split()
-    )
-    return Combination("union", terms, indirect)
+    terms = []
+    for term in " ".join(words).split():
+        criteria = tuple(_parse_term(part, indirect) for part in term.split(","))
+        terms.append(Combination("intersection", criteria, indirect, term if must_match else None))
+    return Combination("union", tuple(terms), indirect)
 
 
-def parse_term(text: str, indirect: str) -> Criterion:
+def _parse_term(text: str, indirect: str) -> Criterion:
     found = _TERM.fullmatch(text)
     if found is None or not found["value"]:
         raise ProjectError(

@@ -42,9 +42,8 @@ def with_conditions(layout: Layout, specs: Mapping[str, dg.AssetSpec]) -> dict[s
         key: [each for each in above if graph.nodes[each].is_ephemeral] for key, above in graph.parents.items()
     }
     for key in list(declared_by):
-        for ephemeral in reach(
-            ephemeral_parents, [key]
-        ):  # Its step must pass an update on, or the model would never hear of it.
+        # An ephemeral parent's step must pass an update on, or the model would never hear of it.
+        for ephemeral in reach(ephemeral_parents, [key]):
             declared_by.setdefault(ephemeral, []).append(graph.nodes[key])
     changed = dict(specs)
     for key, nodes in declared_by.items():
@@ -68,11 +67,8 @@ def condition_sensors(graph: Graph, runnables: Runnables, projects: Iterable[str
         assets = [asset for key, asset in runnables.assets.items() if graph.nodes[key].project == project]
         if keys := [asset.key for asset in assets if asset.automation_conditions_by_key]:
             name, target = f"{project}_automation_conditions", dg.AssetSelection.assets(*keys)
-            sensors.append(
-                dg.AutomationConditionSensorDefinition(
-                    name, target=target, default_status=dg.DefaultSensorStatus.RUNNING
-                )
-            )
+            running = dg.DefaultSensorStatus.RUNNING
+            sensors.append(dg.AutomationConditionSensorDefinition(name, target=target, default_status=running))
     return sensors
 
 
@@ -100,12 +96,10 @@ class _IgnoredParents:
         external = selection_of(sources) - dg.AssetSelection.all() if sources else selection_of([])
         self.never_built = external | selection_of(node for node in parents if node.is_ephemeral)
         self.own_key = specs[key].key
+        by_hand = [node for node in parents if node.unique_id not in automated]
         # The node itself, and the parents that stay current without being built again.
         self.static = dg.AssetSelection.assets(self.own_key) | selection_of(
-            node
-            for node in parents
-            if node.unique_id not in automated
-            and (node.kind in (Kind.SEED, Kind.FUNCTION) or node.config.materialized == "view")
+            node for node in by_hand if node.kind in (Kind.SEED, Kind.FUNCTION) or node.config.materialized == "view"
         )
         self.never_updated = external | self.static
 

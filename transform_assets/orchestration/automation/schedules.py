@@ -31,14 +31,8 @@ def schedule_definition(
     """A run names partitions only if the job's are all alike. Otherwise each model catches up, as in `ta build`."""
     entry = schedule.entry
     partitionings = {asset.partitions_def for asset in assets} - {None}
-    windows = next(
-        (
-            each
-            for each in partitionings
-            if len(partitionings) == 1 and isinstance(each, dg.TimeWindowPartitionsDefinition)
-        ),
-        None,
-    )
+    only = partitionings.pop() if len(partitionings) == 1 else None
+    windows = only if isinstance(only, dg.TimeWindowPartitionsDefinition) else None
     cron = schedule.cron or (windows.cron_schedule if windows else None)
     if not cron:
         raise entry.error("`cron` is missing here.", hint=CRON_HINT)

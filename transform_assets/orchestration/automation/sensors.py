@@ -28,7 +28,7 @@ _IN_PROGRESS = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.STARTING, dg.Dag
 class _WatchedSource:
     key: dg.AssetKey
     to_run: set[str]  # the nodes that run when it has new data
-    feeds_timed_conditions: bool
+    event: type[dg.AssetMaterialization | dg.AssetObservation]  # what reports that data
 
 
 def sensor_definition(
@@ -46,7 +46,9 @@ def sensor_definition(
     for source in sensor.sources:
         key = source.unique_id
         below = graph.descendants([key])
-        watched[key] = _WatchedSource(keys[key], {key, *below} - left_out, bool(below & timed))
+        # Automation conditions take only a materialization for an update.
+        event = dg.AssetMaterialization if below & timed else dg.AssetObservation
+        watched[key] = _WatchedSource(keys[key], {key, *below} - left_out, event)
 
     def tick(context: dg.SensorEvaluationContext) -> dg.SensorResult | dg.SkipReason:
         own_runs = dg.RunsFilter(tags={"dagster/sensor_name": sensor.entry.name}, statuses=_IN_PROGRESS)
@@ -68,7 +70,7 @@ def sensor_definition(
         request = dg.RunRequest() if job else dg.RunRequest(asset_selection=assets, asset_check_keys=checks)
         return dg.SensorResult(
             run_requests=[request] if job or assets or checks else [],
-            asset_events=[_new_data_event(watched[key], value) for key, value in new.items()],
+            asset_events=[watched[key].event(watched[key].key, metadata={"watermark": new[key]}) for key in new],
             cursor=json.dumps(known | new),
         )
 
@@ -101,9 +103,3 @@ def _watermarks(project_set: ProjectSet, sensor: Sensor) -> tuple[dict[str, str 
             except Exception as error:
                 errors.append(context.explain(error))
     return watermarks, masked(errors, graph.mask) if errors else None
-
-
-def _new_data_event(source: _WatchedSource, value: str) -> dg.AssetMaterialization | dg.AssetObservation:
-    """Automation conditions take only a materialization for an update."""
-    event = dg.AssetMaterialization if source.feeds_timed_conditions else dg.AssetObservation
-    return event(source.key, metadata={"watermark": value})

@@ -18,28 +18,22 @@ def step_definitions(
     project_set: ProjectSet, layout: Layout, specs: Mapping[str, dg.AssetSpec], selected: Collection[str]
 ) -> list[dg.AssetsDefinition]:
     """The steps of the selected nodes. `specs` holds those of the nodes to build and of the tests' parents."""
-    planned = sorted(layout.plan_steps(selected).values())
-    return [_definition(project_set, layout, specs, step) for step in planned]
+    return [_definition(project_set, layout, specs, step) for step in sorted(layout.plan_steps(selected).values())]
 
 
 def _definition(
     project_set: ProjectSet, layout: Layout, specs: Mapping[str, dg.AssetSpec], planned: PlannedStep
 ) -> dg.AssetsDefinition:
     step_node = planned.step_node
-    tests = [key for key in planned.nodes if key in layout.checks]
+    tests = {layout.names[key]: key for key in planned.nodes if key in layout.checks}
     spec = specs[step_node] if step_node in planned.nodes and layout.builds(step_node) else None
     node = layout.graph.nodes[step_node]
-    checks = {layout.names[test]: _check_spec(layout, specs, test) for test in tests}
-    if spec:
-        upstream = [dep.asset_key for dep in spec.deps]
-    else:
-        upstream = [
-            specs[parent].key for parent in (layout.parents(step_node) if step_node in layout.checks else [step_node])
-        ]
+    checks = {name: _check_spec(layout, specs, test) for name, test in tests.items()}
+    parents = layout.parents(step_node) if step_node in layout.checks else [step_node]
+    upstream = [dep.asset_key for dep in spec.deps] if spec else [specs[parent].key for parent in parents]
     inputs = {f"after_{position}": key for position, key in enumerate(dict.fromkeys(upstream))}
-    step = Step(project_set, step_node, {layout.names[test]: test for test in tests})
     op = dg.OpDefinition(
-        step.compute,
+        Step(project_set, step_node, tests).compute,
         name=layout.names[step_node],
         ins=dict.fromkeys(inputs, _AFTER),
         outs=dict.fromkeys([RESULT, *checks] if spec else checks, _OPTIONAL),

@@ -15,6 +15,7 @@ from transform_assets.orchestration.runs.step import run_of
 from transform_assets.orchestration.translation.layout import Layout
 
 _NAME = "freshness"
+_THRESHOLDS = {"Warns": "warn_after", "Fails": "error_after"}
 
 
 @dataclass(frozen=True)
@@ -51,9 +52,8 @@ def freshness_checks(
             asset = specs[key].key
             name = f"{_NAME}_{layout.names[key]}" if asset in taken else _NAME
             taken.add(asset)
-            spec = dg.AssetCheckSpec(
-                name, asset=asset, description=_describe_thresholds(node.source), metadata={"unique_id": key}
-            )
+            description = _describe_thresholds(node.source)
+            spec = dg.AssetCheckSpec(name, asset=asset, description=description, metadata={"unique_id": key})
             op = dg.OpDefinition(
                 FreshnessStep(project_set, key).compute,
                 name=f"{_NAME}__{layout.names[key]}",
@@ -81,6 +81,3 @@ def _describe_thresholds(source: SourceTable) -> str:
         for word, limit in limits.items()
         if limit.get("count") is not None
     )
-
-
-_THRESHOLDS = {"Warns": "warn_after", "Fails": "error_after"}

@@ -20,6 +20,5 @@ def defs() -> dg.Definitions:
     paths = {name: Path(path) for name, path in request["paths"].items()}
     settings = Settings(**request["settings"], **paths)  # type: ignore[arg-type]
     project_set = ProjectSet([Path(folder) for folder in request["projects"]], settings)
-    return build_definitions(
-        project_set, load(project_set.project_dirs, settings), request["select"], request["exclude"]
-    )
+    graph = load(project_set.project_dirs, settings)
+    return build_definitions(project_set, graph, request["select"], request["exclude"])

@@ -141,13 +141,8 @@ def _saved_times(graph: Graph) -> dict[Path, int]:
         files += [folder / ".env" for folder in (project.working_dir, *project.working_dir.parents)]
         unwatched = (project.target_path, project.root / "logs", history.shared_home())
         for folder, folders, names in os.walk(project.root):
-            folders[:] = [
-                name
-                for name in folders
-                if not name.startswith(".")
-                and Path(folder, name) not in unwatched
-                and not Path(folder, name, "pyvenv.cfg").exists()
-            ]
+            visible = (Path(folder, name) for name in folders if not name.startswith("."))
+            folders[:] = [path.name for path in visible if path not in unwatched and not (path / "pyvenv.cfg").exists()]
             files += [Path(folder, name) for name in names if name.endswith(_WATCHED)]
     saved = {}
     for file in files:

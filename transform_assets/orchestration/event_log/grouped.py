@@ -61,12 +61,8 @@ class GroupedEventLog(ConsolidatedSqliteEventLogStorage):
 
     def store_event(self, event: dg.EventLogEntry) -> None:
         dagster_event = event.dagster_event
-        grouped = bool(event.run_id) and (
-            dagster_event is None
-            or dagster_event.asset_key is None
-            or dagster_event.event_type in (_MATERIALIZED, _PLANNED)
-        )
-        if not grouped:
+        is_about_asset = dagster_event is not None and dagster_event.asset_key is not None
+        if not event.run_id or (is_about_asset and event.dagster_event_type not in (_MATERIALIZED, _PLANNED)):
             super().store_event(event)
             return
         with self._lock:

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import dagster as dg
@@ -11,10 +12,9 @@ import dagster as dg
 from transform_assets.orchestration.internals import private
 
 RunContext = private.PlanOrchestrationContext
+Events = Iterator[dg.DagsterEvent]
 # It gets the run, the keys of the steps to execute, the inner executor, and a function that runs that one.
-Around = Callable[
-    [RunContext, Sequence[str], dg.Executor, Callable[[], Iterator[dg.DagsterEvent]]], Iterator[dg.DagsterEvent]
-]
+Around = Callable[[RunContext, Sequence[str], dg.Executor, Callable[[], Events]], Events]
 
 
 def wrap_executor(inner: dg.ExecutorDefinition, around: Around) -> dg.ExecutorDefinition:
@@ -41,13 +41,9 @@ class _Wrapper(dg.Executor):
     def step_dependency_config(self) -> Any:
         return self._inner.step_dependency_config
 
-    def execute(self, plan_context: RunContext, execution_plan: private.ExecutionPlan) -> Iterator[dg.DagsterEvent]:
-        return self._around(
-            plan_context,
-            execution_plan.step_keys_to_execute,
-            self._inner,
-            lambda: self._inner.execute(plan_context, execution_plan),
-        )
+    def execute(self, plan_context: RunContext, execution_plan: private.ExecutionPlan) -> Events:
+        execute = partial(self._inner.execute, plan_context, execution_plan)
+        return self._around(plan_context, execution_plan.step_keys_to_execute, self._inner, execute)
 
     def __getattr__(self, name: str) -> Any:
         """Executors reach their own settings through the run's context, which holds this wrapper."""

@@ -9,6 +9,7 @@ import dagster as dg
 from transform_assets.orchestration.internals import private
 
 RESERVED_NAMES = private.DISALLOWED_NAMES
+is_cron = private.is_valid_cron_string
 # The run tags that Dagster's manual gives for choosing partitions.
 PARTITION_TAG = "dagster/partition"
 RANGE_START_TAG = "dagster/asset_partition_range_start"
@@ -37,10 +38,6 @@ class AssetJob(private.UnresolvedAssetJobDefinition):
             executor_def=default_executor_def,
             resource_defs=resource_defs,
         )
-
-
-def is_cron(text: str) -> bool:
-    return private.is_valid_cron_string(text)
 
 
 def previous_tick(cron: str, timezone: str, tick: datetime) -> datetime:

@@ -10,9 +10,8 @@ from transform_assets.orchestration.internals import private
 from transform_assets.orchestration.internals.jobs import PARTITION_TAG, range_tags
 
 CODE_VERSION_TAG = "dagster/code_version"
-NO_MATERIALIZATIONS = {
-    private.EXTERNALLY_MANAGED_ASSETS_TAG: "true"
-}  # a run with these tags reports no materializations
+# A run with these tags reports no materializations.
+NO_MATERIALIZATIONS = {private.EXTERNALLY_MANAGED_ASSETS_TAG: "true"}
 _DEFAULT_RANGE = "transform_assets/default_range"
 
 

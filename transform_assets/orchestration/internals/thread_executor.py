@@ -8,7 +8,7 @@ import os
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, closing
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol
@@ -18,6 +18,7 @@ import dagster as dg
 
 from transform_assets.core.garbage_collection import seldom_collected, skip_last_collection
 from transform_assets.orchestration.internals import private
+from transform_assets.orchestration.internals.executor_wrapper import Events, RunContext
 from transform_assets.orchestration.internals.steps import cache_resource_objects, give_default_range
 
 _POLL_SECONDS = 0.1
@@ -61,9 +62,7 @@ class ThreadExecutor(dg.Executor):
     def retries(self) -> private.RetryMode:
         return private.RetryMode.ENABLED
 
-    def execute(
-        self, plan_context: private.PlanOrchestrationContext, execution_plan: private.ExecutionPlan
-    ) -> Iterator[dg.DagsterEvent]:
+    def execute(self, plan_context: RunContext, execution_plan: private.ExecutionPlan) -> Events:
         yield from private.ExecuteRunWithPlanIterable(
             execution_plan=execution_plan,
             iterator=self._execute_steps,
@@ -80,7 +79,7 @@ class ThreadExecutor(dg.Executor):
 
     def _execute_steps(
         self, job_context: private.PlanExecutionContext, execution_plan: private.ExecutionPlan
-    ) -> Iterator[dg.DagsterEvent]:
+    ) -> Events:
         rules = self.rules
         threads = self._threads or max((each.threads for each in set(rules.values())), default=os.cpu_count() or 1)
         message = f"Executing steps on {threads} threads (pid: {os.getpid()})"
@@ -160,9 +159,8 @@ class _Dispatcher:
         self._plan = plan
         self._rules = rules
         self._pools = stack.enter_context(private.InstanceConcurrencyContext(context.instance, context.dagster_run))
-        self._active = stack.enter_context(
-            plan.start(private.RetryMode.ENABLED, instance_concurrency_context=self._pools)
-        )
+        active = plan.start(private.RetryMode.ENABLED, instance_concurrency_context=self._pools)
+        self._active = stack.enter_context(active)
         self._workers = stack.enter_context(closing(_Workers(threads)))
         self._known = self._active.get_known_state()
         self._ready: deque[str] = deque()  # released by Dagster, and waiting for a thread
@@ -170,7 +168,7 @@ class _Dispatcher:
         self._any_failed = False
         self._next_status_check = time.monotonic() + _STATUS_SECONDS
 
-    def run(self) -> Iterator[dg.DagsterEvent]:
+    def run(self) -> Events:
         while not self._is_complete():
             if self._is_cancelled():
                 yield from self._cancel()
@@ -195,12 +193,10 @@ class _Dispatcher:
             return False
         self._next_status_check = time.monotonic() + _STATUS_SECONDS
         # Counted, since reading the run would parse its whole selection.
-        stopped = dg.RunsFilter(
-            [self._context.run_id], statuses=[dg.DagsterRunStatus.CANCELING, dg.DagsterRunStatus.CANCELED]
-        )
-        return self._context.instance.get_runs_count(stopped) > 0
+        stopped = [dg.DagsterRunStatus.CANCELING, dg.DagsterRunStatus.CANCELED]
+        return self._context.instance.get_runs_count(dg.RunsFilter([self._context.run_id], statuses=stopped)) > 0
 
-    def _ask_dagster(self) -> Iterator[dg.DagsterEvent]:
+    def _ask_dagster(self) -> Events:
         while self._any_failed and (abandoned := self._active.get_steps_to_abandon()):
             for step in abandoned:
                 self._abandon(step.key)
@@ -245,7 +241,7 @@ class _Dispatcher:
         if key in self._rules:
             self._rules[key].step_ended(key)
 
-    def _collect(self) -> Iterator[dg.DagsterEvent]:
+    def _collect(self) -> Events:
         try:
             finished = [self._workers.done.get(timeout=_POLL_SECONDS)]
         except Empty:
@@ -271,7 +267,7 @@ class _Dispatcher:
                 if self._rules[other].runs_despite(other, key):
                     self._plan.awaited[other].discard(key)
 
-    def _cancel(self) -> Iterator[dg.DagsterEvent]:
+    def _cancel(self) -> Events:
         deadline = time.monotonic() + _GRACE_SECONDS
         while self._running and time.monotonic() < deadline:
             for rules in set(self._rules.values()):

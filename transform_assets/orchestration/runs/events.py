@@ -4,7 +4,7 @@ from typing import Any
 
 import dagster as dg
 
-from transform_assets.analysis.lineage import column_lineage
+from transform_assets.analysis.lineage.nodes import column_lineage
 from transform_assets.graph.nodes import Kind
 from transform_assets.graph.results import NodeResult, Status
 from transform_assets.orchestration.runs.state import RunState
@@ -33,11 +33,10 @@ def build_metadata(run: RunState, result: NodeResult) -> dict[str, Any]:
         metadata["dagster/row_count"] = result.rows
     if result.status.failed or node.is_ephemeral or node.kind is Kind.FUNCTION:
         return metadata
-    types = run.columns(node, result)
-    if types:
+    if types := run.columns(node, result):
         metadata["dagster/column_schema"] = column_schema(run.graph, node, types)
-    if types and node.kind is not Kind.SEED:
-        metadata |= _lineage(run, result)
+        if node.kind is not Kind.SEED:
+            metadata |= _lineage(run, result)
     return metadata
 
 
@@ -86,14 +85,11 @@ def result_of_event(event: dg.DagsterEvent, run: RunState) -> NodeResult | None:
         metadata = event.step_materialization_data.materialization.metadata
     elif event.event_type is dg.DagsterEventType.ASSET_CHECK_EVALUATION:
         metadata, message = event.asset_check_evaluation_data.metadata, event.asset_check_evaluation_data.description
-    elif (
-        event.is_step_failure
-        and (details := event.step_failure_data.user_failure_data)
-        and "status" in details.metadata
-    ):
-        metadata, message = details.metadata, details.description
     elif event.is_step_failure:
-        return _result_of_crash(event, run)
+        details = event.step_failure_data.user_failure_data
+        if details is None or "status" not in details.metadata:
+            return _result_of_crash(event, run)
+        metadata, message = details.metadata, details.description
     else:
         return None
     values: dict[str, Any] = {name: value.value for name, value in metadata.items()}

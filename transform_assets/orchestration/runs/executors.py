@@ -1,12 +1,12 @@
 """The default executor, and the wrapper that gives any other one dbt's run hooks."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 import dagster as dg
 
 from transform_assets.core.errors import ProjectError
-from transform_assets.orchestration.internals.executor_wrapper import RunContext, interruptibly, wrap_executor
+from transform_assets.orchestration.internals.executor_wrapper import Events, RunContext, interruptibly, wrap_executor
 from transform_assets.orchestration.internals.jobs import has_partition_tags
 from transform_assets.orchestration.internals.steps import planned_ops
 from transform_assets.orchestration.internals.thread_executor import ThreadExecutor
@@ -22,8 +22,8 @@ def with_hooks(executor: dg.ExecutorDefinition) -> dg.ExecutorDefinition:
 
 
 def _execute_with_hooks(
-    context: RunContext, steps: Sequence[str], inner: dg.Executor, execute: Callable[[], Iterator[dg.DagsterEvent]]
-) -> Iterator[dg.DagsterEvent]:
+    context: RunContext, steps: Sequence[str], inner: dg.Executor, execute: Callable[[], Events]
+) -> Events:
     dagster_run, instance, job = context.dagster_run, context.instance, context.job.get_definition()
     if not isinstance(inner, ThreadExecutor) and not has_partition_tags(dagster_run):
         _require_a_partition(job, steps)
@@ -77,12 +77,10 @@ def _record_from_event(run: RunState, event: dg.DagsterEvent) -> None:
     """Learn from its events what a step could not record: it ran in another process, or it crashed."""
     if run.executor_applies_rules and not event.is_step_failure:
         return
-    result = result_of_event(event, run)
-    if result is None:
-        return
-    known = run.results.get(result.node.unique_id)
-    if known is None or known.status is not result.status:
-        run.record(result)
+    if result := result_of_event(event, run):
+        known = run.results.get(result.node.unique_id)
+        if known is None or known.status is not result.status:
+            run.record(result)
 
 
 @dg.executor(

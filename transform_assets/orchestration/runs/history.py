@@ -96,12 +96,6 @@ def record_deployed(instance: dg.DagsterInstance, graph: Graph, run: dg.DagsterR
             instance.daemon_cursor_storage.set_cursor_values({_cursor_key(project): value})
 
 
-def deployed_target(instance: dg.DagsterInstance, project: Project) -> str:
-    """The one that Dagster itself last ran here. Until it has: one named as production, or the profile's default."""
-    named = project.target.name if project.target.name.lower() in _PRODUCTION else project.default_target
-    return _deployed(instance, project)[0] or named
-
-
 def deployed_location(instance: dg.DagsterInstance, graph: Graph) -> Location:
     return _deployed(instance, graph.first_project)[1] or DEV_LOCATION
 
@@ -109,7 +103,9 @@ def deployed_location(instance: dg.DagsterInstance, graph: Graph) -> Location:
 def why_not_deployed(instance: dg.DagsterInstance, graph: Graph) -> str | None:
     """None if the graph's targets are the deployed ones. A production target is then recorded as such."""
     for project in graph.projects.values():
-        if (deployed := deployed_target(instance, project)) != project.target.name:
+        # The one that Dagster itself last ran here. Until it has: one named as production, or the profile's default.
+        named = project.target.name if project.target.name.lower() in _PRODUCTION else project.default_target
+        if (deployed := _deployed(instance, project)[0] or named) != project.target.name:
             return f"The instance in DAGSTER_HOME shows the target '{deployed}' of {project.name}."
     if any(project.target.name.lower() in _PRODUCTION for project in graph.projects.values()):
         record_deployed(instance, graph)

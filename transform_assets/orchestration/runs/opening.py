@@ -97,15 +97,10 @@ class RunOpener:
         # A step's process may have been handed the run as it was before the executor tagged it.
         stored = context.instance.get_run_by_id(context.run_id) if is_step_process else None
         executor_runs_hooks = stored is not None and stored.tags.get(HOOKS_TAG) == context.run_id
-        steps = planned_steps(context.job_def, context.run.step_keys_to_execute)[project_set]
+        job, instance, dagster_run = context.job_def, context.instance, context.run
+        steps = planned_steps(job, dagster_run.step_keys_to_execute)[project_set]
         opening = load_and_open_run(
-            project_set,
-            steps,
-            context.job_def,
-            context.instance,
-            context.run,
-            context.log,
-            is_first_process=not executor_runs_hooks,
+            project_set, steps, job, instance, dagster_run, context.log, is_first_process=not executor_runs_hooks
         )
         run = self._stack.enter_context(opening)
         if not is_step_process:

@@ -8,7 +8,6 @@ from transform_assets.core.errors import ProjectError
 from transform_assets.graph.gates import awaited_nodes, blocking_tests
 from transform_assets.graph.nodes import Node
 from transform_assets.graph.results import Listener, NodeResult, Status
-from transform_assets.orchestration.translation.code_versions import CodeVersions
 from transform_assets.orchestration.translation.layout import Layout, PlannedStep
 
 
@@ -30,7 +29,6 @@ class RunState:
         self.no_ops: set[str] = set()  # selected too, but with nothing to run: exposures and saved queries
         self.results: dict[str, NodeResult] = {}
         self.hook_results: list[NodeResult] = []
-        self.versions = CodeVersions(self.graph)
         self._settings = self.graph.first_project.settings
         self.is_cancelled = False
         self._step_of = {key: step for step, planned in steps.items() for key in planned.nodes}
@@ -74,8 +72,7 @@ class RunState:
             self.hook_results += session.finish([result for result in results if result.node.project == name])
 
     def raise_if_a_hook_failed(self) -> None:
-        failed = [result for result in self.hook_results if result.status.failed]
-        if failed:
+        if failed := [result for result in self.hook_results if result.status.failed]:
             raise HookError("\n".join(f"{result.node.name} failed: {result.message}" for result in failed))
 
     def columns(self, node: Node, result: NodeResult) -> dict[str, str]:

@@ -61,9 +61,7 @@ class _Attempt:
             run.graph.nodes[step.tests[output]]: (output, spec)
             for output, spec in assets.check_specs_by_output_name.items()
         }
-        partitioned = (self._spec and self._spec.partitions_def) or any(
-            spec.partitions_def for spec in assets.check_specs
-        )
+        partitioned = any(spec and spec.partitions_def for spec in (self._spec, *assets.check_specs))
         self._requested_range = steps.requested_range(context) if partitioned else None
         self._built_partitions: list[str] = []
 
@@ -103,11 +101,8 @@ class _Attempt:
         return policy is not None and self._context.retry_number < policy.max_retries and not self._run.is_cancelled
 
     def _build(self, spec: dg.AssetSpec) -> NodeResult:
-        part = (
-            slice_of(spec.partitions_def, self._requested_range)
-            if spec.partitions_def and self._requested_range
-            else None
-        )
+        partitions, keys = spec.partitions_def, self._requested_range
+        part = slice_of(partitions, keys) if partitions and keys else None
         if not self._node.is_ephemeral and not self._context.retry_number:
             self._run.listener.started(self._node)
         return self._run.session(self._node).run(self._node, part)
@@ -118,25 +113,19 @@ class _Attempt:
             yield from [dg.Output(None, RESULT)] if succeeded else ()
             return
         metadata = events.build_metadata(self._run, result)
-        tags = {
-            steps.CODE_VERSION_TAG: self._run.versions.of(self._node)
-        }  # the file may have been edited since the load
-        if spec.partitions_def and (result.batches or result.replaced or not self._requested_range):
-            self._built_partitions = keys_of(
-                spec.partitions_def, [batch.slice for batch in result.batches if not batch.error]
-            )
+        # The file may have been edited since the load.
+        tags = {steps.CODE_VERSION_TAG: self._run.layout.code_version(self._node)}
+        if (partitions := spec.partitions_def) and (result.batches or result.replaced or not self._requested_range):
+            keys = keys_of(partitions, [batch.slice for batch in result.batches if not batch.error])
+            self._built_partitions = keys
             instance = self._context.instance
-            if result.replaced and instance.get_materialized_partitions(spec.key) - set(self._built_partitions):
+            if result.replaced and instance.get_materialized_partitions(spec.key) - set(keys):
                 instance.wipe_assets([spec.key])  # SQLite storage cannot unmark single partitions
-            span = (
-                dg.PartitionKeyRange(self._built_partitions[0], self._built_partitions[-1])
-                if succeeded and self._built_partitions
-                else None
-            )
-            if span and len(spec.partitions_def.get_partition_keys_in_range(span)) == len(self._built_partitions):
+            span = dg.PartitionKeyRange(keys[0], keys[-1]) if succeeded and keys else None
+            if span and len(partitions.get_partition_keys_in_range(span)) == len(keys):
                 steps.set_output_partitions(self._context, span)
             else:
-                for key in self._built_partitions:
+                for key in keys:
                     yield dg.AssetMaterialization(spec.key, partition=key, metadata=metadata, tags=tags)
                 steps.set_output_partitions(self._context, None)
         if succeeded:
@@ -157,10 +146,9 @@ class _Attempt:
         if not results:
             return
         first = self._checks[results[0].node][1]
-        target = (
-            steps.latest_materialization(self._context.instance, first.asset_key) if self._run.reports_assets else None
-        )
-        partitions = self._check_partitions(first) if self._run.reports_assets else []
+        reports = self._run.reports_assets
+        target = steps.latest_materialization(self._context.instance, first.asset_key) if reports else None
+        partitions = self._check_partitions(first) if reports else []
         for result in results:
             output, spec = self._checks[result.node]
             yield dg.Output(None, output)

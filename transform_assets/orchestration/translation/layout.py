@@ -1,16 +1,20 @@
-"""Where each node goes in Dagster: its asset key or check key, and its step."""
+"""Where each node goes in Dagster: its asset key or check key, its step, and its code version."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
+from transform_assets.artifacts.logic import ProjectLogic
 from transform_assets.core.digests import hash_of
 from transform_assets.core.errors import ProjectError, ProjectErrors
 from transform_assets.graph.graph import Graph, reach
 from transform_assets.graph.nodes import BUILDABLE, TESTS, Kind, Node
 
 Key = tuple[str, ...]
+_ASSETS = BUILDABLE | {Kind.SOURCE, Kind.EXPOSURE}
+_NOT_A_NAME = re.compile(r"\W", re.ASCII)
 
 
 class Check(NamedTuple):
@@ -35,9 +39,8 @@ class Layout:
         self.graph = graph
         own = [node for node in graph.nodes.values() if not node.imported]
         upstream = graph.ancestors(node.unique_id for node in own) if len(own) < len(graph.nodes) else set()
-        assets = [node for node in own if node.kind in _ASSETS] + [
-            node for key, node in graph.nodes.items() if node.imported and key in upstream
-        ]
+        assets = [node for node in own if node.kind in _ASSETS]
+        assets += [node for key, node in graph.nodes.items() if node.imported and key in upstream]
         self.keys: dict[str, Key] = {node.unique_id: _default_key(node) for node in assets}
         self._resolve_key_clashes(strict)
         self._prefix_sources_that_would_form_a_cycle()
@@ -56,6 +59,14 @@ class Layout:
         for parent in self.graph.parents[unique_id]:
             found.update(dict.fromkeys([parent] if parent in self.keys else self.parents(parent)))
         return list(found)
+
+    def code_version(self, node: Node) -> str:
+        """The digest of the logic that builds the node."""
+        return self._logic[node.project].of(node).digest
+
+    @cached_property
+    def _logic(self) -> dict[str, ProjectLogic]:
+        return {name: ProjectLogic(project) for name, project in self.graph.projects.items()}
 
     def plan_steps(self, selected: Iterable[str]) -> dict[str, PlannedStep]:
         """The steps that run these nodes, by name. A node with nothing to run, such as an exposure, is in none."""
@@ -114,9 +125,8 @@ class Layout:
             if test.kind is Kind.UNIT_TEST:
                 parents = parents[:1]
             owner = self._checked_node(test, parents)
-            asset = (
-                self.keys[owner] if owner else (*self.graph.project_of(test).asset_key_prefix, "project", test.project)
-            )
+            prefix = self.graph.project_of(test).asset_key_prefix
+            asset = self.keys[owner] if owner else (*prefix, "project", test.project)
             name = test.name if (asset, test.name) not in taken else f"{test.name}_{_short_hash(test.unique_id)}"
             taken.add((asset, name))
             step_node = owner if owner and parents == [owner] else test.unique_id
@@ -137,9 +147,6 @@ class Layout:
             )
         attached = test.test.attached_node if test.test else None
         return attached if len(parents) > 1 and attached in self.keys else next(iter(parents), None)
-
-
-_ASSETS = BUILDABLE | {Kind.SOURCE, Kind.EXPOSURE}
 
 
 def _is_ephemeral_version(node: Node) -> bool:
@@ -180,9 +187,6 @@ def _dagster_names(unique_ids: Iterable[str]) -> dict[str, str]:
         name = _NOT_A_NAME.sub("_", unique_id.replace(".", "__"))
         owners[f"{name}_{_short_hash(unique_id)}" if name in owners else name] = unique_id
     return {unique_id: name for name, unique_id in owners.items()}
-
-
-_NOT_A_NAME = re.compile(r"\W", re.ASCII)
 
 
 def _short_hash(text: str) -> str:

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import dagster as dg
 
 from transform_assets.graph.nodes import Kind, Node
-from transform_assets.graph.partitions import Partitioning, names_this, partitioning_of
+from transform_assets.graph.partitions import Partitioning, partitioning_of
 from transform_assets.graph.results import Slice
 
 _CRON = {"hour": "0 * * * *", "day": "0 0 * * *", "month": "0 0 1 * *", "year": "0 0 1 1 *"}
@@ -31,10 +31,6 @@ def _definition(partitioning: Partitioning) -> dg.PartitionsDefinition:
         cron_schedule=_CRON[partitioning.grain],
         timezone=partitioning.timezone,
     )
-
-
-def has_self_dependency(node: Node) -> bool:
-    return bool(node.dagster_meta.get("has_self_dependency", names_this(node)))
 
 
 def slice_of(partitions: dg.PartitionsDefinition, keys: dg.PartitionKeyRange) -> Slice:

@@ -10,36 +10,36 @@ from transform_assets.core.errors import ProjectError
 from transform_assets.core.lists import listed
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import REFABLE, Kind, Node
+from transform_assets.graph.partitions import names_this
 from transform_assets.orchestration.translation.layout import Layout
-from transform_assets.orchestration.translation.partitions import has_self_dependency, partitions_of
+from transform_assets.orchestration.translation.partitions import partitions_of
 from transform_assets.project.config.automation import VALID_TAG
 
 _VALID_OWNER = re.compile(r"team:.+|[^@\s]+@[^@\s]+\.[^@\s]+")
 _WINDOW_BEFORE = dg.TimeWindowPartitionMapping(start_offset=-1, end_offset=-1)
 
 
-def minimal_spec(layout: Layout, node: Node, code_version: str | None) -> dg.AssetSpec:
+def minimal_spec(layout: Layout, unique_id: str, *, is_built: bool) -> dg.AssetSpec:
     """All that a run needs."""
-    key = layout.keys[node.unique_id]
+    node, key = layout.graph.nodes[unique_id], layout.keys[unique_id]
     partitions = partitions_of(node)
     timed = isinstance(partitions, dg.TimeWindowPartitionsDefinition)
     mappings: dict[tuple[str, ...], dg.TimeWindowPartitionMapping | None] = {}
-    for parent in layout.parents(node.unique_id):
+    for parent in layout.parents(unique_id):
         both = timed and isinstance(partitions_of(layout.graph.nodes[parent]), dg.TimeWindowPartitionsDefinition)
         # Models begin on different days, and a window before its parent's first is simply empty there.
         mapping = dg.TimeWindowPartitionMapping(allow_nonexistent_upstream_partitions=True) if both else None
         mappings[layout.keys[parent]] = mapping
-    if timed and has_self_dependency(node):
+    if timed and node.dagster_meta.get("has_self_dependency", names_this(node)):
         mappings[key] = _WINDOW_BEFORE
     deps = [dg.AssetDep(dg.AssetKey(parent), partition_mapping=mapping) for parent, mapping in mappings.items()]
+    code_version = layout.code_version(node) if is_built else None
     return dg.AssetSpec(dg.AssetKey(key), deps=deps, partitions_def=partitions, code_version=code_version)
 
 
 def with_documentation(spec: dg.AssetSpec, graph: Graph, node: Node) -> dg.AssetSpec:
-    """The spec with its documentation."""
-    project = graph.project_of(node)
     group = node.dagster_meta.get("group") or node.group or _source_or_exposure_group(node)
-    kinds = {node.kind.value} if node.kind is Kind.EXPOSURE else {"dbt", project.target.type}
+    kinds = {node.kind.value} if node.kind is Kind.EXPOSURE else {"dbt", graph.project_of(node).target.type}
     return spec.replace_attributes(
         description=graph.mask(_description(node)),
         group_name=re.sub(r"[^\w/]", "_", str(group), flags=re.ASCII) if group else None,
@@ -101,8 +101,7 @@ def _owners(graph: Graph, node: Node) -> list[str]:
         return owners
     group = graph.project_of(node).groups.get(node.group or "")
     owner = node.exposure.owner if node.exposure else group.owner if group else {}
-    emails = owner.get("email") or []
-    return [email for email in listed(emails) if _VALID_OWNER.fullmatch(email)]
+    return [email for email in listed(owner.get("email") or []) if _VALID_OWNER.fullmatch(email)]
 
 
 def _tags(tags: Iterable[str]) -> dict[str, str]:
