@@ -133,6 +133,31 @@ def test_the_vars_of_a_job(duck):
     assert is_masked(str(definitions(duck).resolve_job_def("j").run_config))
 
 
+def test_the_descriptions_and_tags_of_automation(duck):
+    described = "description: \"Uses {{ var('word') }}\""
+    duck.write(
+        {
+            "models/_sources.yml": "sources: [{name: raw, tables: [{name: t, config: {loaded_at_field: at}}]}]",
+            "models/m.sql": "select * from {{ source('raw', 't') }}",
+            "transform_assets.yml": f"jobs: [{{name: j, {described}, tags: {{pin: {PIN}, team: data}}}}]\n"
+            f"schedules: [{{name: daily, {described}, job: j, cron: '0 6 * * *'}}]\n"
+            f"sensors: [{{name: news, {described}, sources: raw.t}}]",
+        }
+    )
+    defs = definitions(duck, vars={"word": WORD})
+    job = defs.resolve_job_def("j")
+    found = (job, defs.resolve_schedule_def("daily"), defs.resolve_sensor_def("news"))
+    assert [each.description for each in found] == ["Uses *****"] * 3
+    assert job.tags == job.run_tags == {"pin": "*****", "team": "data"}
+
+
+def test_a_secret_in_the_name_of_a_jobs_tag_is_refused(duck):
+    duck.write({"models/m.sql": "select 1", "transform_assets.yml": f"jobs: [{{name: j, tags: {{{WORD}: x}}}}]"})
+    with pytest.raises(ProjectError, match="A tag's name holds a secret") as raised:
+        definitions(duck)
+    assert WORD not in str(raised.value)
+
+
 def test_the_error_of_a_sensor(duck):
     source = f"{{name: t, config: {{loaded_at_query: \"select '{WORD}'::timestamp\"}}}}"
     duck.write(

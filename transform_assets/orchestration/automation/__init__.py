@@ -30,12 +30,12 @@ def automation_definitions(
             raise entry.error(f"Dagster keeps the name {entry.name} for itself.", "name", hint="Choose another.")
     for job in declared.jobs:
         if any(runnables.keys(job.nodes)):
-            jobs[job.entry.name] = job_definition(job, runnables, graph.mask_names)
+            jobs[job.entry.name] = job_definition(job, runnables, graph)
     for schedule in declared.schedules:
         if schedule.job.entry.name in jobs:
             assets = [runnables.assets[key] for key in schedule.job.nodes if key in runnables.assets]
             with problems:
-                schedules.append(schedule_definition(schedule, jobs[schedule.job.entry.name], assets))
+                schedules.append(schedule_definition(schedule, jobs[schedule.job.entry.name], assets, graph))
     for sensor in declared.sensors:
         target = jobs.get(sensor.job.entry.name) if sensor.job else None
         below = graph.descendants(source.unique_id for source in sensor.sources)

@@ -1,10 +1,11 @@
 """Jobs, and the schedules that start them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from datetime import datetime
 
 import dagster as dg
 
+from transform_assets.graph.graph import Graph
 from transform_assets.graph.settings import Settings
 from transform_assets.orchestration.definitions.selection import Runnables
 from transform_assets.orchestration.internals.jobs import AssetJob, is_cron, previous_tick, range_tags
@@ -14,19 +15,22 @@ from transform_assets.project.config.automation import Job, Schedule
 CRON_HINT = 'Write five fields in quotes, minute first: "0 6 * * *" is every day at 06:00.'
 
 
-def job_definition(job: Job, runnables: Runnables, mask: Callable[[str], str]) -> AssetJob:
+def job_definition(job: Job, runnables: Runnables, graph: Graph) -> AssetJob:
+    for name in job.tags:
+        if graph.mask_names(name) != name:  # Dagster allows no mask in a name
+            raise job.entry.error("A tag's name holds a secret.", "tags", name, hint="Choose another name.")
     settings = Settings(full_refresh=job.full_refresh, vars=job.vars)
     return AssetJob(
         name=job.entry.name,
         selection=runnables.selection(job.nodes),
-        description=job.entry.text("description") or None,
-        config=launchpad_config(settings, mask) if job.full_refresh or job.vars else None,
-        tags=job.tags,
+        description=graph.mask(job.entry.text("description")) or None,
+        config=launchpad_config(settings, graph.mask_names) if job.full_refresh or job.vars else None,
+        tags={name: graph.mask(value) for name, value in job.tags.items()},
     )
 
 
 def schedule_definition(
-    schedule: Schedule, job: AssetJob, assets: Iterable[dg.AssetsDefinition]
+    schedule: Schedule, job: AssetJob, assets: Iterable[dg.AssetsDefinition], graph: Graph
 ) -> dg.ScheduleDefinition:
     """A run names partitions only if the job's are all alike. Otherwise each model catches up, as in `ta build`."""
     entry = schedule.entry
@@ -48,7 +52,7 @@ def schedule_definition(
 
     return dg.ScheduleDefinition(
         name=entry.name,
-        description=entry.text("description") or None,
+        description=graph.mask(entry.text("description")) or None,
         job=job,
         cron_schedule=cron,
         execution_timezone=timezone,

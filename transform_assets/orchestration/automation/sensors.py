@@ -77,7 +77,7 @@ def sensor_definition(
     everything = {node for each in watched.values() for node in each.to_run}
     return dg.SensorDefinition(
         name=sensor.entry.name,
-        description=sensor.entry.text("description") or None,
+        description=graph.mask(sensor.entry.text("description")) or None,
         evaluation_fn=tick,
         job=job,
         asset_selection=None if job else runnables.selection(everything),
