@@ -185,7 +185,7 @@ def test_a_short_secret_spoils_no_sql_row_or_lineage(duck, word):
     assert "a.id" in duck.ta("lineage b.id", env=env).output
 
 
-@pytest.mark.parametrize("secret", [WORD, PIN, "quince", "it's \\ é4711"])
+@pytest.mark.parametrize("secret", [WORD, PIN, "quince", "it's \\ é4711quux"])
 def test_a_secret_passed_as_a_var_is_written_nowhere_and_retry_has_it_again(duck, elsewhere, secret):
     env = {"DBT_ENV_SECRET_WORD": secret}
     quoted = "'{{ var('keys')[0].name | replace(\"'\", \"''\") }}'"
