@@ -11,15 +11,8 @@ from transform_assets.warehouses.connection import CatalogColumn
 
 FILE = "catalog.json"
 
-_NO_STATS = {
-    "has_stats": {
-        "id": "has_stats",
-        "label": "Has Stats?",
-        "value": False,
-        "include": False,
-        "description": "Whether the warehouse gave statistics for this table",
-    }
-}
+_ABOUT_STATS = "Whether the warehouse gave statistics for this table"
+_NO_STATS = {"id": "has_stats", "label": "Has Stats?", "value": False, "include": False, "description": _ABOUT_STATS}
 
 
 def write_catalog(project: Project, tables: Mapping[Node, list[CatalogColumn]]) -> Path:
@@ -44,6 +37,6 @@ def _table(node: Node, columns: list[CatalogColumn]) -> dict[str, Any]:
         "columns": {
             c.name: {"type": c.type, "index": c.position, "name": c.name, "comment": c.comment} for c in columns
         },
-        "stats": _NO_STATS,
+        "stats": {"has_stats": _NO_STATS},
         "unique_id": node.unique_id,
     }

@@ -52,6 +52,7 @@ class Changes:
             self._old |= self._as_in_manifest(earlier.get(section) or {})
         macros: dict[str, Shape] = earlier.get("macros") or {}
         self._old_macros = {key: macro for key, macro in macros.items() if not key.startswith(_BUILT_IN_MACROS)}
+        self._removed_macros = self._old_macros.keys() - self._new_macros.keys()
         env = earlier["metadata"].get("env") or {}
         self._old_node_vars: dict[str, str] | None = orjson.loads(env.get(NODE_VARS_KEY, "null"))  # None from dbt
         self._old_macro_vars: dict[str, dict[str, str]] = orjson.loads(env.get(MACRO_VARS_KEY, "{}"))
@@ -138,10 +139,6 @@ class Changes:
             for key, macro in self._new_macros.items()
             if plain_text(mask(macro.sql)) != plain_text(mask(self._old_macros.get(key, {}).get("macro_sql", "")))
         }
-
-    @cached_property
-    def _removed_macros(self) -> set[str]:
-        return self._old_macros.keys() - self._new_macros.keys()
 
     @cached_property
     def _callers_of_removed(self) -> set[str]:

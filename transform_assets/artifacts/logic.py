@@ -163,6 +163,5 @@ def _variables_in(template: str) -> set[str]:
     if "target" in template or "model" in template:
         with suppress(TemplateError):  # Rendering reports it, with its place.
             for start, end in tags(template):
-                for model, key in _VARIABLE.findall(template, start, end):
-                    found.add(model or key)
+                found.update(model or key for model, key in _VARIABLE.findall(template, start, end))
     return found

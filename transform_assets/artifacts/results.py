@@ -17,22 +17,19 @@ _NEVER = datetime(1, 1, 1, tzinfo=UTC)  # when dbt says that an empty source was
 
 
 def write_run_results(project: Project, results: Iterable[NodeResult]) -> None:
-    document = {
-        "metadata": metadata(project, "run-results/v6"),
-        "results": [result_dict(result) for result in results],
-        "elapsed_time": _elapsed(project),
-        "args": without_secrets(project.settings.arguments, project.env),
-    }
+    document = _document(project, "run-results/v6", map(result_dict, results))
+    document["args"] = without_secrets(project.settings.arguments, project.env)
     write_document(project, project.target_path / RUN_RESULTS, document)
 
 
 def write_sources(project: Project, results: Iterable[NodeResult], path: Path | None = None) -> None:
-    document = {
-        "metadata": metadata(project, "sources/v3"),
-        "results": [_freshness_dict(result) for result in results if result.node.source],
-        "elapsed_time": _elapsed(project),
-    }
+    document = _document(project, "sources/v3", (_freshness_dict(result) for result in results if result.node.source))
     write_document(project, path or project.target_path / SOURCES, document)
+
+
+def _document(project: Project, schema: str, results: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    elapsed = (datetime.now(UTC) - project.settings.started_at).total_seconds()
+    return {"metadata": metadata(project, schema), "results": list(results), "elapsed_time": elapsed}
 
 
 def result_dict(result: NodeResult) -> dict[str, Any]:
@@ -84,7 +81,3 @@ def _batch_results(batches: Sequence[Batch]) -> dict[str, list[list[str]]] | Non
 
 def _aware(moment: datetime) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-
-
-def _elapsed(project: Project) -> float:
-    return (datetime.now(UTC) - project.settings.started_at).total_seconds()

@@ -1,6 +1,6 @@
 """Nodes, macros, docs and groups as the dictionaries of dbt's manifest, which Jinja sees too."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
@@ -10,6 +10,8 @@ from transform_assets.graph.project import Project
 from transform_assets.templating.macro_lookup import AnyMacro
 
 Shape = dict[str, Any]  # a resource as manifest.json spells it
+
+_COMPILED = frozenset({Kind.MODEL, Kind.SNAPSHOT, Kind.FUNCTION, Kind.ANALYSIS, Kind.OPERATION, Kind.TEST})
 
 
 def node_dict(node: Node, project: Project) -> Shape:
@@ -25,22 +27,35 @@ def node_dict(node: Node, project: Project) -> Shape:
         "config": dict(node.config),
         "created_at": project.settings.started_at.timestamp(),
     }
-    for part in _PARTS[node.kind]:
-        shape |= part(node, project)
+    shape |= _shared_fields(node) | _own_fields(node, project)
     if node.project != project.name:  # dbt tells another project's node by its having no file.
         shape |= {"path": "", "original_file_path": ""}
     return shape | node.manifest_fields
 
 
-def _unrendered(node: Node, _: Project) -> Shape:
-    return {"unrendered_config": node.unrendered_config}
+def _shared_fields(node: Node) -> Shape:
+    """The fields that several kinds have."""
+    kind, uses, is_compiled = node.kind, node.uses, node.kind in _COMPILED
+    shape: Shape = {} if kind is Kind.UNIT_TEST else {"unrendered_config": node.unrendered_config}
+    if kind not in (Kind.UNIT_TEST, Kind.SEMANTIC_MODEL, Kind.SAVED_QUERY):
+        shape |= {"tags": node.tags, "meta": node.meta}
+    if kind is Kind.SOURCE:
+        return shape | _relation(node)
+    if kind is Kind.SEED:
+        return shape | _relation(node) | _file(node)
+    if is_compiled:
+        shape |= _relation(node) | _file(node)
+    shape["depends_on"] = {"macros": uses.macros, "nodes": node.depends_on}
+    if kind is not Kind.UNIT_TEST:
+        shape["refs"] = [{"name": ref.name, "package": ref.package, "version": ref.version} for ref in uses.refs]
+    if is_compiled or kind in (Kind.EXPOSURE, Kind.METRIC):
+        shape |= {"sources": [list(source) for source in uses.sources], "metrics": _arguments(uses.metrics)}
+    if is_compiled:
+        shape |= _code(node)
+    return shape
 
 
-def _tags_and_meta(node: Node, _: Project) -> Shape:
-    return {"tags": node.tags, "meta": node.meta}
-
-
-def _relation(node: Node, _: Project) -> Shape:
+def _relation(node: Node) -> Shape:
     return {
         "database": node.database,
         "schema": node.schema,
@@ -51,7 +66,7 @@ def _relation(node: Node, _: Project) -> Shape:
     }
 
 
-def _file(node: Node, _: Project) -> Shape:
+def _file(node: Node) -> Shape:
     return {
         "alias": node.alias,
         "checksum": {"name": "sha256" if node.checksum else "none", "checksum": node.checksum},
@@ -62,19 +77,7 @@ def _file(node: Node, _: Project) -> Shape:
     }
 
 
-def _parents(node: Node, _: Project) -> Shape:
-    return {"depends_on": {"macros": node.uses.macros, "nodes": node.depends_on}}
-
-
-def _refs(node: Node, _: Project) -> Shape:
-    return {"refs": [{"name": ref.name, "package": ref.package, "version": ref.version} for ref in node.uses.refs]}
-
-
-def _sources_and_metrics(node: Node, _: Project) -> Shape:
-    return {"sources": [list(source) for source in node.uses.sources], "metrics": _arguments(node.uses.metrics)}
-
-
-def _code(node: Node, _: Project) -> Shape:
+def _code(node: Node) -> Shape:
     enforced = node.config.contract_enforced
     return {
         "language": node.language,
@@ -88,101 +91,57 @@ def _code(node: Node, _: Project) -> Shape:
     }
 
 
-def _model(node: Node, _: Project) -> Shape:
-    assert node.model
-    return {
-        "access": node.access,
-        "constraints": node.constraints,
-        "version": node.version,
-        "latest_version": node.model.latest_version,
-        "deprecation_date": node.model.deprecation_date,
-        "primary_key": [],
-        "time_spine": None,
-    }
-
-
-def _function(node: Node, _: Project) -> Shape:
-    return asdict(node.function) if node.function else {}  # A disabled one may lack a signature.
-
-
-def _seed(node: Node, project: Project) -> Shape:
-    owner = project.packages.get(node.package)
-    return {"root_path": str(owner.root) if owner else None, "depends_on": {"macros": node.uses.macros}}
-
-
-def _test(node: Node, _: Project) -> Shape:
-    if (test := node.test) is None:
-        return {}
-    return {
-        "column_name": test.column_name,
-        "file_key_name": test.file_key_name,
-        "attached_node": test.attached_node,
-        "test_metadata": {"name": test.name, "kwargs": test.kwargs, "namespace": test.namespace},
-    }
-
-
-def _unit_test(node: Node, _: Project) -> Shape:
-    assert node.unit_test
-    test = node.unit_test
-    return {
-        "model": test.model,
-        "given": [{"input": given.input} | _fixture(given) for given in test.given],
-        "expect": _fixture(test.expect),
-        "overrides": {"macros": {}, "vars": {}, "env_vars": {}} | test.overrides if test.overrides else None,
-        "checksum": node.checksum or None,
-        "schema": node.schema or None,
-        "versions": None,
-        "version": test.version,
-    }
-
-
-def _source(node: Node, _: Project) -> Shape:
-    assert node.source
-    table = node.source
-    return {
-        "source_name": table.source_name,
-        "source_description": table.source_description,
-        "source_meta": table.source_meta,
-        "loader": table.loader,
-        "identifier": node.alias,
-        "quoting": table.quoting,
-        "loaded_at_field": table.loaded_at_field,
-        "loaded_at_query": table.loaded_at_query,
-        "freshness": table.freshness,
-        "external": table.external,
-    }
-
-
-def _exposure(node: Node, _: Project) -> Shape:
-    assert node.exposure
-    return asdict(node.exposure)
-
-
-def _group(node: Node, _: Project) -> Shape:
-    return {"group": node.group}
-
-
-def _tags(node: Node, _: Project) -> Shape:
-    return {"tags": node.tags}
-
-
-_COMPILED = (_unrendered, _tags_and_meta, _relation, _file, _parents, _refs, _sources_and_metrics, _code)
-# Each function gives some of the manifest's fields. A kind has those of the functions listed for it.
-_PARTS: dict[Kind, tuple[Callable[[Node, Project], Shape], ...]] = {
-    Kind.MODEL: (*_COMPILED, _model),
-    Kind.SNAPSHOT: _COMPILED,
-    Kind.FUNCTION: (*_COMPILED, _function),
-    Kind.ANALYSIS: _COMPILED,
-    Kind.OPERATION: _COMPILED,
-    Kind.TEST: (*_COMPILED, _test),
-    Kind.SEED: (_unrendered, _tags_and_meta, _relation, _file, _seed),
-    Kind.SOURCE: (_unrendered, _tags_and_meta, _relation, _source),
-    Kind.UNIT_TEST: (_parents, _unit_test),
-    Kind.EXPOSURE: (_unrendered, _tags_and_meta, _parents, _refs, _sources_and_metrics, _exposure),
-    Kind.METRIC: (_unrendered, _tags_and_meta, _parents, _refs, _sources_and_metrics, _group),
-    Kind.SEMANTIC_MODEL: (_unrendered, _parents, _refs, _group),
-    Kind.SAVED_QUERY: (_unrendered, _parents, _refs, _group, _tags),
-}
+def _own_fields(node: Node, project: Project) -> Shape:
+    """The fields that only the node's kind has."""
+    if model := node.model:
+        return {
+            "access": node.access,
+            "constraints": model.constraints,
+            "version": model.version,
+            "latest_version": model.latest_version,
+            "deprecation_date": model.deprecation_date,
+            "primary_key": [],
+            "time_spine": None,
+        }
+    if test := node.test:
+        return {
+            "column_name": test.column_name,
+            "file_key_name": test.file_key_name,
+            "attached_node": test.attached_node,
+            "test_metadata": {"name": test.name, "kwargs": test.kwargs, "namespace": test.namespace},
+        }
+    if unit := node.unit_test:
+        return {
+            "model": unit.model,
+            "given": [{"input": given.input} | _fixture(given) for given in unit.given],
+            "expect": _fixture(unit.expect),
+            "overrides": {"macros": {}, "vars": {}, "env_vars": {}} | unit.overrides if unit.overrides else None,
+            "checksum": node.checksum or None,
+            "schema": node.schema or None,
+            "versions": None,
+            "version": unit.version,
+        }
+    if table := node.source:
+        return {
+            "source_name": table.source_name,
+            "source_description": table.source_description,
+            "source_meta": table.source_meta,
+            "loader": table.loader,
+            "identifier": node.alias,
+            "quoting": table.quoting,
+            "loaded_at_field": table.loaded_at_field,
+            "loaded_at_query": table.loaded_at_query,
+            "freshness": table.freshness,
+            "external": table.external,
+        }
+    if part := node.function or node.exposure:
+        return asdict(part)
+    if node.kind is Kind.SEED:
+        owner = project.packages.get(node.package)
+        return {"root_path": str(owner.root) if owner else None, "depends_on": {"macros": node.uses.macros}}
+    if node.kind is Kind.SAVED_QUERY:
+        return {"group": node.group, "tags": node.tags}
+    return {"group": node.group} if node.kind in (Kind.METRIC, Kind.SEMANTIC_MODEL) else {}
 
 
 def _column(column: ColumnInfo) -> Shape:
@@ -230,12 +189,8 @@ def _contract_checksum(node: Node) -> str:
 
 def macro_dict(macro: Macro, calls: Iterable[AnyMacro]) -> Shape:
     return {
-        "name": macro.name,
-        "resource_type": "macro",
-        "package_name": macro.package,
+        **_declared("macro", macro),
         "path": macro.original_file_path,
-        "original_file_path": macro.original_file_path,
-        "unique_id": macro.unique_id,
         "macro_sql": macro.sql,
         "depends_on": {"macros": [called.unique_id for called in calls if called is not macro]},
         "description": macro.description,
@@ -255,7 +210,7 @@ def group_dict(group: Group) -> Shape:
     return _declared("group", group) | {"owner": group.owner, "description": group.description, "config": group.config}
 
 
-def _declared(kind: str, resource: Doc | Group) -> Shape:
+def _declared(kind: str, resource: Doc | Group | Macro) -> Shape:
     return {
         "name": resource.name,
         "resource_type": kind,

@@ -60,9 +60,8 @@ def _in_place(text: str, old: list[Any], new: list[dict[str, Any]]) -> str:
     for node, before, after in reversed(list(zip(listing.value, old, new, strict=True))):
         if before != after:
             block = yaml.safe_dump(after, sort_keys=False).strip().replace("\n", "\n" + " " * node.start_mark.column)
-            text = (
-                text[: node.start_mark.index] + (json.dumps(after) if node.flow_style else block) + text[_end(node) :]
-            )
+            written = json.dumps(after) if node.flow_style else block
+            text = text[: node.start_mark.index] + written + text[_end(node) :]
     return text
 
 

@@ -39,7 +39,10 @@ class Hub:
         for text in reversed(fitting):
             needed = entries[text].get("require_dbt_version")
             if not (self._version_check and needed) or _allows_our_dbt_version(needed):
-                return _release(text, entries[text])
+                match entries[text]:
+                    case {"name": str(name), "downloads": {"tarball": str(tarball)}}:
+                        return Release(text, name, entries[text].get("packages"), tarball)
+                raise ProjectError(f"The hub gives no name or no download for version {text}.")
         wanted = " and ".join(dict.fromkeys(f"{spec.values['version']} ({spec.file})" for spec in specs))
         if fitting:
             hint = "Choose a later version, or pass --no-version-check."
@@ -89,10 +92,3 @@ def _allows_our_dbt_version(requirement: Any) -> bool:
     with suppress(ProjectError):
         return satisfies(DBT_VERSION, requirement)
     return False
-
-
-def _release(version: str, entry: Mapping[str, Any]) -> Release:
-    match entry:
-        case {"name": str(name), "downloads": {"tarball": str(tarball)}}:
-            return Release(version, name, entry.get("packages"), tarball)
-    raise ProjectError(f"The hub gives no name or no download for version {version}.")

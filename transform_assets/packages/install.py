@@ -88,9 +88,8 @@ def _install(packages: Sequence[ResolvedPackage], folders: Folders, warn: Warn) 
             elif package.name not in kept:
                 _link(local[package.name], new / package.name, home)
         for entry in list(home.iterdir()):
-            if entry.name not in kept and (
-                entry.name in fetched or entry.is_symlink() or (entry / PROJECT_FILE).is_file()
-            ):
+            is_package = entry.name in fetched or entry.is_symlink() or (entry / PROJECT_FILE).is_file()
+            if is_package and entry.name not in kept:
                 entry.rename(old / entry.name)
         for entry in list(new.iterdir()):
             entry.rename(home / entry.name)

@@ -6,7 +6,7 @@ import tempfile
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import IO, Any
@@ -18,23 +18,18 @@ from transform_assets.packages import git
 from transform_assets.packages.archives import unpack
 from transform_assets.packages.contents import Fetched
 from transform_assets.packages.hub import Hub
-from transform_assets.project.config.package_specs import (
-    Spec,
-    checked_entries,
-    declared_packages,
-    packages_file,
-    read_spec,
-)
+from transform_assets.project.config import package_specs
+from transform_assets.project.config.package_specs import Spec, checked_entries, read_spec
 from transform_assets.project.files.yaml_files import read_yaml
 from transform_assets.templating.values import ValueRenderer
 
 
-@dataclass(kw_only=True)
+@dataclass
 class ResolvedPackage:
     spec: Spec
     name: str  # of the folder that it is installed as
     version: str  # for people to read
-    pin: dict[str, Any] = field(default_factory=dict)  # what package-lock.yml says besides its place and name
+    pin: dict[str, Any]  # what package-lock.yml says besides its place and name
     dependencies: Callable[[], list[Spec]]
     files: Callable[[], Fetched]  # fetches them, if that has not happened yet
 
@@ -117,9 +112,8 @@ class Resolver:
         spec = specs[0]
         folder = self._local_folder(spec)
         from_root = folder == (self._root / _as_path(spec.location)).resolve()
-        return self._from_files(
-            Fetched(folder, folder), spec, "local", {} if from_root else {"local": os.path.relpath(folder, self._root)}
-        )
+        pin = {} if from_root else {"local": os.path.relpath(folder, self._root)}
+        return self._from_files(Fetched(folder, folder), spec, "local", pin)
 
     def _local_folder(self, spec: Spec) -> Path:
         """dbt starts from the root project even in a package's own list, so that place is tried first."""
@@ -132,15 +126,12 @@ class Resolver:
             hint = "Set `subdirectory` to its folder." if "revision" in pin else "Point it at a dbt project."
             raise ProjectError(f"There is no {PROJECT_FILE} in it.", hint=hint)
         name = str(self._renderer.render(read_yaml(folder / PROJECT_FILE, PROJECT_FILE).get("name", "")))
-        start = folder if spec.kind == "local" else None
-        return ResolvedPackage(
-            spec=spec,
-            name=name,
-            version=version,
-            pin=pin,
-            dependencies=lambda: self.read(declared_packages(folder), f"{name}/{packages_file(folder)}", start),
-            files=lambda: fetched,
-        )
+
+        def dependencies() -> list[Spec]:
+            entries, file = package_specs.declared_packages(folder), package_specs.packages_file(folder)
+            return self.read(entries, f"{name}/{file}", folder if spec.kind == "local" else None)
+
+        return ResolvedPackage(spec, name, version, pin, dependencies, files=lambda: fetched)
 
     def _check_out_once(self, url: str, revision: str, subdirectory: str) -> tuple[Fetched, str]:
         top = Path(tempfile.mkdtemp(dir=self._scratch)).resolve()

@@ -14,8 +14,7 @@ from transform_assets.project.config.project_file import read_project
 from transform_assets.project.parsing import naming, properties
 from transform_assets.project.parsing.parser import Parser
 from transform_assets.project.resolve import clashing_tests, primary_keys, registration, validation
-from transform_assets.project.resolve.cycles import check_cycles
-from transform_assets.project.resolve.linking import link
+from transform_assets.project.resolve.linking import check_cycles, link
 from transform_assets.project.resources import (
     code_files,
     docs,
@@ -130,6 +129,5 @@ def _apply_warning_levels(project: Project, problems: Problems) -> None:
     project.warnings = [warning for warning, level in levels.items() if level == "warn"]
     for warning, level in levels.items():
         if level == "error":
-            problems.errors.append(
-                ProjectError(warning.message, hint=f"The warning {warning.name} is set to be an error.")
-            )
+            hint = f"The warning {warning.name} is set to be an error."
+            problems.errors.append(ProjectError(warning.message, hint=hint))

@@ -73,10 +73,8 @@ def read_automation(graph: Graph, warn: Callable[[str], object]) -> Automation:
     for project in graph.projects.values():
         with problems:
             _Reader(graph, project, warn).read_into(automation, problems)
-    _refuse_repeated_names((job.entry for job in automation.jobs), problems)
-    _refuse_repeated_names(
-        [each.entry for each in automation.schedules] + [each.entry for each in automation.sensors], problems
-    )
+    _refuse_repeated_names(automation.jobs, problems)
+    _refuse_repeated_names([*automation.schedules, *automation.sensors], problems)
     if problems.errors:
         raise masked(problems.errors, graph.mask)
     return automation
@@ -145,13 +143,8 @@ class _Reader:
         zone = entry.text("timezone")
         with entry.errors_at("timezone"):
             timezone = known_zone(zone) if zone else None
-        return Schedule(
-            entry=entry,
-            job=self._named_job(entry),
-            cron=entry.text("cron") or None,
-            timezone=timezone,
-            running=self._is_running(entry),
-        )
+        job, cron = self._named_job(entry), entry.text("cron") or None
+        return Schedule(entry=entry, job=job, cron=cron, timezone=timezone, running=self._is_running(entry))
 
     def _sensor(self, entry: Entry) -> Sensor:
         interval = entry.get("interval", int)
@@ -199,9 +192,9 @@ class _Reader:
         return source.choice("default_status", ("running", "stopped"), "stopped") == "running"
 
 
-def _refuse_repeated_names(entries: Iterable[Entry], problems: Problems) -> None:
+def _refuse_repeated_names(declared: Iterable[Job | Schedule | Sensor], problems: Problems) -> None:
     first: dict[str, Entry] = {}
-    for entry in entries:
+    for entry in (each.entry for each in declared):
         if (other := first.setdefault(entry.name, entry)) is not entry:
             message = f"The name {entry.name} is taken already, at {other.file.shown}:{other.line()}."
             problems.errors.append(entry.error(message, "name", hint="Rename one of the two."))

@@ -1,4 +1,4 @@
-"""The packages that a project asks for, in packages.yml or dependencies.yml."""
+"""The packages that a project asks for, in packages.yml or dependencies.yml, and those that are installed."""
 
 import re
 from dataclasses import dataclass
@@ -7,6 +7,8 @@ from typing import Any
 
 from transform_assets.core.errors import ProjectError, did_you_mean
 from transform_assets.core.secrets import MASK
+from transform_assets.graph.project import PROJECT_FILE, Project
+from transform_assets.project.files.entries import read_entry
 from transform_assets.project.files.source_files import read_text
 from transform_assets.project.files.yaml_files import as_written, read_yaml
 
@@ -91,3 +93,19 @@ def read_spec(written: dict[str, Any], values: dict[str, Any], file: str, folder
     if (required := _REQUIRED.get(spec.kind)) and not values.get(required):
         raise spec.error(f"a `{spec.kind}` entry needs a `{required}`.")
     return spec
+
+
+def installed_folders(project: Project) -> list[Path]:
+    """Raises ProjectError unless all packages that the project asks for are among them."""
+    install_path = project.packages[project.name].config["packages-install-path"]
+    folders = sorted(file.parent for file in (project.root / install_path).glob(f"*/{PROJECT_FILE}"))
+    folders = [folder for folder in folders if not folder.name.startswith(("__", "."))]
+    count = len(declared_packages(project.root))
+    locked = read_entry(project.root / "package-lock.yml", "package-lock.yml").children("packages") if count else []
+    needed = len(locked) or count
+    if len(folders) < needed:
+        missing = sorted({entry.text("name") for entry in locked} - {"", *(folder.name for folder in folders)})
+        message = f"The project needs {needed} package(s), but {install_path} holds {len(folders)}"
+        message += f": it lacks {', '.join(missing)}." if missing else "."
+        raise ProjectError(message, path=packages_file(project.root), hint="Run `ta deps`.")
+    return folders

@@ -14,7 +14,7 @@ from transform_assets.graph.nodes import Quoting
 from transform_assets.graph.project import DBT_VERSION, PROJECT_FILE, Package, Project
 from transform_assets.graph.settings import Settings
 from transform_assets.project.config.flags import with_project_flags
-from transform_assets.project.config.installed_packages import installed_folders
+from transform_assets.project.config.package_specs import installed_folders
 from transform_assets.project.config.profiles import ProjectInputs, read_target
 from transform_assets.project.files.dotenv import environment
 from transform_assets.project.files.entries import Entry, read_entry
@@ -74,9 +74,8 @@ def read_without_profile(folder: Path, settings: Settings) -> Entry:
 
 def _project_file(root: Path) -> Entry:
     if not (root / PROJECT_FILE).is_file():
-        raise ProjectError(
-            f"There is no {PROJECT_FILE} in {root}.", hint="Go to a project, pass --project-dir, or run `ta init`."
-        )
+        hint = "Go to a project, pass --project-dir, or run `ta init`."
+        raise ProjectError(f"There is no {PROJECT_FILE} in {root}.", hint=hint)
     return read_entry(root / PROJECT_FILE, PROJECT_FILE)
 
 
@@ -85,9 +84,8 @@ def _read_root(inputs: ProjectInputs, *, vars_required: bool) -> tuple[Project, 
     target, default_target = read_target(written, inputs)
     vars_file = read_entry(inputs.root / "vars.yml", "vars.yml")
     if vars_file.mapping("vars") and written.mapping("vars"):
-        raise vars_file.error(
-            f"Vars are set both here and in {PROJECT_FILE}.", "vars", hint="Keep them all in one of the two."
-        )
+        hint = "Keep them all in one of the two."
+        raise vars_file.error(f"Vars are set both here and in {PROJECT_FILE}.", "vars", hint=hint)
     variables = vars_file.mapping("vars") | dict(inputs.settings.vars)
     names = {"target": target_of(target)}
     renderer = ValueRenderer(inputs.settings, inputs.env, variables, names, vars_required=vars_required)
@@ -109,11 +107,7 @@ def _read_root(inputs: ProjectInputs, *, vars_required: bool) -> tuple[Project, 
         secrets=inputs.secrets,
         packages={package.name: package},
         quoting=Quoting(*(quoting.get(part, bool) is not False for part in Quoting._fields)),
-        flags=flags.data
-        | {
-            name: default if flags.get(name, bool) is None else flags.data[name]
-            for name, default in _BEHAVIOR_FLAGS.items()
-        },
+        flags=flags.data | {name: on for name, on in _BEHAVIOR_FLAGS.items() if flags.get(name, bool) is None},
         dispatch={
             item.require("macro_namespace", str): item.texts("search_order") for item in entry.children("dispatch")
         },

@@ -51,9 +51,8 @@ def _text(node: Any) -> str:
             return str(node.name)
         case "Call":
             arguments = [*map(_text, node.args), *(f"{keyword.key}={_text(keyword.value)}" for keyword in node.kwargs)]
-            arguments += [
-                stars + _text(rest) for stars, rest in (("*", node.dyn_args), ("**", node.dyn_kwargs)) if rest
-            ]
+            starred = (("*", node.dyn_args), ("**", node.dyn_kwargs))
+            arguments += [stars + _text(rest) for stars, rest in starred if rest]
             return f"{_text(node.node)}({', '.join(arguments)})"
         case "List":
             return f"[{', '.join(map(_text, node.items))}]"
@@ -68,9 +67,8 @@ def _text(node: Any) -> str:
         case "Concat":
             return " ~ ".join(map(_text, node.nodes))
         case "Compare":
-            return " ".join(
-                [_text(node.expr), *(f"{_OPERATORS.get(op.op, op.op)} {_text(op.expr)}" for op in node.ops)]
-            )
+            rest = (f" {_OPERATORS.get(op.op, op.op)} {_text(op.expr)}" for op in node.ops)
+            return _text(node.expr) + "".join(rest)
         case "Not":
             return f"not {_text(node.node)}"
         case "Neg":

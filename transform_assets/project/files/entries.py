@@ -157,7 +157,6 @@ def read_entry(path: Path, shown: str) -> Entry:
 def entry_of(text: str, path: Path, shown: str) -> Entry:
     """A settings file whose text is at hand."""
     data = top_mapping(parse_yaml(text, shown), shown)
-    file = SourceFile(
-        Package(name="", root=path.parent, config={}), path.name, path.name, shown, path.stem, path.suffix
-    )
+    no_package = Package(name="", root=path.parent, config={})
+    file = SourceFile(no_package, path.name, path.name, shown, path.stem, path.suffix)
     return Entry(file, text, (), data, data)

@@ -21,11 +21,8 @@ def read_text(path: str | Path, shown: str) -> str:
     try:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a Path per file is a tenth of a warm load
             if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
-                raise ProjectError(
-                    f"The file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB.",
-                    path=shown,
-                    hint="Split it, or list it in .dbtignore.",
-                )
+                message = f"The file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB."
+                raise ProjectError(message, path=shown, hint="Split it, or list it in .dbtignore.")
             text = file.readall().decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise _not_utf8(shown, error.object.count(b"\n", 0, error.start) + 1) from None

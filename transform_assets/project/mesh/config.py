@@ -24,7 +24,7 @@ _ENTRY_KEYS = ("name", "type", "config", "optional", "included_packages", "exclu
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class ManifestReference:
     """One entry of dbt-loom's `manifests`."""
 
@@ -98,16 +98,8 @@ def _reference(project: Project, entry: Entry, base: Path) -> ManifestReference:
     optional = _BOOLEANS.get(str(entry.data.get("optional") or False).lower())
     if optional is None:
         raise entry.error("`optional` must be true or false.", "optional")
-    return ManifestReference(
-        name=entry.name,
-        type=kind,
-        config=_source_config(project, entry.child("config"), kind),
-        optional=optional,
-        included=included,
-        excluded=excluded,
-        base=base,
-        entry=entry,
-    )
+    name, config = entry.name, _source_config(project, entry.child("config"), kind)
+    return ManifestReference(name, kind, config, optional, included, excluded, base, entry)
 
 
 def _source_config(project: Project, config: Entry, kind: str) -> dict[str, str]:

@@ -3,8 +3,7 @@
 import gzip
 import io
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -49,9 +48,8 @@ def _read(file: Path) -> bytes:
         _check_size(file.stat().st_size)
         return file.read_bytes()
     except FileNotFoundError, NotADirectoryError:
-        raise ManifestMissing(
-            f"{file} does not exist", hint="Run `ta parse` in that project, or correct the path."
-        ) from None
+        hint = "Run `ta parse` in that project, or correct the path."
+        raise ManifestMissing(f"{file} does not exist", hint=hint) from None
     except OSError as error:
         raise ManifestUnavailable(f"{file}: {error.strerror}") from None
 
@@ -63,8 +61,7 @@ def _downloaded_manifest(answer: IO[bytes]) -> dict[str, Any]:
 def _manifest(content: bytes) -> dict[str, Any]:
     try:
         if content.startswith(b"\x1f\x8b"):
-            with gzip.open(io.BytesIO(content)) as packed:
-                content = _joined(iter(lambda: packed.read(2**20), b""))
+            content = _unzipped(content)
         manifest = orjson.loads(content.decode("utf-8-sig"))
     except OSError, EOFError, zlib.error:
         raise TransientError("its gzip data is damaged") from None
@@ -75,12 +72,11 @@ def _manifest(content: bytes) -> dict[str, Any]:
     return manifest
 
 
-def _joined(chunks: Iterator[bytes]) -> bytes:
-    content = io.BytesIO()
-    for chunk in chunks:
-        content.write(chunk)
-        _check_size(content.tell())
-    return content.getvalue()
+def _unzipped(packed: bytes) -> bytes:
+    with gzip.open(io.BytesIO(packed)) as file, io.BytesIO() as content:
+        while content.write(file.read(2**20)):
+            _check_size(content.tell())
+        return content.getvalue()
 
 
 def _check_size(size: int) -> None:
@@ -92,9 +88,8 @@ def _from_dbt_cloud(config: Mapping[str, str], project: Project) -> dict[str, An
     """The manifest of the job's latest successful run."""
     token = project.env.get("DBT_CLOUD_API_TOKEN", "").strip()
     if not token:
-        raise ManifestUnavailable(
-            "DBT_CLOUD_API_TOKEN is not set", hint="Set it to a token that may read the job's runs."
-        )
+        hint = "Set it to a token that may read the job's runs."
+        raise ManifestUnavailable("DBT_CLOUD_API_TOKEN is not set", hint=hint)
     project.secrets.add(token)
     runs = f"{config.get('api_endpoint', DBT_CLOUD_API).rstrip('/')}/accounts/{config['account_id']}/runs/"
     latest = {"job_definition_id": config["job_id"], "status": _DBT_CLOUD_SUCCESS, "order_by": "-finished_at"}
@@ -115,19 +110,11 @@ def _first_run(answer: IO[bytes]) -> int | None:
 
 
 def _from_bucket(reference: ManifestReference, project: Project) -> bytes:
-    config = reference.config
+    kind, config = reference.type, reference.config
     path = f"{config.get('bucket_name') or config['container_name']}/{config['object_name']}"
-    with _store_errors(reference.type, path):
-        store = {"s3": _s3, "gcs": _gcs, "azure": _azure}[reference.type](reference, project)
-        content: bytes = store.cat_file(path)
-    _check_size(len(content))
-    return content
-
-
-@contextmanager
-def _store_errors(kind: str, path: str) -> Iterator[None]:
     try:
-        yield
+        store = {"s3": _s3, "gcs": _gcs, "azure": _azure}[kind](reference, project)
+        content: bytes = store.cat_file(path)
     except TaError:
         raise
     except ImportError:
@@ -138,6 +125,8 @@ def _store_errors(kind: str, path: str) -> Iterator[None]:
     except Exception as error:  # Each cloud's client has a family of errors of its own.
         cause = str(error).partition("\n")[0] or type(error).__name__
         raise ManifestUnavailable(f"{path} in {kind}: {cause}", hint="Check the name, and your credentials.") from None
+    _check_size(len(content))
+    return content
 
 
 def _s3(reference: ManifestReference, project: Project) -> Any:

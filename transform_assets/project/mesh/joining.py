@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from transform_assets.core.errors import ProjectError, TaError
@@ -37,7 +38,7 @@ class _Mesh:
         self._loaded = {project.name: project for project in projects}
         self._by_folder = {project.root.resolve(): project for project in projects}
         self._upstreams: dict[Project, list[_Upstream]] = {}
-        self._exports: dict[Project, Exports] = {}
+        self._exports_of = cache(self._find_exports)
 
     def join(self) -> None:
         for project in self._loaded.values():
@@ -46,7 +47,7 @@ class _Mesh:
         siblings = [project for project in self._upstreams if not self._is_loaded(project)]
         for sibling in siblings:
             self._import_into(sibling)
-        self._exports.clear()
+        self._exports_of.cache_clear()
         for sibling in siblings:
             try:
                 linking.link(sibling)
@@ -88,9 +89,8 @@ class _Mesh:
             if reference.name in self._loaded.keys() - {project.name}:
                 return self._loaded[reference.name]
             if not (isinstance(error, ManifestMissing) and reference.optional):
-                _fail_unless_optional(
-                    reference, project, f"The manifest '{reference.name}' cannot be read: {error.message}.", error.hint
-                )
+                message = f"The manifest '{reference.name}' cannot be read: {error.message}."
+                _fail_unless_optional(reference, project, message, error.hint)
             return None
         return self._loaded.get(exports.name, exports)
 
@@ -150,15 +150,11 @@ class _Mesh:
         for other, filters in further:
             yield from self._reachable_nodes(other, filters, visited)
 
-    def _exports_of(self, project: Project) -> Exports:
-        if project not in self._exports:
-            if self._is_loaded(project):
-                own = [node for node in project.nodes.values() if project.owns(node) and node.kind in REFABLE]
-                exports = Exports(project.name, own, groups=project.groups)
-            else:
-                exports = project_exports(project)
-            self._exports[project] = exports
-        return self._exports[project]
+    def _find_exports(self, project: Project) -> Exports:
+        if not self._is_loaded(project):
+            return project_exports(project)
+        own = [node for node in project.nodes.values() if project.owns(node) and node.kind in REFABLE]
+        return Exports(project.name, own, groups=project.groups)
 
 
 def _read_manifest(reference: ManifestReference, project: Project, folder: Path | None) -> Exports:
@@ -172,11 +168,8 @@ def _read_manifest(reference: ManifestReference, project: Project, folder: Path 
         for node in exports.nodes:
             node.key_prefix = prefix or node.key_prefix
         if changed := newer_file(folder, file):
-            message = (
-                f"The manifest of project '{exports.name}' may be stale: {changed} is newer. "
-                "Build or parse that project to renew it."
-            )
-            project.warn("StaleManifest", message)
+            message = f"The manifest of project '{exports.name}' may be stale: {changed} is newer."
+            project.warn("StaleManifest", f"{message} Build or parse that project to renew it.")
     return exports
 
 
@@ -212,7 +205,5 @@ def _check_dependencies(project: Project) -> None:
     absent = _packages_named(project) - {node.package for node in project.nodes.values()} - project.packages.keys()
     for entry in entries:
         if entry.name in absent:
-            raise entry.error(
-                f"The project '{entry.name}' is not loaded, and no manifest of it is listed.",
-                hint="Load it alongside with a second --project-dir, or list its manifest in dbt_loom.config.yml.",
-            )
+            hint = "Load it alongside with a second --project-dir, or list its manifest in dbt_loom.config.yml."
+            raise entry.error(f"The project '{entry.name}' is not loaded, and no manifest of it is listed.", hint=hint)

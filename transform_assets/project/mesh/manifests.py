@@ -20,6 +20,10 @@ _KEPT_CONFIG = (
     *("enabled", "materialized", "database", "schema", "alias", "meta", "group", "access"),
     *("event_time", "incremental_strategy", "begin", "batch_size", "snapshot_meta_column_names"),
 )
+_KEPT_FIELDS = (
+    *("unique_id", "kind", "name", "package", "project", "raw_code", "language", "model", "key_prefix"),
+    *("database", "schema", "alias", "quoting", "relation_name", "description", "columns", "meta", "group"),
+)
 _NAME_PART = re.compile(r'"((?:[^"]|"")*)"|`([^`]*)`|\[([^\]]*)\]|([^.]+)')
 
 
@@ -66,30 +70,13 @@ def manifest_exports(manifest: Mapping[str, Any], label: str, folder: Path | Non
 def _imported(node: Node, sources: Mapping[str, Node], tests: Mapping[str, list[str]]) -> Node:
     """A node without its path, folders and tags, so that the consumer's selectors match it no more than in dbt."""
     return Node(
-        unique_id=node.unique_id,
-        kind=node.kind,
-        name=node.name,
-        package=node.package,
-        project=node.project,
+        **{name: getattr(node, name) for name in _KEPT_FIELDS},
         fqn=[node.package, node.name, *([] if node.version is None else [f"v{node.version}"])],
         path="",
         original_file_path="",
         config=Config({key: node.config[key] for key in _KEPT_CONFIG if key in node.config}),
-        raw_code=node.raw_code,
-        language=node.language,
-        database=node.database,
-        schema=node.schema,
-        alias=node.alias,
-        quoting=node.quoting,
-        relation_name=node.relation_name,
-        description=node.description,
-        columns=node.columns,
-        meta=node.meta,
-        group=node.group,
         access=node.config.get("access") or node.access,
-        model=node.model,
         depends_on=[key for key in node.depends_on if key.partition(".")[0] in REFABLE],
-        key_prefix=node.key_prefix,
         imported=Imported(
             compiled_code=node.imported.compiled_code if node.imported else None,
             sources=[sources[key] for key in node.depends_on if key in sources],
@@ -100,11 +87,8 @@ def _imported(node: Node, sources: Mapping[str, Node], tests: Mapping[str, list[
 
 def _node(unique_id: str, entry: Mapping[str, Any], types: Mapping[str, str]) -> Node:
     config = Config(entry.get("config") or {})
-    model = Model(
-        version=entry.get("version"),
-        latest_version=entry.get("latest_version"),
-        deprecation_date=entry.get("deprecation_date"),
-    )
+    version, latest, date = map(entry.get, ("version", "latest_version", "deprecation_date"))
+    model = Model(version=version, latest_version=latest, deprecation_date=date)
     return replace(
         _located(unique_id, entry, entry.get("alias")),
         config=config,

@@ -7,18 +7,8 @@ from transform_assets.graph.nodes import ColumnInfo
 from transform_assets.project.files.entries import Entry
 
 CONSTRAINT_TYPES = ("check", "not_null", "unique", "primary_key", "foreign_key", "custom")
-_OWN_KEYS = {
-    "name",
-    "description",
-    "data_type",
-    "quote",
-    "constraints",
-    "meta",
-    "tags",
-    "config",
-    "tests",
-    "data_tests",
-}
+DESCRIBING_KEYS = {"name", "description", "meta", "tags", "config"}  # of columns, sources and their tables alike
+_OWN_KEYS = DESCRIBING_KEYS | {"data_type", "quote", "constraints", "tests", "data_tests"}
 _SEMANTIC_ROLES: dict[str, dict[str, Any]] = {
     "dimension": {"is_partition": False, "validity_params": None},
     "entity": {},

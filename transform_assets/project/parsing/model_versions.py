@@ -41,7 +41,5 @@ def version_columns(model: Entry, version: Entry) -> list[Entry]:
     for rule in rules:
         include, exclude = rule.texts("include"), rule.texts("exclude")
         everything = rule.data.get("include", "all") in ("all", "*")
-        inherited = [
-            column for column in inherited if (everything or column.name in include) and column.name not in exclude
-        ]
+        inherited = [each for each in inherited if (everything or each.name in include) and each.name not in exclude]
     return inherited + [item for item in items if item not in rules]

@@ -81,7 +81,7 @@ class Parser:
         written = [entry.source for entry in self.project_files.values()]
         return digest(self.templates.target, project.settings.vars, packages, owners, *written, *macros)
 
-    def add(self, kind: Kind, name: str, file: SourceFile, **fields: Any) -> Draft:
+    def add(self, kind: Kind, name: str, file: SourceFile, entry: Entry | None = None, **fields: Any) -> Draft:
         """Begin a node. Its id, fqn and path follow from its name and file, unless `fields` give them."""
         package, target = file.package.name, self.project.target
         fields.setdefault("unique_id", f"{kind}.{package}.{name}")
@@ -100,7 +100,7 @@ class Parser:
             model=Model() if kind is Kind.MODEL else None,
             **fields,
         )
-        draft = Draft(node, file, package)
+        draft = Draft(node, file, package, entry=entry)
         self.drafts.append(draft)
         if node.test is None:
             self.by_name[name].append(draft)
@@ -108,23 +108,19 @@ class Parser:
 
     def add_entry(self, kind: Kind, entry: Entry, manifest_fields: dict[str, Any], **fields: Any) -> Draft:
         """A node that one YAML entry defines whole."""
-        description = entry.text("description")
+        fields |= {"description": entry.text("description"), "manifest_fields": manifest_fields}
         layer = Layer.of_config(entry)
         if "description" not in entry.data and kind in (Kind.SEMANTIC_MODEL, Kind.SAVED_QUERY):
             manifest_fields["description"] = None
-        draft = self.add(
-            kind, entry.name, entry.file, description=description, manifest_fields=manifest_fields, **fields
-        )
-        draft.entry = entry
+        draft = self.add(kind, entry.name, entry.file, entry, **fields)
         self.configure(draft, layer._replace(unrendered=layer.values))
         return draft
 
     def configure(self, draft: Draft, *yaml: Layer) -> None:
         """Work out a node's config from all that is known so far."""
         node = draft.node
-        config, node.unrendered_config = self.trees.resolve(
-            node.kind, draft.configured_by, node.fqn, (*yaml, *draft.calls)
-        )
+        layers = (*yaml, *draft.calls)
+        config, node.unrendered_config = self.trees.resolve(node.kind, draft.configured_by, node.fqn, layers)
         node.config = config
         if tags := config.get("tags"):
             node.tags = list(dict.fromkeys(node.tags + listed(tags)))

@@ -11,7 +11,6 @@ from transform_assets.project.config.project_file import HOOK_KEYS, RUN_HOOKS, S
 from transform_assets.project.files.entries import Entry
 from transform_assets.project.files.source_files import SourceFile
 from transform_assets.project.files.yaml_files import parse_yaml, top_mapping
-from transform_assets.project.parsing.ignored_files import warn_of_ignored_files
 from transform_assets.project.parsing.parser import Parser
 
 _SECTIONS = (
@@ -21,16 +20,8 @@ _SECTIONS = (
 _PROJECT_KEYS = (
     *(*SOURCE_PATHS, *RUN_HOOKS, *_SECTIONS, "tests", "docs-paths", "asset-paths", "source-paths", "data-paths"),
     *("name", "version", "config-version", "profile", "target-path", "log-path", "packages-install-path", "osi-paths"),
-    *(
-        "clean-targets",
-        "quoting",
-        "dispatch",
-        "vars",
-        "flags",
-        "query-comment",
-        "require-dbt-version",
-        "restrict-access",
-    ),
+    *("clean-targets", "quoting", "dispatch", "vars", "flags", "query-comment"),
+    *("require-dbt-version", "restrict-access"),
 )
 # These hold Jinja that is rendered later, with more at hand than the properties file has.
 _RENDERED_LATER = HOOK_KEYS | {"description", "tests", "data_tests", "loaded_at_query"}
@@ -39,7 +30,7 @@ _NEEDS_RENDERING = re.compile(r"\{[{%#]|\d{4}-\d\d?-\d|[|>]\s*[\n#]")  # Jinja, 
 
 def read_properties(parser: Parser) -> None:
     warn_of_typos(parser, parser.project_files[parser.project.name], _PROJECT_KEYS)
-    warn_of_ignored_files(parser)
+    _warn_of_ignored_files(parser)
     for file in parser.files.find(SOURCE_PATHS, ".yml", ".yaml"):
         with parser.reading_shared_file():
             _read_file(parser, file)
@@ -57,12 +48,9 @@ def _read_file(parser: Parser, file: SourceFile) -> None:
         for entry in top.children(section) if section in _SECTIONS else ():
             with parser.problems:
                 entry.require("name", str)
-                rendered = (
-                    entry
-                    if is_plain
-                    else entry.rendered(parser.renderer(file.package.name), partial(_is_rendered_later, section))
-                )
-                parser.entries[section].append(rendered)
+                if not is_plain:
+                    entry = entry.rendered(parser.renderer(file.package.name), partial(_is_rendered_later, section))
+                parser.entries[section].append(entry)
 
 
 def _parse(text: str, shown: str) -> tuple[dict[str, Any], list[tuple[str, int]], bool]:
@@ -82,3 +70,16 @@ def warn_of_typos(parser: Parser, entry: Entry, known: Collection[str]) -> None:
     for key in entry.data:
         if key not in known and (hint := did_you_mean(str(key), (other for other in known if other not in entry.data))):
             parser.warn("CustomKeyInObjectDeprecation", f"`{key}` means nothing here. {hint}", entry, key)
+
+
+def _warn_of_ignored_files(parser: Parser) -> None:
+    """Files that dbt reads and we do not. No result depends on them, so they only give a warning."""
+    project = parser.project
+    reasons = {}
+    if (project.root / "catalogs.yml").exists():
+        reasons["catalogs.yml"] = f"{project.target.type} has no catalog integrations"
+    for folder in parser.project_files[project.name].texts("osi-paths") or ("osi", "OSI"):
+        if any((project.root / folder).rglob("*.json")):
+            reasons[folder] = "OSI documents are not supported, so their semantic models are not in the manifest"
+    for name, reason in reasons.items():
+        project.warn("UnsupportedFile", f"{name} is not read: {reason}.")

@@ -15,7 +15,7 @@ from transform_assets.templating.parsing import parse_code, parse_text
 
 Result = tuple[Parsed, dict[str, Any]]  # what the Jinja asked for, and its `config()` call as written
 
-_COMPARE_UNRENDERED = "state_modified_compare_more_unrendered_values"
+COMPARE_UNRENDERED = "state_modified_compare_more_unrendered_values"
 
 
 def parse_node(parser: Parser, draft: Draft, test_config: Layer | None = None) -> None:
@@ -26,29 +26,20 @@ def parse_node(parser: Parser, draft: Draft, test_config: Layer | None = None) -
         # While its code is read, a node has only the config of its folders.
         node.config = parser.trees.provisional(node.kind, node.package, node.fqn)
         parsed = parse_code(parser.templates, node)
-        as_written = parsed.configs and not node.test and parser.project.flags[_COMPARE_UNRENDERED]
+        as_written = parsed.configs and not node.test and parser.project.flags[COMPARE_UNRENDERED]
         return parsed, unrendered_call(node.raw_code) if as_written else {}
 
-    key = (
-        node.unique_id,
-        node.original_file_path,
-        node.raw_code,
-        node.checksum,
-        node.test,
-        node.tags,
-        node.description,
-    )
+    key = (node.checksum, node.test, node.tags, node.description)
     try:
-        parsed, written = _cached(parser, compute, *key) if has_jinja(node.raw_code) else (Parsed(), {})
+        parsed, written = _cached(parser, node, compute, *key) if has_jinja(node.raw_code) else (Parsed(), {})
     except TaError as error:
         draft.failed = True
         is_in_yaml = draft.entry and error.path == parser.project.display_path(node)
         parser.problems.errors.append(draft.error_at("", error.message, error.hint) if is_in_yaml else error)
         parsed, written = Parsed(), {}
     _add_to_node(parser, node, parsed)
-    node.sets_header = any("sql_header" in values for values in parsed.configs) and not (
-        test_config and "sql_header" in test_config.values
-    )
+    is_overruled = test_config and "sql_header" in test_config.values
+    node.sets_header = not is_overruled and any("sql_header" in values for values in parsed.configs)
     # dbt's unrendered config has the call as written if possible, and otherwise the rendered values.
     unrendered = test_config.values if test_config else written
     draft.calls += [Layer(values, unrendered or values, draft.error_at) for values in parsed.configs]
@@ -61,22 +52,18 @@ def parse_snippet(parser: Parser, draft: Draft, text: str, setting: str) -> None
     node = draft.node
     if not has_jinja(text):
         return
-    entry_data = draft.entry and draft.entry.data
-    key = (node.unique_id, node.original_file_path, node.raw_code, node.config, node.relation_name, text)
+    key = (node.config, node.relation_name, text, draft.entry and draft.entry.data)
     try:
-        parsed, _ = _cached(parser, lambda: (parse_text(parser.templates, node, text), {}), *key, entry_data)
+        parsed, _ = _cached(parser, node, lambda: (parse_text(parser.templates, node, text), {}), *key)
     except TaError as error:
         written = setting if setting in node.raw_code else setting.replace("-", "_")
         raise draft.error_at(written, f"In `{setting}`: {error.message}", error.hint) from None
     _add_to_node(parser, node, parsed)
 
 
-def _cached(parser: Parser, compute: Callable[[], Result], *key: Any) -> Result:
-    return parser.cache.get(
-        digest(parser.template_inputs_digest, *key),
-        compute,
-        lambda result: None if result[0].volatile else result[0].env_read,
-    )
+def _cached(parser: Parser, node: Node, compute: Callable[[], Result], *inputs: Any) -> Result:
+    key = digest(parser.template_inputs_digest, node.unique_id, node.original_file_path, node.raw_code, *inputs)
+    return parser.cache.get(key, compute, lambda result: None if result[0].volatile else result[0].env_read)
 
 
 def _add_to_node(parser: Parser, node: Node, parsed: Parsed) -> None:

@@ -20,9 +20,7 @@ def rename_tests_with_one_id(parser: Parser) -> None:
             if other is not node and other.config != node.config:
                 # A generic test's code holds the config that is written beside it.
                 ending = f"_{hash_of('md5', node.raw_code)[:8]}"
-                if str(node.config.get("alias")).endswith(
-                    hash_of("md5", node.name)
-                ):  # made for a long name, which both have
+                if _has_generated_alias(node):  # then both have it
                     node.config["alias"] = with_unique_suffix(node.config["alias"], node.raw_code)
                 node.name += ending
                 node.alias = with_unique_suffix(node.alias, node.raw_code)
@@ -59,6 +57,10 @@ def rename_clashing_failure_tables(parser: Parser) -> None:
 
 def _asks_for_taken_alias(test: Node, owners: list[Node]) -> bool:
     """If the user chose the clashing alias, it stays, and registering the test reports the clash."""
-    alias = test.config.get("alias")
-    is_chosen = alias and not alias.endswith(hash_of("md5", test.name))  # dbt makes such an alias for a long name
+    is_chosen = test.config.get("alias") and not _has_generated_alias(test)
     return bool(is_chosen and test.relation_name) and any(owner.alias == test.alias for owner in owners)
+
+
+def _has_generated_alias(test: Node) -> bool:
+    """dbt makes one for a test with a long name."""
+    return str(test.config.get("alias")).endswith(hash_of("md5", test.name))

@@ -3,12 +3,16 @@
 import re
 from contextlib import suppress
 from datetime import datetime
+from graphlib import CycleError, TopologicalSorter
 
 from transform_assets.core.errors import MAX_NEAR_MISSES, ProjectError, did_you_mean
 from transform_assets.core.problems import Problems
-from transform_assets.graph.nodes import Kind, Node, Ref
+from transform_assets.graph.graph import Graph
+from transform_assets.graph.nodes import TESTS, Kind, Node, Ref
 from transform_assets.graph.project import Project
 from transform_assets.project.files.source_files import read_text
+
+_MAX_REPORTED_CYCLES = 10
 
 
 def link(project: Project) -> None:
@@ -65,9 +69,8 @@ def _check_access(project: Project, node: Node, parent: Node) -> None:
     if project.owns(parent):
         if parent.kind is not Kind.MODEL:
             return
-        is_restricted = parent.package != node.package and project.packages[parent.package].config.get(
-            "restrict-access"
-        )
+        owner = project.packages[parent.package]
+        is_restricted = parent.package != node.package and owner.config.get("restrict-access")
     else:
         is_restricted = parent.package in project.other_projects or not parent.imported
     if is_restricted:
@@ -95,6 +98,25 @@ def _has_passed(project: Project, date: str) -> bool:
 
 def _label(node: Node) -> str:
     return f"'{node.package}.{node.name}'" + ("" if node.version is None else f" version {node.version}")
+
+
+def check_cycles(graph: Graph) -> None:
+    """No node may depend on itself, directly or through others."""
+    parents = {key: node.depends_on for key, node in graph.nodes.items() if node.kind not in TESTS}
+    problems = Problems()
+    while len(problems.errors) < _MAX_REPORTED_CYCLES:
+        try:
+            TopologicalSorter(parents).prepare()
+            break
+        except CycleError as error:
+            cycle = [graph.nodes[key] for key in reversed(error.args[1][1:])]
+        start = next((index for index, node in enumerate(cycle) if not node.imported), 0)
+        first, second, *rest = [*cycle[start:], *cycle[: start + 1]]
+        message = f"These form a cycle, each reading the next: {' -> '.join(n.name for n in (first, second, *rest))}."
+        hint = "Remove one of these references. A model reads its own table through {{ this }}."
+        problems.errors.append(error_at(graph.project_of(first), first, second.name, message, hint))
+        parents |= {node.unique_id: [] for node in cycle}
+    problems.stop_if_any()
 
 
 def error_at(project: Project, node: Node, name: str, message: str, hint: str | None = None) -> ProjectError:

@@ -15,10 +15,8 @@ def infer_primary_keys(parser: Parser) -> None:
     for draft in parser.drafts:
         node = draft.node
         if node.kind is Kind.MODEL and draft.entry and node.config.enabled:
-            declared = declared_keys(node)
-            node.manifest_fields["primary_key"] = sorted(
-                declared[0] if declared else _tested_key(tests[node.unique_id])
-            )
+            keys = declared_keys(node) or [list(_tested_key(tests[node.unique_id]))]
+            node.manifest_fields["primary_key"] = sorted(keys[0])
 
 
 def declared_keys(node: Node) -> list[list[str]]:

@@ -53,8 +53,7 @@ def relations_written(parser: Parser, node: Node) -> list[tuple[str, str]]:
     aliases = filter(None, (node.alias, pointer_alias(parser.templates, node)))
     warehouse = parser.templates.warehouse_class
     ignores_case = warehouse.dialect.ignores_case or not all(node.quoting)
-    schema = (
-        truncated(node.schema, warehouse.max_name_bytes) if node.schema and warehouse.max_name_bytes else node.schema
-    )
+    limit = warehouse.max_name_bytes
+    schema = truncated(node.schema, limit) if node.schema and limit else node.schema
     names = [f"{node.database}.{schema}.{alias}" for alias in aliases]
     return [(name, name.lower() if ignores_case else name) for name in names]

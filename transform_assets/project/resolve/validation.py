@@ -10,6 +10,7 @@ from transform_assets.project.resolve.primary_keys import declared_keys
 from transform_assets.project.resolve.unused_settings import warn_of_unused_settings
 
 _SCHEMA_CHANGES = ("append_new_columns", "fail")
+_STRATEGY_NEEDS = {"check": ["check_cols"], "timestamp": ["updated_at"]}
 
 
 def validate_nodes(parser: Parser) -> None:
@@ -47,9 +48,8 @@ def _check_model(draft: Draft) -> None:
     if config.contract_enforced:
         _check_contract(draft)
     if config.is_microbatch and not (isinstance(config["lookback"], int) and config["lookback"] >= 0):
-        raise draft.error_at(
-            "lookback", f"`lookback` must be a whole number of batches, but is {config['lookback']!r}."
-        )
+        message = f"`lookback` must be a whole number of batches, but is {config['lookback']!r}."
+        raise draft.error_at("lookback", message)
     try:
         partitioning_of(node)
     except TaError as error:
@@ -59,11 +59,9 @@ def _check_model(draft: Draft) -> None:
 
 
 def _check_contract(draft: Draft) -> None:
-    node = draft.node
-    if node.config.materialized == "incremental" and node.config["on_schema_change"] not in _SCHEMA_CHANGES:
-        message = (
-            f"An incremental model with a contract cannot have on_schema_change '{node.config['on_schema_change']}'."
-        )
+    node, on_change = draft.node, draft.node.config["on_schema_change"]
+    if node.config.materialized == "incremental" and on_change not in _SCHEMA_CHANGES:
+        message = f"An incremental model with a contract cannot have on_schema_change '{on_change}'."
         raise draft.error_at("on_schema_change", message, f"Set it to {' or '.join(_SCHEMA_CHANGES)}.")
     if node.language != "sql":
         raise draft.error_at("contract", "Only a SQL model can enforce a contract.", "Remove `contract`.")
@@ -74,17 +72,12 @@ def _check_contract(draft: Draft) -> None:
 
 def _check_snapshot(draft: Draft) -> None:
     config = draft.node.config
-    for key in (
-        "strategy",
-        "unique_key",
-        *{"check": ["check_cols"], "timestamp": ["updated_at"]}.get(config["strategy"], ()),
-    ):
+    for key in ("strategy", "unique_key", *_STRATEGY_NEEDS.get(config["strategy"], ())):
         if not config[key]:
             raise draft.error_at("config", f"The snapshot '{draft.node.name}' has no `{key}`.", "Add it to its config.")
     if config["strategy"] == "timestamp" and config["check_cols"]:
-        raise draft.error_at(
-            "check_cols", "The timestamp strategy takes no `check_cols`.", "Remove it, or use `check`."
-        )
+        message = "The timestamp strategy takes no `check_cols`."
+        raise draft.error_at("check_cols", message, "Remove it, or use `check`.")
     if isinstance(config["check_cols"], str) and config["check_cols"] != "all":
         message = "`check_cols` must be `all` or a list of columns."
         raise draft.error_at("check_cols", message, f"Write ['{config['check_cols']}'].")

@@ -39,9 +39,8 @@ def read_analyses(parser: Parser) -> None:
 def read_singular_tests(parser: Parser) -> None:
     for file in parser.files.find(["test-paths"], ".sql"):
         if not file.path.startswith(("generic/", "fixtures/")):
-            read_code_file(
-                parser, Kind.TEST, file, path=posixpath.join(posixpath.dirname(file.path), f"{file.name}.sql")
-            )
+            path = posixpath.join(posixpath.dirname(file.path), f"{file.name}.sql")
+            read_code_file(parser, Kind.TEST, file, path=path)
 
 
 def read_code_file(parser: Parser, kind: Kind, file: SourceFile, **fields: Any) -> Draft:

@@ -19,15 +19,13 @@ def describe_functions(parser: Parser) -> None:
             with parser.problems:
                 overloads = [_take_overload(parser, draft, item, drafts) for item in entry.children("overloads")]
                 entry.require("returns", dict)
-                draft.node.function = Function(
-                    arguments=_arguments(entry), returns=_returns(entry), overloads=overloads
-                )
+                arguments, returns = _arguments(entry), _returns(entry)
+                draft.node.function = Function(arguments=arguments, returns=returns, overloads=overloads)
     for draft in drafts:
         if not draft.entry and draft.node.config.enabled and draft in parser.drafts:
             hint = "List it under `functions:` in a properties file, with its `arguments` and `returns`."
-            parser.problems.errors.append(
-                draft.error_at("", f"The function '{draft.node.name}' has no signature.", hint)
-            )
+            message = f"The function '{draft.node.name}' has no signature."
+            parser.problems.errors.append(draft.error_at("", message, hint))
 
 
 def _arguments(entry: Entry) -> list[Argument]:
@@ -35,9 +33,8 @@ def _arguments(entry: Entry) -> list[Argument]:
     for item in entry.children("arguments"):
         default = item.data.get("default_value")
         if default is None and arguments and arguments[-1].default_value is not None:
-            raise item.error(
-                f"The argument '{item.name}' has no default, but follows one that has.", hint="Move it up."
-            )
+            message = f"The argument '{item.name}' has no default, but follows one that has."
+            raise item.error(message, hint="Move it up.")
         name, data_type, description = item.name, item.require("data_type", str), item.get("description", str)
         arguments.append(Argument(name=name, data_type=data_type, description=description, default_value=default))
     return arguments
@@ -50,9 +47,7 @@ def _returns(entry: Entry) -> Returns:
 
 def _take_overload(parser: Parser, owner: Draft, entry: Entry, functions: list[Draft]) -> Overload:
     name, node = entry.require("defined_in", str), owner.node
-    others = {
-        draft.node.name: draft for draft in functions if draft.node.package == node.package and draft is not owner
-    }
+    others = {each.node.name: each for each in functions if each.node.package == node.package and each is not owner}
     if name not in others:
         raise entry.error(f"There is no other function file '{name}'.", "defined_in", hint=did_you_mean(name, others))
     if others[name] not in parser.drafts:

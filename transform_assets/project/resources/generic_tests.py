@@ -90,9 +90,8 @@ def _split(owner: Entry, key: str, index: int, written: Any) -> tuple[str, Entry
         case _:
             raise owner.error(f"A test cannot be {describe(written)}.", key, index, hint=_SYNTAX_HINT)
     if not isinstance(data, dict):
-        raise owner.error(
-            f"The arguments of `{name}` must be a mapping, but are {describe(data)}.", key, index, hint=_SYNTAX_HINT
-        )
+        message = f"The arguments of `{name}` must be a mapping, but are {describe(data)}."
+        raise owner.error(message, key, index, hint=_SYNTAX_HINT)
     return str(name), Entry(owner.file, owner.source, keys, data, data)
 
 
@@ -126,6 +125,7 @@ def _add(parser: Parser, subject: Subject, written: str, entry: Entry, column: s
         Kind.TEST,
         name,
         file,
+        entry,
         unique_id=f"test.{file.package.name}.{name}.{hash_of('md5', name + repr(metadata))[-10:]}",
         path=f"{file_name}.sql",
         fqn=[*file.fqn_prefix_below_top, name],
@@ -140,7 +140,6 @@ def _add(parser: Parser, subject: Subject, written: str, entry: Entry, column: s
             file_key_name=subject.file_key_name,
         ),
     )
-    draft.entry = entry
     draft.node.tags = sorted({*tags, *own_tags})
     _parse(parser, draft, subject, Layer(config, config, entry.error_at) if config else None)
     if attached:

@@ -12,7 +12,7 @@ from transform_assets.project.parsing.columns import COLUMN_KEYS, model_constrai
 from transform_assets.project.parsing.model_versions import latest_version, version_columns, version_of
 from transform_assets.project.parsing.parser import Draft, Parser
 from transform_assets.project.parsing.properties import warn_of_typos
-from transform_assets.project.parsing.rendering import parse_snippet
+from transform_assets.project.parsing.rendering import COMPARE_UNRENDERED, parse_snippet
 from transform_assets.project.resources.code_files import python_default
 from transform_assets.project.resources.generic_tests import Subject, add_tests
 
@@ -67,9 +67,7 @@ def _find(parser: Parser, entry: Entry, name: str, kind: Kind) -> list[Draft]:
     """The enabled node of that name in the entry's package, or else in another; failing that, its disabled ones."""
     package = entry.file.package.name
     family = REFABLE if kind in REFABLE else {kind}
-    named = [
-        draft for draft in parser.by_name.get(name, ()) if draft.node.kind in family and draft.node.version is None
-    ]
+    named = [each for each in parser.by_name.get(name, ()) if each.node.kind in family and each.node.version is None]
     own = sorted((draft for draft in named if draft.node.package == package), key=lambda d: d.node.kind is not kind)
     enabled = [draft for draft in (*own, *named) if draft.node.config.enabled]
     if enabled and (enabled[0] in own or not (own and enabled[0].node.patch_path)):
@@ -79,9 +77,8 @@ def _find(parser: Parser, entry: Entry, name: str, kind: Kind) -> list[Draft]:
 
 def _warn_no_node(parser: Parser, entry: Entry, name: str, section: str) -> None:
     hint = did_you_mean(name, parser.by_name) if len(parser.project.warnings) < MAX_NEAR_MISSES else None
-    parser.warn(
-        "NoNodeForYamlKey", f"`{section}` describes '{name}', but no file defines it. {hint or ''}".strip(), entry
-    )
+    message = f"`{section}` describes '{name}', but no file defines it. {hint or ''}"
+    parser.warn("NoNodeForYamlKey", message.strip(), entry)
 
 
 def _layer(entry: Entry) -> Layer:
@@ -105,9 +102,7 @@ def _patch(parser: Parser, draft: Draft, entry: Entry, layer: Layer, columns: Se
     if layer.values or node.version is not None:
         draft.configured_by = package
         # dbt merges the unrendered values into the rendered ones, so lists appear twice. We must match it.
-        as_written = (
-            parser.project.flags["state_modified_compare_more_unrendered_values"] and node.kind is not Kind.TEST
-        )
+        as_written = parser.project.flags[COMPARE_UNRENDERED] and node.kind is not Kind.TEST
         layer = layer._replace(unrendered=_deep_merge(layer.values, layer.unrendered if as_written else {}))
         is_python = node.language == "python" and node.kind is Kind.MODEL
         parser.configure(draft, *([python_default(draft), layer] if is_python else [layer]))
@@ -156,10 +151,9 @@ def _patch_version(parser: Parser, entry: Entry, version: Entry, latest: Version
     number, package = version_of(version), entry.file.package.name
     file_name = version.text("defined_in") or f"{entry.name}_v{number}"
     columns = version_columns(entry, version)
-    found = (_find(parser, entry, name, Kind.MODEL) for name in (file_name, *[entry.name] * (number == latest)))
-    draft = next(
-        (d for drafts in found for d in drafts if (d.node.package, d.node.kind) == (package, Kind.MODEL)), None
-    )
+    names = (file_name, entry.name) if number == latest else (file_name,)
+    found = (each for name in names for each in _find(parser, entry, name, Kind.MODEL))
+    draft = next((each for each in found if each.node.package == package and each.node.kind is Kind.MODEL), None)
     if draft is None:
         _warn_no_node(parser, version, file_name, "versions")
     else:

@@ -6,22 +6,12 @@ from typing import Any
 from transform_assets.graph.nodes import Kind, Quoting, SourceTable
 from transform_assets.project.config.merging import Layer
 from transform_assets.project.files.entries import Entry
-from transform_assets.project.parsing.columns import read_columns
+from transform_assets.project.parsing.columns import DESCRIBING_KEYS, read_columns
 from transform_assets.project.parsing.parser import Parser
 from transform_assets.project.parsing.properties import warn_of_typos
 from transform_assets.project.resources.generic_tests import Subject, add_tests
 
-_SHARED_KEYS = {
-    "name",
-    "description",
-    "meta",
-    "tags",
-    "config",
-    "quoting",
-    "freshness",
-    "loaded_at_field",
-    "loaded_at_query",
-}
+_SHARED_KEYS = DESCRIBING_KEYS | {"quoting", "freshness", "loaded_at_field", "loaded_at_query"}
 _SOURCE_KEYS = _SHARED_KEYS | {"database", "schema", "loader", "tables", "overrides"}
 _TABLE_KEYS = _SHARED_KEYS | {"identifier", "columns", "tests", "data_tests", "external", "docs"}
 _NO_LIMIT = {"count": None, "period": None}
@@ -34,9 +24,8 @@ def read_sources(parser: Parser) -> None:
         with parser.problems:
             warn_of_typos(parser, entry, _SOURCE_KEYS)
             if (package := entry.text("overrides")) and overrides.setdefault((package, entry.name), entry) is not entry:
-                raise entry.error(
-                    f"The source '{entry.name}' of '{package}' is overridden twice.", hint="Merge the two."
-                )
+                message = f"The source '{entry.name}' of '{package}' is overridden twice."
+                raise entry.error(message, hint="Merge the two.")
     unused = dict(overrides)
     for entry in parser.entries["sources"]:
         with parser.problems:
@@ -62,10 +51,9 @@ def _read_source(parser: Parser, source: Entry, override: Entry | None) -> None:
 def _overridden(entry: Entry, override: Entry | None) -> Entry:
     if override is None:
         return entry
-    changed = [
-        key for key, value in override.data.items() if key != "tables" and (value is not None or key == "freshness")
-    ]
-    return replace(entry, data=entry.data | {key: override.data[key] for key in changed})
+    given = {key: value for key, value in override.data.items() if value is not None or key == "freshness"}
+    given.pop("tables", None)
+    return replace(entry, data=entry.data | given)
 
 
 def _read_table(parser: Parser, source: Entry, table: Entry) -> None:
@@ -78,18 +66,15 @@ def _read_table(parser: Parser, source: Entry, table: Entry) -> None:
         Kind.SOURCE,
         table.name,
         file,
+        table,
         unique_id=f"source.{file.package.name}.{source.name}.{table.name}",
         fqn=[*file.fqn_prefix, source.name, table.name],
         path=file.original_file_path,
         alias=table.text("identifier") or table.name,
         description=table.text("description"),
         columns=read_columns(columns),
-        manifest_fields={
-            "unrendered_database": source.raw.get("database"),
-            "unrendered_schema": source.raw.get("schema"),
-        },
+        manifest_fields={f"unrendered_{part}": source.raw.get(part) for part in ("database", "schema")},
     )
-    draft.entry = table
     parser.configure(draft, layer)
     node = draft.node
     node.tags = node.config["tags"] = layer.values["tags"]  # dbt_project.yml's tags do not reach sources.
@@ -146,9 +131,8 @@ def _freshness(places: tuple[Entry, ...]) -> dict[str, Any]:
         if "freshness" in place.data and place.data["freshness"] is None:
             limits = None
         elif given := place.mapping("freshness"):
-            limits = (limits or {}) | {
-                key: value for key, value in given.items() if value is not None or key != "filter"
-            }
+            changed = {key: value for key, value in given.items() if value is not None or key != "filter"}
+            limits = (limits or {}) | changed
     if limits is None:
         return {"freshness": None}
     return {"freshness": _complete(limits)} if limits.get("warn_after") or limits.get("error_after") else {}

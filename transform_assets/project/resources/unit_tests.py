@@ -45,23 +45,21 @@ def _read_unit_test(parser: Parser, entry: Entry, fixtures: Fixtures, verbatim: 
         model=model,
         given=[read(item, item.require("input", str)) for item in entry.children("given")],
         expect=read(entry.child("expect"), None),
-        overrides={key: overrides.mapping(key) for key in _OVERRIDES}
-        if entry.data.get("overrides") is not None
-        else {},
+        overrides={key: overrides.mapping(key) for key in _OVERRIDES if entry.data.get("overrides") is not None},
     )
-    versions = {key: entry.mapping("versions").get(key) for key in ("include", "exclude")}
-    properties = {"versions": versions if entry.mapping("versions") else None}
+    written = entry.mapping("versions")
+    versions = {key: written.get(key) for key in ("include", "exclude")} if written else None
     for tested in models:
         suffix = "" if tested.version is None else f"_v{tested.version}"
         node = parser.add_entry(
             Kind.UNIT_TEST,
             entry,
-            dict(properties),
+            {"versions": versions},
             unique_id=f"unit_test.{tested.package}.{model}.{entry.name}{suffix}",
             fqn=[*entry.file.fqn_prefix_below_top, model, entry.name],
             unit_test=replace(test, version=tested.version),
             depends_on=[tested.unique_id],
-            checksum=_checksum(test, properties["versions"]),
+            checksum=_checksum(test, versions),
         ).node
         node.database, node.schema = tested.database, tested.schema
         node.config["enabled"] &= tested.config.enabled
@@ -75,16 +73,14 @@ def _models(parser: Parser, entry: Entry, name: str) -> list[Node]:
     models = [node for node in named if node.kind is Kind.MODEL and node.name == name]
     if not models:
         hint = did_you_mean(name, (draft.node.name for draft in parser.drafts if draft.node.kind is Kind.MODEL))
-        raise entry.error(
-            f"The unit test '{entry.name}' is for the model '{name}', which was not found.", "model", hint=hint
-        )
+        message = f"The unit test '{entry.name}' is for the model '{name}', which was not found."
+        raise entry.error(message, "model", hint=hint)
     models = [node for node in models if node.config.enabled] or models[:1]
     include, exclude = (list(map(str, listed(entry.mapping("versions").get(key)))) for key in ("include", "exclude"))
     if include and exclude:
         raise entry.error("`versions` has both `include` and `exclude`.", "versions", hint="Keep one of them.")
-    chosen = [
-        node for node in models if str(node.version) not in exclude and (not include or str(node.version) in include)
-    ]
+    included = [node for node in models if not include or str(node.version) in include]
+    chosen = [node for node in included if str(node.version) not in exclude]
     if not chosen and models[0].config.enabled:
         raise entry.error(f"`versions` matches no version of '{name}'.", "versions")
     return chosen
@@ -93,15 +89,12 @@ def _models(parser: Parser, entry: Entry, name: str) -> list[Node]:
 def _check_incremental(entry: Entry, test: UnitTest) -> None:
     incremental = test.overrides.get("macros", {}).get("is_incremental")
     if not isinstance(incremental, bool):
-        hint = "Add `overrides: {macros: {is_incremental: false}}`, or true."
-        raise entry.error(
-            f"'{test.model}' calls is_incremental(), so its unit test must say what that gives.", hint=hint
-        )
+        message = f"'{test.model}' calls is_incremental(), so its unit test must say what that gives."
+        raise entry.error(message, hint="Add `overrides: {macros: {is_incremental: false}}`, or true.")
     if incremental and all(fixture.input != "this" for fixture in test.given):
         hint = "Add `- input: this` to `given`, with the rows that are stored already."
-        raise entry.error(
-            f"The unit test runs '{test.model}' incrementally, but has no input `this`.", "given", hint=hint
-        )
+        message = f"The unit test runs '{test.model}' incrementally, but has no input `this`."
+        raise entry.error(message, "given", hint=hint)
 
 
 def _fixture(parser: Parser, fixtures: Fixtures, verbatim: Any, entry: Entry, source: str | None) -> Fixture:
@@ -111,9 +104,8 @@ def _fixture(parser: Parser, fixtures: Fixtures, verbatim: Any, entry: Entry, so
     written: list[dict[str, Any]] | None = None
     if form == "dict":
         if name:
-            raise entry.error(
-                "A `fixture` file needs a `format`.", "fixture", hint="Add `format: csv` or `format: sql`."
-            )
+            hint = "Add `format: csv` or `format: sql`."
+            raise entry.error("A `fixture` file needs a `format`.", "fixture", hint=hint)
         if entry.data.get("rows") is None:
             rows = _seed_rows(parser, entry, source)
         else:
@@ -136,16 +128,14 @@ def _fixture(parser: Parser, fixtures: Fixtures, verbatim: Any, entry: Entry, so
 def _as_written(verbatim: Any, rendered: Any) -> Any:
     """The values as they stand in the file, but for those that Jinja makes."""
     if isinstance(verbatim, dict) and isinstance(rendered, dict):
-        keys = (key.text if isinstance(key, Unquoted) else str(key) for key in verbatim)
-        values = (_as_written(item, rendered.get(_as_read(key), item)) for key, item in verbatim.items())
-        return dict(zip(keys, values, strict=True))
+        written = {}
+        for key, item in verbatim.items():
+            text, read = key if isinstance(key, Unquoted) else (str(key), key)
+            written[text] = _as_written(item, rendered.get(read, item))
+        return written
     if isinstance(verbatim, list) and isinstance(rendered, list):
         return list(map(_as_written, verbatim, rendered, strict=True))
     return rendered if isinstance(verbatim, str) and has_jinja(verbatim) else verbatim
-
-
-def _as_read(key: Any) -> Any:
-    return key.value if isinstance(key, Unquoted) else key
 
 
 def _file_text(entry: Entry, name: str, fixtures: Fixtures) -> str:
@@ -178,9 +168,8 @@ def _csv_rows(text: str, delimiter: str = ",") -> list[dict[str, Any]]:
         raise ProjectError("The header names a column twice.", hint="Keep one.")
     for number, row in enumerate(rows, 1):
         if None in row:
-            raise ProjectError(
-                f"Row {number} has more values than the header has names.", hint="Quote values with commas."
-            )
+            hint = "Quote values with commas."
+            raise ProjectError(f"Row {number} has more values than the header has names.", hint=hint)
     return [{column: value or None for column, value in row.items()} for row in rows]
 
 

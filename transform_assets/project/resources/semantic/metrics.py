@@ -90,16 +90,13 @@ def _parameters(entry: Entry, kind: str, model: Entry | None) -> Shape:
 def _aggregation(entry: Entry, model: Entry | None) -> Shape:
     if model is None:
         raise entry.error("A metric with `agg` belongs in the `metrics` of a model that has a semantic model.", "agg")
-    percentile, fixed = entry.text("percentile_type").lower(), entry.child("non_additive_dimension")
+    kind, fixed = entry.text("percentile_type").lower(), entry.child("non_additive_dimension")
+    method = {"use_discrete_percentile": kind == "discrete", "use_approximate_percentile": kind == "continuous"}
     non_additive = {"name": fixed.data.get("name"), "window_choice": fixed.data.get("window_agg")}
     return {
         "semantic_model": embedded_name(model),
         "agg": entry.text("agg").lower(),
-        "agg_params": pick(entry, "percentile")
-        | {
-            "use_discrete_percentile": percentile == "discrete",
-            "use_approximate_percentile": percentile == "continuous",
-        },
+        "agg_params": pick(entry, "percentile") | method,
         "agg_time_dimension": entry.data.get("agg_time_dimension") or model.data.get("agg_time_dimension"),
         "non_additive_dimension": non_additive | {"window_groupings": fixed.texts("group_by")} if fixed.data else None,
     }

@@ -13,11 +13,8 @@ from transform_assets.project.parsing.rendering import parse_snippet
 
 def pick(entry: Entry, *optional: str, **defaults: Any) -> Shape:
     """These keys of an entry. Those that it lacks are None, or have their default."""
-    data = entry.data
-    return {
-        key: default if data.get(key) is None else data[key]
-        for key, default in (dict.fromkeys(optional) | defaults).items()
-    }
+    wanted = dict.fromkeys(optional) | defaults
+    return {key: default if entry.data.get(key) is None else entry.data[key] for key, default in wanted.items()}
 
 
 def filters(written: Any) -> Shape | None:
@@ -53,9 +50,8 @@ def _as_standalone(model: Entry, name: str) -> Shape:
         for key, found in elements.items():
             if written := column.data.get(key):
                 given: Shape = {"type": written} if isinstance(written, str) else column.mapping(key)
-                meta = column.child("config").mapping("meta") | replace(column, data=given).child("config").mapping(
-                    "meta"
-                )
+                meta = column.child("config").mapping("meta")
+                meta = meta | replace(column, data=given).child("config").mapping("meta")
                 element = {"name": column.name, "description": column.text("description")} | given
                 element |= {"config": {"meta": meta}, "granularity": column.data.get("granularity")}
                 found.append(element | {"expr": None if element["name"] == column.name else column.name})
@@ -110,13 +106,11 @@ def _entity(owner: Node, entry: Entry) -> Shape:
 def _measure(owner: Node, entry: Entry) -> Shape:
     measure = _element(owner, entry) | pick(entry, "agg_time_dimension", "agg_params", "non_additive_dimension")
     if measure["agg_params"]:
-        measure["agg_params"] = pick(
-            entry.child("agg_params"), "percentile", use_discrete_percentile=False, use_approximate_percentile=False
-        )
+        defaults = {"use_discrete_percentile": False, "use_approximate_percentile": False}
+        measure["agg_params"] = pick(entry.child("agg_params"), "percentile", **defaults)
     if measure["non_additive_dimension"]:
-        measure["non_additive_dimension"] = pick(
-            entry.child("non_additive_dimension"), "name", "window_choice", window_groupings=[]
-        )
+        dimension = entry.child("non_additive_dimension")
+        measure["non_additive_dimension"] = pick(dimension, "name", "window_choice", window_groupings=[])
     return measure | {"agg": entry.require("agg", str).lower(), "create_metric": False}
 
 
@@ -129,6 +123,5 @@ def _dimension(owner: Node, entry: Entry) -> Shape:
             "validity_params": pick(validity, is_start=False, is_end=False) if validity.data else None,
         }
     kind = entry.choice("type", ("categorical", "time"))
-    return (
-        _element(owner, entry) | pick(entry, "metadata", is_partition=False) | {"type": kind, "type_params": parameters}
-    )
+    shared = _element(owner, entry) | pick(entry, "metadata", is_partition=False)
+    return shared | {"type": kind, "type_params": parameters}
