@@ -165,11 +165,7 @@ class Session:
         """The columns that a node has in the warehouse, with their types: none where it cannot be read."""
         with self.context(node) as context:
             try:
-                relation = References(context).located(node)
-                if relation.external:
-                    found = context.connection.describe(f"select * from {relation}")
-                else:
-                    found = context.connection.columns(relation)
+                found = context.connection.columns(References(context).located(node))
             except DatabaseError:
                 return {}
         return {column.name: column.exact_type for column in found}

@@ -81,26 +81,25 @@ class Warehouse(WarehouseState, ABC):
     @contextmanager
     def connection(self) -> Iterator[Connection]:
         """Lend a connection to the calling worker. What it leaves uncommitted is rolled back."""
-        with self.project.env.exported(), self._lend() as connection:
-            yield connection
-
-    @contextmanager
-    def _lend(self) -> Iterator[Connection]:
-        with self._guard:
-            self.refuse_if_cancelled()
-            connection = self._acquire()
-            self._lent.add(connection)
-        try:
-            yield connection
-        finally:
+        with self.project.env.exported():
+            with self._guard:
+                self.refuse_if_cancelled()
+                connection = self._acquire()
+                self._lent.add(connection)
             try:
-                connection.rollback()
+                yield connection
             finally:
-                with self._guard:
-                    self._lent.discard(connection)
-                    self._release(connection)
-                    self._closing |= not self.stays_open
-                    self._close_if_asked()
+                self._take_back(connection)
+
+    def _take_back(self, connection: Connection) -> None:
+        try:
+            connection.rollback()
+        finally:
+            with self._guard:
+                self._lent.discard(connection)
+                self._release(connection)
+                self._closing |= not self.stays_open
+                self._close_if_asked()
 
     def cancel(self) -> None:
         """Interrupt every query in flight, and refuse new ones. Called from another thread."""

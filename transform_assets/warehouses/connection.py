@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 from transform_assets.core.errors import DatabaseError
 from transform_assets.warehouses.column import Column
 from transform_assets.warehouses.relation import Relation
-from transform_assets.warehouses.relation_cache import Key, may_change_relations
+from transform_assets.warehouses.relation_cache import MAY_CHANGE_RELATIONS, Key
 from transform_assets.warehouses.state import WarehouseState
 
 LARGE_TABLE = 200_000  # rows, below which `proves_unique` saves nothing
@@ -190,7 +190,7 @@ class Connection(ABC):
         if self.begins_next:
             self.begins_next = False
             self.begin()
-        if not self._changes_promised and may_change_relations(sql):
+        if not self._changes_promised and MAY_CHANGE_RELATIONS.search(sql):
             self._unknown_changes = True
         try:
             return self.run(self.annotate(sql) if self.annotate else sql, bindings, fetch=fetch)

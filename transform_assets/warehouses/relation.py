@@ -66,8 +66,7 @@ class Relation(Mapping[str, Any]):
         include_policy: Mapping[str, Any] | None = None,
         **_: Any,
     ) -> Self:
-        names = (str(name) if name else None for name in (database, schema, identifier))
-        database, schema, identifier = names
+        database, schema, identifier = (str(name) if name else None for name in (database, schema, identifier))
         return cls(database, schema, identifier, type, _updated(_ALL, quote_policy), _updated(_ALL, include_policy))
 
     @staticmethod
@@ -78,9 +77,7 @@ class Relation(Mapping[str, Any]):
     def get_default_quote_policy() -> Quoting:
         return _ALL
 
-    @staticmethod
-    def get_default_include_policy() -> Quoting:
-        return _ALL
+    get_default_include_policy = get_default_quote_policy
 
     @staticmethod
     def relation_max_name_length() -> int:

@@ -7,10 +7,9 @@ from collections.abc import Callable, Mapping
 from transform_assets.warehouses.relation import Relation
 
 Key = tuple[str, str, str]  # database, schema and identifier, as the warehouse tells names apart
-Changes = Mapping[Key, Relation | None]
 
 # It errs towards yes, which only costs a catalog query.
-_MAY_CHANGE_RELATIONS = re.compile(
+MAY_CHANGE_RELATIONS = re.compile(
     r"""\b(?:
         (?:create|drop) \s+ (?:or \s+ replace \s+)? (?:unlogged|foreign|materialized|recursive|table|view|owned)\b
         | drop \s+ schema\b | cascade\b | rename \s+ to\b | set \s+ schema\b
@@ -19,10 +18,6 @@ _MAY_CHANGE_RELATIONS = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
-
-
-def may_change_relations(sql: str) -> bool:
-    return _MAY_CHANGE_RELATIONS.search(sql) is not None
 
 
 class RelationCache:
@@ -43,7 +38,7 @@ class RelationCache:
                 self._schemas[key[:2]] = read()
             return self._schemas[key[:2]]
 
-    def apply(self, changes: Changes) -> None:
+    def apply(self, changes: Mapping[Key, Relation | None]) -> None:
         with self._lock:
             for key, relation in changes.items():
                 schema = self._schemas.get(key[:2], {})

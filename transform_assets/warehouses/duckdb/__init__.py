@@ -33,19 +33,11 @@ class DuckDB(Warehouse):
     bare_decimal = (18, 3)
     own_materializations = ("table", "view", "incremental", "external", "table_function")
 
+    read_profile = staticmethod(profile.read)
+    public_options = staticmethod(profile.public)
+    secret_options = staticmethod(profile.secrets)
+
     _database: Database | None = None
-
-    @classmethod
-    def read_profile(cls, output: Mapping[str, Any]) -> dict[str, Any]:
-        return profile.read(output)
-
-    @classmethod
-    def public_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
-        return profile.public(options)
-
-    @classmethod
-    def secret_options(cls, options: Mapping[str, Any]) -> list[str]:
-        return list(profile.secrets(options))
 
     @classmethod
     def address(cls, options: Mapping[str, Any], working_dir: Path) -> str:

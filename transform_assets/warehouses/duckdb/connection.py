@@ -14,7 +14,7 @@ from transform_assets.warehouses.column import Column
 from transform_assets.warehouses.connection import LARGE_TABLE, CatalogColumn, Connection, QueryResult, Swap
 from transform_assets.warehouses.duckdb import dependents
 from transform_assets.warehouses.duckdb.database import Database, translated_errors
-from transform_assets.warehouses.duckdb.dialect import DuckDBColumn
+from transform_assets.warehouses.duckdb.dialect import DuckDBColumn, in_schema_of
 from transform_assets.warehouses.duckdb.paths import with_absolute_paths
 from transform_assets.warehouses.relation import Relation, literal
 from transform_assets.warehouses.relation_cache import Key
@@ -56,10 +56,10 @@ class DuckDBConnection(Connection):
                 return self._run(sql, bindings, fetch)
             result = QueryResult()
             for statement in self.cursor.extract_statements(sql):
-                control = _MAY_CONTROL_TRANSACTIONS.match(statement.query)
-                result = (
-                    self._control_transaction(control[1]) if control else self._run(statement.query, bindings, fetch)
-                )
+                if control := _MAY_CONTROL_TRANSACTIONS.match(statement.query):
+                    result = self._control_transaction(control[1])
+                else:
+                    result = self._run(statement.query, bindings, fetch)
             return result
 
     def _control_transaction(self, verb: str) -> QueryResult:
@@ -80,12 +80,12 @@ class DuckDBConnection(Connection):
             return QueryResult()
         names = [column[0] for column in cursor.description]
         if fetch:
-            return QueryResult(names, self._rows(sql, bindings))
+            return QueryResult(names, self._rows(sql))
         counted = cursor.fetchone() if names == ["Count"] else None  # how DuckDB answers a write
         cursor.complete()  # or a query would run only as far as it is read, and block the cursor
         return QueryResult(message=f"OK {counted[0]}", rows_affected=counted[0]) if counted else QueryResult()
 
-    def _rows(self, sql: str, bindings: Sequence[Any] | None) -> list[tuple[Any, ...]]:
+    def _rows(self, sql: str) -> list[tuple[Any, ...]]:
         types = [str(column[1]) for column in self.cursor.description]
         try:
             return self.cursor.fetchall()
@@ -116,11 +116,10 @@ class DuckDBConnection(Connection):
         self.cursor.close()
 
     def read_relations(self, place: Relation) -> list[Relation]:
-        database, schema, identifier = map(literal, self.warehouse.key(place))
-        within = f"lower(database_name) = {database} and lower(schema_name) = {schema}"
-        if not place.schema:
-            within = f"(temporary or lower(database_name) = {database} and schema_name = current_schema())"
-        named = f"and lower(name) = {identifier}" if place.identifier else ""
+        key = self.warehouse.key(place)
+        on_path = f"(temporary or lower(database_name) = {literal(key[0])} and schema_name = current_schema())"
+        within = in_schema_of(key) if place.schema else on_path
+        named = f"and lower(name) = {literal(key[2])}" if place.identifier else ""
         listings = (
             f"select database_name, schema_name, {kind}_name as name, '{kind}', temporary from duckdb_{kind}s()"
             f" where {within} and not internal {named}"
@@ -134,14 +133,13 @@ class DuckDBConnection(Connection):
         return [name for (name,) in self.rows(f"select schema_name from duckdb_schemas(){within}")]
 
     def catalog(self, database: str | None, schema: str) -> list[CatalogColumn]:
-        in_database, in_schema, _ = map(literal, self.warehouse.key(Relation(database, schema)))
         sql = f"""
             select c.table_name, r.kind, r.comment, null, c.column_name, c.column_index, c.data_type, c.comment
             from duckdb_columns() c join (
                 select table_oid, 'BASE TABLE' as kind, comment from duckdb_tables()
                 union all select view_oid, 'VIEW', comment from duckdb_views()
             ) r using (table_oid)
-            where lower(database_name) = {in_database} and lower(schema_name) = {in_schema}
+            where {in_schema_of(self.warehouse.key(Relation(database, schema)))}
             order by c.table_name, c.column_index
         """
         return [CatalogColumn(*row) for row in self.rows(sql)]

@@ -4,10 +4,11 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from graphlib import TopologicalSorter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from transform_assets.warehouses.connection import Connection
 from transform_assets.warehouses.constraints import Constraint
+from transform_assets.warehouses.duckdb.dialect import in_schema_of
 from transform_assets.warehouses.relation import Relation, literal, quote
 
 FOREIGN_KEY_TABLES = """
@@ -39,20 +40,14 @@ class Definition:
     def __init__(self, connection: Connection, table: Relation):
         self._connection = connection
         self.table = table
-        self.constraints = [
-            _Constraint(*row)
-            for row in self._catalog(
-                "constraints",
-                "constraint_type, constraint_text, constraint_column_names, referenced_table, referenced_column_names",
-            )
-            if row[0] != "NOT NULL"
-        ]
+        fields = "constraint_type, constraint_text, constraint_column_names, referenced_table, referenced_column_names"
+        self.constraints = [_Constraint(*row) for row in self._catalog("constraints", fields) if row[0] != "NOT NULL"]
         self.indexes = self._catalog("indexes", "sql, expressions, index_name, comment")
         self.triggers = self._catalog("triggers", "sql")
 
-    def _catalog(self, what: str, fields: str) -> list[tuple]:  # type: ignore[type-arg]
-        database, schema, name = map(literal, self._connection.warehouse.key(self.table))
-        place = f"lower(database_name) = {database} and lower(schema_name) = {schema} and lower(table_name) = {name}"
+    def _catalog(self, what: str, fields: str) -> list[tuple[Any, ...]]:
+        key = self._connection.warehouse.key(self.table)
+        place = f"{in_schema_of(key)} and lower(table_name) = {literal(key[2])}"
         return self._connection.rows(f"select {fields} from duckdb_{what}() where {place}")
 
     def reduce_to_rows(self) -> None:
@@ -127,25 +122,20 @@ class Definition:
             return False
         own, theirs = (", ".join(map(quote, names)) for names in (key.columns, key.parent_columns))
         filled = " and ".join(f"{quote(name)} is not null" for name in key.columns)
-        orphans = (
-            f"select {own} from {self.table.render()} where {filled} except select {theirs} from {parent.render()}"
-        )
-        return not self._connection.rows(f"{orphans} limit 1")
+        used = f"select {own} from {self.table.render()} where {filled}"
+        return not self._connection.rows(f"{used} except select {theirs} from {parent.render()} limit 1")
 
 
 def _children(connection: Connection, table: Relation) -> list[Relation]:
     """The tables whose foreign keys lead to this one, each after those that it points at."""
-    database, schema, root = connection.warehouse.key(table)
-    edges = connection.run(
-        "select table_name, lower(referenced_table) from duckdb_constraints() where constraint_type = 'FOREIGN KEY'"
-        f" and lower(database_name) = {literal(database)} and lower(schema_name) = {literal(schema)}",
-        fetch=True,
-    ).rows
+    key = connection.warehouse.key(table)
+    keys = f"duckdb_constraints() where constraint_type = 'FOREIGN KEY' and {in_schema_of(key)}"
+    edges = connection.rows(f"select table_name, lower(referenced_table) from {keys}")
     names = {child.lower(): child for child, _ in edges}
     parents: dict[str, set[str]] = {}
     for child, parent in edges:
         parents.setdefault(child.lower(), set()).update({parent} - {child.lower()})
-    reached = [root]
+    reached = [key[2]]
     for name in TopologicalSorter(parents).static_order():
         if not parents.get(name, set()).isdisjoint(reached):
             reached.append(name)

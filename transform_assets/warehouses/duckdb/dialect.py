@@ -10,6 +10,11 @@ from transform_assets.warehouses.relation_cache import Key
 from transform_assets.warehouses.types.names import Kind, names_of, parse_type
 
 
+def in_schema_of(key: Key) -> str:
+    """A condition on the rows of `duckdb_tables()` and its like."""
+    return f"lower(database_name) = {literal(key[0])} and lower(schema_name) = {literal(key[1])}"
+
+
 class DuckDBColumn(Column):
     INTEGERS = names_of(Kind.INTEGER)
 
@@ -68,9 +73,7 @@ class DuckDBDialect(Dialect):
         return "coalesce(cast(rowid as text), '')"  # a column of that name would hide the real one, and may be NULL
 
     def show_indexes(self, relation: Relation, key: Key) -> str:
-        database, schema, name = map(literal, key)
         return f"""
             select index_name as name, 'art' as method, is_unique as "unique", trim(expressions, '[]') as column_names
-            from duckdb_indexes()
-            where lower(database_name) = {database} and lower(schema_name) = {schema} and lower(table_name) = {name}
+            from duckdb_indexes() where {in_schema_of(key)} and lower(table_name) = {literal(key[2])}
         """

@@ -96,13 +96,14 @@ def public(options: Mapping[str, Any]) -> dict[str, Any]:
     return {key: options.get(key) if key in (*_DEFAULTS, "database") else shown(options.get(key)) for key in _PUBLIC}
 
 
-def secrets(options: Mapping[str, Any]) -> Iterator[str]:
+def secrets(options: Mapping[str, Any]) -> list[str]:
+    found: list[str] = []
     for key in ("secrets", "settings", "config_options", "filesystems"):
-        yield from _secret_values(options.get(key))
+        found += _secret_values(options.get(key))
     for entry in options.get("attach", ()):
-        yield from _secret_values({k: v for k, v in (entry.get("options") or {}).items() if k != "secret"})
-        for match in _PASSWORD_IN_ADDRESS.finditer(entry["path"]):
-            yield (match[1] or match[2]).strip("'")
+        found += _secret_values({k: v for k, v in (entry.get("options") or {}).items() if k != "secret"})
+        found += ((match[1] or match[2]).strip("'") for match in _PASSWORD_IN_ADDRESS.finditer(entry["path"]))
+    return found
 
 
 def _secret_values(value: Any, key: str = "") -> Iterator[str]:

@@ -25,8 +25,8 @@ _FORMATTERS: dict[str, Callable[[str, Mapping[str, Any]], str]] = {
 }
 
 
-def external_location(node: Node, source: SourceTable) -> str | None:
-    """The source's `external_location`, filled in: a path, a quoted path or a function call."""
+def external_sql(node: Node, source: SourceTable) -> str | None:
+    """The source's `external_location`, filled in and as SQL. It is a path, a quoted path or a function call."""
     settings = {**source.source_meta, **node.meta, **{k: v for k, v in node.config.items() if v is not None}}
     if "plugin" in settings:
         raise _error(node, f"uses the plugin '{settings['plugin']}'", "Plugins are not supported: give it a location.")
@@ -39,15 +39,11 @@ def external_location(node: Node, source: SourceTable) -> str | None:
     columns = {name: {"name": name, "data_type": column.data_type} for name, column in node.columns.items()}
     fields |= settings | {"database": node.database, "schema": node.schema, "columns": columns}
     try:
-        return _FORMATTERS[formatter](str(settings["external_location"]), fields)
+        location = _FORMATTERS[formatter](str(settings["external_location"]), fields)
     except (LookupError, ValueError, TypeError, AttributeError) as error:
         hint = "Fields are name, identifier, schema and the keys of meta. For plain braces, set `formatter: oldstyle`."
         raise _error(node, f"has an external_location that cannot be filled in ({error})", hint) from None
-
-
-def external_sql(node: Node, source: SourceTable) -> str | None:
-    location = external_location(node, source)
-    return location if location is None or "(" in location or location.startswith("'") else literal(location)
+    return location if "(" in location or location.startswith("'") else literal(location)
 
 
 def _error(node: Node, fault: str, hint: str) -> ProjectError:

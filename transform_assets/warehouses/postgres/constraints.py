@@ -23,9 +23,8 @@ class PostgresConstraints(Constraints):
         return [[Constraint(*row[1:]) for row in rows if row[0] == i] for i in range(len(tables))]
 
     def add(self, constraints: Sequence[Constraint]) -> None:
-        self._alter(
-            [f"alter {quote(c.column)} set not null" if c.column else f"add {c.definition}" for c in constraints]
-        )
+        changes = [f"alter {quote(c.column)} set not null" if c.column else f"add {c.definition}" for c in constraints]
+        self._alter(changes)
 
     def drop(self, constraints: Sequence[Constraint]) -> None:
         self._alter([f"drop constraint {each.name}" for each in constraints])

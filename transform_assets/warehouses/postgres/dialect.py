@@ -9,7 +9,7 @@ from transform_assets.warehouses.dialect import Dialect
 from transform_assets.warehouses.postgres.catalog import literal, oid
 from transform_assets.warehouses.relation import Relation, quote
 from transform_assets.warehouses.relation_cache import Key
-from transform_assets.warehouses.types.names import postgres_contract_name
+from transform_assets.warehouses.types.names import is_text
 
 # Each unit of datediff: the coarser one that it is counted from, and how many of it that holds.
 _WITHIN = {
@@ -21,6 +21,8 @@ _WITHIN = {
     "millisecond": ("minute", 60_000),
     "microsecond": ("minute", 60_000_000),
 }
+# In a contract, dbt-postgres lets each of these stand for the other, as it does all types of text.
+_ALIKE = {"name": "text", "smallint": "integer", "real": "double precision"}
 
 
 class PostgresColumn(Column):
@@ -36,7 +38,8 @@ class PostgresColumn(Column):
     @property
     def contract_type(self) -> str:
         name = self.exact_type.split("(")[0].removesuffix("[]") if self.dtype == "ARRAY" else self.dtype
-        name = self.exact_type if name == "USER-DEFINED" else postgres_contract_name(name)
+        name = "text" if is_text(name) else _ALIKE.get(name, name)
+        name = self.exact_type if name == "USER-DEFINED" else name
         return f"{name}[]" if self.dtype == "ARRAY" else name
 
 

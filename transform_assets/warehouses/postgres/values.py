@@ -65,21 +65,15 @@ class _IntervalOrText(IntervalLoader):
             return str(data, "utf-8")
 
 
-def _adapters() -> AdaptersMap:
-    """Arrays and ranges read their items with these too."""
-    adapters = AdaptersMap(psycopg.adapters)
-    parsers: dict[str, Callable[[str], object]] = {
-        "date": _date,
-        "timestamp": _timestamp,
-        "timestamptz": _timestamptz,
-        **dict.fromkeys(("time", "timetz"), _time),
-        **dict.fromkeys(("json", "jsonb"), _json),
-        "record": str,  # as dbt's driver leaves it
-    }
-    for name, parse in parsers.items():
-        adapters.register_loader(name, _loader(parse))
-    adapters.register_loader("interval", _IntervalOrText)
-    return adapters
-
-
-ADAPTERS = _adapters()
+_PARSERS: dict[str, Callable[[str], object]] = {
+    "date": _date,
+    "timestamp": _timestamp,
+    "timestamptz": _timestamptz,
+    **dict.fromkeys(("time", "timetz"), _time),
+    **dict.fromkeys(("json", "jsonb"), _json),
+    "record": str,  # as dbt's driver leaves it
+}
+ADAPTERS = AdaptersMap(psycopg.adapters)  # arrays and ranges read their items with these too
+ADAPTERS.register_loader("interval", _IntervalOrText)
+for _name, _parse in _PARSERS.items():
+    ADAPTERS.register_loader(_name, _loader(_parse))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from transform_assets.warehouses.relation import literal
 from transform_assets.warehouses.seeds.values import Reading, Values
+from transform_assets.warehouses.types.digits import prints_as, scale_of
 from transform_assets.warehouses.types.names import DOUBLE_DIGITS, MAX_DIGITS, Kind, parse_type
 
 # A leading zero or plus sign marks a code or a telephone number, so those are numbers only where declared so.
@@ -60,16 +61,10 @@ def _extent(values: Values, number: str) -> _Extent:
     finite = [other for other in others if other.is_finite()]
     return _Extent(
         largest=max([Decimal(largest or 0), *(other.copy_abs() for other in finite)]),
-        scale=max([scale or 0, *(len(f"{other:f}".partition(".")[2].rstrip("0")) for other in finite)]),
+        scale=max([scale or 0, *map(scale_of, finite)]),
         finite=len(finite) == len(others),
-        fits_float=all(map(_survives_as_float, finite)),
+        fits_float=all(prints_as(float(other), other) for other in finite),
     )
-
-
-def _survives_as_float(number: Decimal) -> bool:
-    """Whether the nearest double, printed with as many digits, is the same number."""
-    digits = len("".join(map(str, number.as_tuple().digits)).rstrip("0")) or 1
-    return Decimal(f"{float(number):.{digits - 1}e}") == number or Decimal(repr(float(number))) == number
 
 
 def _whole(number: str, extent: _Extent) -> str:
@@ -122,10 +117,6 @@ def _refuse_beyond(values: Values, number: str, dtype: str, scale: int, bound: i
         return
     for text, plain in values.select(f"{values.sql}, {number}"):
         value = Decimal(plain)
-        if (
-            not value.is_finite()
-            or not -bound <= value < bound
-            or len(f"{value:f}".partition(".")[2].rstrip("0")) > scale
-        ):
+        if not (value.is_finite() and -bound <= value < bound and scale_of(value) <= scale):
             hint = "Give the column a wider type under column_types, or change the value."
             values.refuse_any(f"{values.sql} = {literal(text)}", f"does not fit {dtype} unchanged", hint)

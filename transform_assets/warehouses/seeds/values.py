@@ -32,12 +32,10 @@ class Values:
     def select(self, fields: str, rest: str = "") -> list[tuple[Any, ...]]:
         return self.cells.query(f"select {fields} from cells where {self.raw} is not null {rest}")
 
-    def may_be(self, pattern: str) -> bool:
-        """Judging by the first value, which spares most queries."""
-        return self.first is None or re.fullmatch(pattern, self.first, re.ASCII) is not None
-
     def are_all(self, pattern: str, valid: str = "true") -> bool:
-        return self.may_be(pattern) and self.first_where(f"not ({self.like(pattern)} and {valid})") is None
+        if self.first is not None and not re.fullmatch(pattern, self.first, re.ASCII):  # this spares most queries
+            return False
+        return self.first_where(f"not ({self.like(pattern)} and {valid})") is None
 
     def line_of(self, value: str) -> int | None:
         return self.cells.line_of(self._index, value.strip())

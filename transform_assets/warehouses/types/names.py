@@ -158,9 +158,3 @@ def is_text(data_type: str) -> bool:
 def is_moment(data_type: str) -> bool:
     """Whether it is a date or a timestamp."""
     return parse_type(data_type).kind is Kind.MOMENT
-
-
-def postgres_contract_name(name: str) -> str:
-    """The same for the types that dbt-postgres lets stand for each other in a contract."""
-    alike = {"name": "text", "smallint": "integer", "real": "double precision"}
-    return "text" if is_text(name) else alike.get(name, name)

@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping
 from itertools import pairwise
 from typing import Any
 
-from transform_assets.build.testing.unit_tests.adapter import FixtureAdapter
 from transform_assets.build.testing.unit_tests.comparison import difference
 from transform_assets.build.testing.unit_tests.fixtures import given_sql
 from transform_assets.core.errors import TemplateError
 from transform_assets.graph.nodes import Fixture, Node, UnitTest
 from transform_assets.graph.results import NodeResult, Status
+from transform_assets.macros.adapter import Adapter
 from transform_assets.sql import sqltext
 from transform_assets.sql.schema.relations import get_columns_in_relation
 from transform_assets.sql.stand_ins import StandIns
@@ -45,7 +45,7 @@ def _model_on_fixtures(context: Context, test: UnitTest, model: Node) -> str:
     # As in dbt, `this.name` and the other parts are empty, so that no test depends on its target.
     this = stand_ins.relations.get(model.unique_id)
     inner.names["this"] = Relation("", "", "", external=this.render() if this else _NO_THIS)
-    inner.names["adapter"] = adapter = FixtureAdapter(inner, stand_ins)
+    inner.names["adapter"] = adapter = _FixtureAdapter(inner, stand_ins)
     if not inner.overridden(get_columns_in_relation):
         for names in (inner.names, inner.names["dbt"]):
             names[get_columns_in_relation.name] = adapter.get_columns_in_relation
@@ -57,6 +57,24 @@ def _model_on_fixtures(context: Context, test: UnitTest, model: Node) -> str:
     if any(a.lower() in ("from", "join") and b == _NO_THIS for (a, _), (b, _) in pairwise(sqltext.tokens(sql))):
         raise TemplateError("The unit test gives no rows for `this`.", hint="Add `- input: this` under `given`.")
     return stand_ins.under(sql)
+
+
+class _FixtureAdapter(Adapter):
+    """Jinja's `adapter` in a unit test, where a model that inspects its inputs finds their fixtures."""
+
+    def __init__(self, context: Context, stand_ins: StandIns):
+        super().__init__(context)
+        self._stand_ins = stand_ins
+
+    def get_relation(self, database: str | None, schema: str | None, identifier: str | None) -> Any:
+        return self._stand_ins.find(schema, identifier) or super().get_relation(database, schema, identifier)
+
+    def get_columns_in_relation(self, relation: Any) -> Any:
+        if isinstance(relation, Relation):
+            relation = self._stand_ins.find(relation.schema, relation.identifier) or relation
+        if isinstance(relation, Relation | str) and self._stand_ins.occur_in(str(relation)):
+            return self._context.connection.describe(self._stand_ins.under(f"select * from {relation}"))
+        return super().get_columns_in_relation(relation)
 
 
 def _input_node(context: Context, fixture: Fixture) -> Node:

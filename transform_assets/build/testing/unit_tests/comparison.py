@@ -7,12 +7,12 @@ from decimal import Decimal
 from typing import Any
 
 from transform_assets.build.testing.unit_tests.fixtures import in_order, named, rows_sql
-from transform_assets.build.testing.unit_tests.values import holds, is_json, is_long_form, is_number, shown
+from transform_assets.build.testing.unit_tests.values import holds, is_long_form, is_number, shown
 from transform_assets.graph.nodes import Fixture
 from transform_assets.sql import sqltext
 from transform_assets.templating.context import Context
 from transform_assets.warehouses.column import Column
-from transform_assets.warehouses.types.names import parse_type
+from transform_assets.warehouses.types.names import Kind, parse_type
 
 _SHOWN_ROWS = 20
 
@@ -36,7 +36,7 @@ def difference(context: Context, sql: str, expect: Fixture, model: str) -> str |
                 impossible.append(" | ".join(map(shown, row)))
         expected_sql = rows_sql(context, possible, compared)
     actual, wanted = _fetch(context, sql, expected_sql, list(map(_Pair, compared, expected, strict=True)))
-    if not impossible and Counter(actual.keys) == Counter(wanted.keys):
+    if not impossible and actual.counts == wanted.counts:
         return None
     lines = ["The actual rows differ from the expected ones.", f"{'':10}{' | '.join(c.name for c in compared)}"]
     for label, texts in (("expected", impossible + wanted.without(actual)), ("actual", actual.without(wanted))):
@@ -51,15 +51,16 @@ class _Pair:
 
     def __init__(self, actual: Column, expected: Column):
         self.columns = actual, expected
-        types = [column.exact_type for column in self.columns]
-        items = [dtype.split("[")[0] for dtype in types]
+        types = [parse_type(column.exact_type) for column in self.columns]
+        items = [parse_type(dtype.sql.split("[")[0]) for dtype in types]
         self._is_number = all(map(is_number, types))
-        self._is_double = parse_type(actual.exact_type).name.startswith("double")
-        self._is_jsons = all(map(is_json, items)) and items != types
-        self._is_json = any(map(is_json, types))
+        self._is_double = types[0].name.startswith("double")
+        self._is_jsons = items != types and all(item.kind is Kind.JSON for item in items)
+        self._is_json = any(dtype.kind is Kind.JSON for dtype in types)
         # A list of numbers is JSON too, once it has square brackets.
         self._is_numbers = items != types and items[0] != items[1] and all(map(is_number, items))
-        self._as_text = self._is_number or self._is_json or self._is_numbers or any("_ns" in t.lower() for t in types)
+        has_nanoseconds = any("_ns" in dtype.sql.lower() for dtype in types)
+        self._as_text = self._is_number or self._is_json or self._is_numbers or has_nanoseconds
 
     def sql(self, side: int) -> str:
         column = self.columns[side]
@@ -85,11 +86,12 @@ class _Pair:
 
 class _Rows:
     def __init__(self, rows: Sequence[Sequence[Any]], pairs: Sequence[_Pair]):
-        self.keys = [tuple(pair.key(value) for pair, value in zip(pairs, row, strict=True)) for row in rows]
-        self._rows = dict(zip(self.keys, rows, strict=True))
+        keys = [tuple(pair.key(value) for pair, value in zip(pairs, row, strict=True)) for row in rows]
+        self._rows = dict(zip(keys, rows, strict=True))
+        self.counts = Counter(keys)
 
     def without(self, other: _Rows) -> list[str]:
-        left = Counter(self.keys) - Counter(other.keys)
+        left = self.counts - other.counts
         return [" | ".join("NULL" if v is None else str(v) for v in self._rows[key]) for key in left.elements()]
 
 

@@ -13,6 +13,7 @@ from transform_assets.templating.compiling import compile_code
 from transform_assets.templating.context import Context
 from transform_assets.templating.variables.references import References
 from transform_assets.warehouses.column import Column
+from transform_assets.warehouses.types.names import parse_type
 
 Row = Sequence[Any]
 
@@ -24,9 +25,8 @@ def given_sql(context: Context, fixture: Fixture, parent: Node) -> str:
         return _seed_sql(context.derive(parent))
     columns = _input_columns(context, fixture, parent)
     rows = in_order(fixture.written, columns, parent.name)
-    return rows_sql(
-        context, rows, [_holding(column, [row[at] for row in rows], fixture) for at, column in enumerate(columns)]
-    )
+    holding = [_holding(column, [row[at] for row in rows], fixture) for at, column in enumerate(columns)]
+    return rows_sql(context, rows, holding)
 
 
 def named(columns: Sequence[Column], names: Iterable[str], owner: str) -> list[Column]:
@@ -85,7 +85,7 @@ def _holding(column: Column, values: Sequence[Any], fixture: Fixture) -> Column:
     unfit = [value for value in values if not holds(column.exact_type, value)]
     if not unfit:
         return column
-    for dtype in wider_types(column.exact_type, values):
+    for dtype in wider_types(parse_type(column.exact_type), values):
         if all(holds(dtype, value) for value in values):
             return Column(column.name, dtype)
     raise TemplateError(

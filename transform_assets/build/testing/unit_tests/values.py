@@ -13,7 +13,8 @@ import yaml
 
 from transform_assets.graph.nodes import Unquoted
 from transform_assets.warehouses.relation import literal
-from transform_assets.warehouses.types.names import DOUBLE_DIGITS, Kind, parse_type
+from transform_assets.warehouses.types.digits import prints_as, scale_of, significant_digits
+from transform_assets.warehouses.types.names import DOUBLE_DIGITS, Kind, SqlType, parse_type
 
 Literal = Callable[[object], str]  # `Dialect.literal`
 
@@ -31,22 +32,17 @@ class WouldChange(Exception):
     """The type cannot hold the value as it is written."""
 
 
-def is_number(dtype: str) -> bool:
-    return parse_type(dtype).is_number or parse_type(dtype).name == "bignum"
+def is_number(dtype: SqlType) -> bool:
+    return dtype.is_number or dtype.name == "bignum"
 
 
-def is_json(dtype: str) -> bool:
-    return parse_type(dtype).kind is Kind.JSON
-
-
-def _takes_text(dtype: str) -> bool:
-    parsed = parse_type(dtype)
-    return parsed.kind is Kind.TEXT or parsed.name in _LIKE_TEXT
+def _takes_text(dtype: SqlType) -> bool:
+    return dtype.kind is Kind.TEXT or dtype.name in _LIKE_TEXT
 
 
 def value_sql(value: Any, dtype: str, literal: Literal = literal) -> str:
     """Raises WouldChange. What the warehouse cannot read as that type at all is left for it to refuse."""
-    return f"cast({_uncast(value, dtype, literal)} as {dtype})"
+    return f"cast({_uncast(value, parse_type(dtype), literal)} as {dtype})"
 
 
 def holds(dtype: str, value: Any) -> bool:
@@ -57,21 +53,20 @@ def holds(dtype: str, value: Any) -> bool:
     return True
 
 
-def wider_types(dtype: str, values: Sequence[Any]) -> Iterator[str]:
+def wider_types(dtype: SqlType, values: Sequence[Any]) -> Iterator[str]:
     """The types of the same kind that may hold what this one does not, the narrowest first."""
-    parsed = parse_type(dtype)
-    name = parsed.name
-    if parsed.kind is Kind.LIST:
-        yield from (f"{wider}[]" for wider in wider_types(parsed.element.sql, list(_leaves(values))))
+    name = dtype.name
+    if dtype.kind is Kind.LIST:
+        yield from (f"{wider}[]" for wider in wider_types(dtype.element, list(_leaves(values))))
     elif _takes_text(dtype):
         yield "bpchar" if name == "character" else "varchar"
     elif is_number(dtype):
-        if parsed.kind is Kind.FLOAT:
+        if dtype.kind is Kind.FLOAT:
             yield "double precision"
-        elif parsed.kind is not Kind.DECIMAL:
+        elif dtype.kind is not Kind.DECIMAL:
             yield "bigint"
         numbers = [number for value in values if (number := _number(value)) is not None and number.is_finite()]
-        scale = max([_sizes(dtype)[1], *map(_scale, numbers)])
+        scale = max([dtype.scale, *map(scale_of, numbers)])
         digits = max([0, *(number.adjusted() + 1 for number in numbers)]) + scale
         yield f"numeric({max(digits, 18 if digits <= 18 else 38)},{scale})"
     elif name == "date" or name.startswith("timestamp"):
@@ -82,14 +77,14 @@ def shown(value: Any) -> str:
     return "NULL" if value is None else _json(value) if isinstance(value, dict | list) else _text(value)
 
 
-def _uncast(value: Any, dtype: str, literal: Literal) -> str:
-    name = parse_type(dtype).name
+def _uncast(value: Any, dtype: SqlType, literal: Literal) -> str:
+    name = dtype.name
     if value is None:
         return "null"
-    if is_json(dtype):
+    if dtype.kind is Kind.JSON:
         return literal(value if isinstance(value, str) else _json(value))
     if _takes_text(dtype):
-        text, size = shown(value), _sizes(dtype)[0] or _TEXT_SIZES.get(name)
+        text, size = shown(value), dtype.size or _TEXT_SIZES.get(name)
         _require(not size or len(text.rstrip(" ") if name == "character" else text) <= size)
         return literal(text)
     if isinstance(value, str) and value.strip().lower() == "null":
@@ -98,57 +93,57 @@ def _uncast(value: Any, dtype: str, literal: Literal) -> str:
         return _nested(value, dtype, literal)
     if name in ("list", "struct", "map"):
         # The warehouse reads the text itself. Its parts are read here only to check them.
-        if (parts := _parts(_text(value), dtype)) is not None:
+        if (parts := _parts(_text(value), name)) is not None:
             _nested(parts, dtype, literal)
         return literal(_text(value))
-    return _scalar(value, dtype, name, literal)
+    return _scalar(value, dtype, literal)
 
 
-def _scalar(value: Any, dtype: str, name: str, literal: Literal) -> str:
-    text = _text(value)
+def _scalar(value: Any, dtype: SqlType, literal: Literal) -> str:
+    text, name = _text(value), dtype.name
     if not text.strip() and (is_number(dtype) or name.startswith(("boolean", "date", "time"))):
         return "null"  # as an empty cell is
     if is_number(dtype) or name == "money":
         if (number := _number(value)) is not None:
-            _require(_holds_number(dtype, name, number))
-            is_whole = number.is_finite() and parse_type(dtype).kind is not Kind.FLOAT and _scale(number) == 0
+            _require(_holds_number(dtype, number))
+            is_whole = number.is_finite() and dtype.kind is not Kind.FLOAT and scale_of(number) == 0
             text = str(int(number)) if is_whole else f"{number:f}"
     elif name == "boolean":
         number = _number(value)
         _require(number is None or (number.is_finite() and number in (0, 1)))
         text = text if number is None else str(bool(number))
     elif name.startswith(("date", "time", "interval")):
-        _require(_holds_time(dtype, name, text))
+        _require(_holds_time(dtype, text))
         if isinstance(value, Unquoted) and isinstance(value.value, date) and "_ns" not in name:
             text = str(value.value)  # YAML knows spellings that a warehouse may not
-    elif name in ("bit", "bit varying") and (size := _sizes(dtype)[0]):
+    elif name in ("bit", "bit varying") and (size := dtype.size):
         _require(len(text) == size if name == "bit" else len(text) <= size)
     return literal(text)
 
 
-def _nested(value: dict[Any, Any] | list[Any], dtype: str, literal: Literal) -> str:
-    parsed = parse_type(dtype)
-    if isinstance(value, list) and parsed.kind is Kind.LIST:
+def _nested(value: dict[Any, Any] | list[Any], dtype: SqlType, literal: Literal) -> str:
+    if isinstance(value, list) and dtype.kind is Kind.LIST:
         # PostgreSQL gives an array one type, however deep it is.
-        element, deeper = parsed.element.sql, parsed.element.kind not in (Kind.LIST, Kind.JSON)
-        items = (value_sql(item, dtype if deeper and isinstance(item, list) else element, literal) for item in value)
+        element, deeper = dtype.element.sql, dtype.element.kind not in (Kind.LIST, Kind.JSON)
+        items = (
+            value_sql(item, dtype.sql if deeper and isinstance(item, list) else element, literal) for item in value
+        )
         return f"array[{', '.join(items)}]"
-    if not (isinstance(value, dict) and parsed.kind in (Kind.STRUCT, Kind.MAP)):
+    if not (isinstance(value, dict) and dtype.kind in (Kind.STRUCT, Kind.MAP)):
         raise WouldChange
-    if parsed.kind is Kind.MAP:
-        sides = zip((list(value), list(value.values())), parsed.parts, strict=True)
+    if dtype.kind is Kind.MAP:
+        sides = zip((list(value), list(value.values())), dtype.parts, strict=True)
         keys, values = (", ".join(value_sql(item, part.sql) for item in side) for side, (_, part) in sides)
         return f"map([{keys}], [{values}])"
-    fields = {field: part.sql for field, part in parsed.fields.items()}
+    fields = {field: part.sql for field, part in dtype.fields.items()}
     given = {str(key).lower(): item for key, item in value.items()}
     _require(given.keys() <= set(map(str.lower, fields)))
     cells = (f"{literal(field)}: {value_sql(given.get(field.lower()), child)}" for field, child in fields.items())
     return "{" + ", ".join(cells) + "}"
 
 
-def _parts(text: str, dtype: str) -> Any:
+def _parts(text: str, name: str) -> Any:
     """The list or mapping that a text such as `[1, 2]`, `{1,2}` or `{a=1}` spells, if it plainly does."""
-    name = parse_type(dtype).name
     if name == "list" and text.lstrip().startswith("{"):
         text = text.replace("{", "[").replace("}", "]")
     with suppress(yaml.YAMLError):
@@ -159,45 +154,41 @@ def _parts(text: str, dtype: str) -> Any:
 
 def _leaves(values: Sequence[Any]) -> Iterator[Any]:
     for value in values:
-        parts = _parts(value, "text[]") if isinstance(value, str) else value
+        parts = _parts(value, "list") if isinstance(value, str) else value
         yield from _leaves(parts) if isinstance(parts, list) else [value]
 
 
-def _holds_number(dtype: str, name: str, number: Decimal) -> bool:
-    parsed = parse_type(dtype)
-    if parsed.kind is Kind.FLOAT:
-        return not number.is_finite() or _is_float(number, "d" if parsed.size == DOUBLE_DIGITS else "f")
-    precision, scale = (19, 2) if name == "money" else _sizes(dtype)
+def _holds_number(dtype: SqlType, number: Decimal) -> bool:
+    if dtype.kind is Kind.FLOAT:
+        return not number.is_finite() or _is_float(number, "d" if dtype.size == DOUBLE_DIGITS else "f")
+    precision, scale = (19, 2) if dtype.name == "money" else (dtype.size, dtype.scale)
     if not number.is_finite():
-        return parsed.kind is Kind.DECIMAL
-    if parsed.kind is Kind.DECIMAL and not precision:
+        return dtype.kind is Kind.DECIMAL
+    if dtype.kind is Kind.DECIMAL and not precision:
         return True
     if precision:
-        return _scale(number) <= scale and number.copy_abs() < 10 ** (precision - scale)
-    return _scale(number) == 0 and (parsed.values is None or parsed.values.start <= number < parsed.values.stop)
+        return scale_of(number) <= scale and number.copy_abs() < 10 ** (precision - scale)
+    return scale_of(number) == 0 and (dtype.values is None or dtype.values.start <= number < dtype.values.stop)
 
 
 def _is_float(number: Decimal, width: str) -> bool:
-    """Whether the nearest float, printed with as many digits, is the same number. So 0.1 is one."""
     try:
         [nearest] = struct.unpack(width, struct.pack(width, float(number)))
     except OverflowError:
         return False
-    if Decimal(f"{nearest:.{_digits(number) - 1}e}") == number or Decimal(repr(nearest)) == number:
-        return True
-    return width == "d" and is_long_form(number, nearest)
+    return prints_as(nearest, number) or (width == "d" and is_long_form(number, nearest))
 
 
 def is_long_form(number: Decimal, double: float) -> bool:
     """A fraction that fills a double, such as a third or pi, may be written with more digits than that has."""
-    return float(number) == double and not double.is_integer() and _digits(Decimal(repr(double))) >= 15
+    return float(number) == double and not double.is_integer() and significant_digits(Decimal(repr(double))) >= 15
 
 
-def _holds_time(dtype: str, name: str, text: str) -> bool:
+def _holds_time(dtype: SqlType, text: str) -> bool:
     if not (clock := _CLOCK.search(text)):
         return True
     time, fraction, half_day, zone = (part or "" for part in clock.groups())
-    digits = parse_type(dtype).size
+    name, digits = dtype.name, dtype.size
     if len(fraction.rstrip("0")) > (6 if digits is None else max(digits, 0)):
         return False
     if name.startswith("interval"):
@@ -233,19 +224,6 @@ def _json(value: Any) -> str:
             return f"{number:f}"
         return value.text.lower() if _JSON_SCALAR.fullmatch(value.text.lower()) else _json(value.text)
     return json.dumps(value, default=str, ensure_ascii=False)
-
-
-def _sizes(dtype: str) -> tuple[int, int]:
-    parsed = parse_type(dtype)
-    return (0, 0) if parsed.kind is Kind.FLOAT else (parsed.size or 0, parsed.scale)
-
-
-def _scale(number: Decimal) -> int:
-    return len(f"{number:f}".partition(".")[2].rstrip("0"))
-
-
-def _digits(number: Decimal) -> int:
-    return len("".join(map(str, number.as_tuple().digits)).rstrip("0")) or 1
 
 
 def _require(is_unchanged: bool) -> None:
