@@ -232,3 +232,8 @@ def test_a_microbatch_models_errors_name_its_own_settings(duck):
     config = "materialized='incremental', incremental_strategy='microbatch', event_time='ts', begin='2024-01-01'"
     duck.write({"models/m.sql": f"{{{{ config({config}, batch_size='week') }}}} select 1"})
     assert "`batch_size` is one of hour, day, month, year, not 'week'" in duck.ta("parse", exit=2).output
+
+
+def test_a_config_key_need_not_be_text(duck):
+    duck.write({"models/m.sql": "select 1 as id", "models/m.yml": "models: [{name: m, config: {1: [2], own: 3}}]"})
+    assert duck.ta("run").statuses == {"m": "success"}

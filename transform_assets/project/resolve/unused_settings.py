@@ -30,7 +30,7 @@ def warn_of_unused_settings(parser: Parser) -> None:
 
 def _unused_settings(node: Node, seen: set[str]) -> Iterator[tuple[str, str]]:
     defaults = DEFAULTS[node.kind]
-    for key in sorted(node.config.keys() - defaults.keys() - seen):
+    for key in sorted({*map(str, node.config)} - defaults.keys() - seen):
         seen.add(key)
         unset = [name for name in (*defaults, *_WITHOUT_DEFAULT) if node.config.get(name) == defaults.get(name)]
         if key not in _WITHOUT_DEFAULT and (hint := did_you_mean(key, unset, _LIKENESS)):
