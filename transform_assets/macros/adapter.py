@@ -1,5 +1,6 @@
-"""Jinja's `adapter`. While parsing, whatever would reach the warehouse gives an empty answer.
+"""Jinja's `adapter`, and the macros that only pass on to it.
 
+While parsing, whatever would reach the warehouse gives an empty answer.
 As in dbt, a method that has a macro of its name goes through it, so that a project's own version wins.
 """
 
@@ -10,27 +11,11 @@ from typing import Any
 from transform_assets.core.errors import TemplateError
 from transform_assets.macros.external import location_exists
 from transform_assets.macros.python_models import submit_python_job
-from transform_assets.sql.builtin import Builtin
+from transform_assets.sql.builtin import Builtin, dispatched, macro
 from transform_assets.sql.incremental.snapshots import hard_deletes_of
 from transform_assets.sql.results import Response, to_table
-from transform_assets.sql.schema.column_types import (
-    alter_column_type,
-    alter_relation_add_remove_columns,
-    expand_column_types,
-)
-from transform_assets.sql.schema.contracts import render_raw_columns_constraints, render_raw_model_constraints
-from transform_assets.sql.schema.ddl import drop_relation, rename_relation, truncate_relation
-from transform_assets.sql.schema.grants import by_privilege
+from transform_assets.sql.schema import column_types, contracts, ddl, grants, relations, replacing
 from transform_assets.sql.schema.indexes import Index
-from transform_assets.sql.schema.relations import (
-    create_schema,
-    drop_schema,
-    get_columns_in_relation,
-    list_relations_without_caching,
-    list_schemas,
-    query_columns,
-)
-from transform_assets.sql.schema.replacing import swap_after_backup
 from transform_assets.sql.seeds import get_binding_char, seed_column, sql_type_of
 from transform_assets.templating.context import Context
 from transform_assets.templating.variables.records import Record, project_record
@@ -105,7 +90,7 @@ class Adapter:
 
     def catalog_rebuilds_indexes_on_alter(self, relation: Any = None) -> bool:
         """The built-in macros that alter columns keep the indexes themselves."""
-        return self._context.overridden(alter_relation_add_remove_columns, alter_column_type)
+        return self._context.overridden(column_types.alter_relation_add_remove_columns, column_types.alter_column_type)
 
     def disable_transactions(self) -> bool:
         return bool(self._context.run) and not self._context.warehouse.begins_transactions
@@ -175,11 +160,11 @@ class Adapter:
         return self.list_relations_without_caching(self.Relation.create(database, schema))
 
     def list_relations_without_caching(self, schema_relation: Any) -> list[Any]:
-        rows = self._through(list_relations_without_caching, schema_relation)
+        rows = self._through(relations.list_relations_without_caching, schema_relation)
         return [Relation(database, schema, name, kind) for database, name, schema, kind in rows]
 
     def list_schemas(self, database: str | None) -> list[str]:
-        return [row[0] for row in self._through(list_schemas, database)]
+        return [row[0] for row in self._through(relations.list_schemas, database)]
 
     def check_schema_exists(self, database: str | None, schema: str) -> bool:
         context = self._context
@@ -194,18 +179,18 @@ class Adapter:
         return ""
 
     def create_schema(self, relation: Any) -> str:
-        self._through(create_schema, relation.without_identifier())
+        self._through(relations.create_schema, relation.without_identifier())
         return self.commit()
 
     def drop_schema(self, relation: Any) -> str:
-        self._through(drop_schema, relation.without_identifier())
+        self._through(relations.drop_schema, relation.without_identifier())
         return self.commit()
 
     def drop_relation(self, relation: Any) -> str:
         if self._context.run and relation.type is None:
             relation = self._context.connection.find(relation)
         if relation is not None:
-            self._through(drop_relation, relation)
+            self._through(ddl.drop_relation, relation)
         return ""
 
     def rename_relation(self, from_relation: Any, to_relation: Any) -> str:
@@ -214,11 +199,11 @@ class Adapter:
             return ""
 
         def rename(old: Relation, new: Relation) -> None:
-            self._through(rename_relation, old, new)
+            self._through(ddl.rename_relation, old, new)
 
         backup = self._backups.pop(context.warehouse.key(to_relation), None)
         if backup and (backup := context.connection.find(backup)):
-            swap_after_backup(context, backup, from_relation, to_relation, rename)
+            replacing.swap_after_backup(context, backup, from_relation, to_relation, rename)
             return ""
         rename(from_relation, to_relation)
         if context.warehouse.views_follow_renames and to_relation.identifier.endswith("__dbt_backup"):
@@ -226,10 +211,10 @@ class Adapter:
         return ""
 
     def truncate_relation(self, relation: Any) -> str:
-        self._through(truncate_relation, relation)
+        self._through(ddl.truncate_relation, relation)
         return ""
 
-    def cache_added(self, *relations: Any, **named: Any) -> str:
+    def cache_added(self, *changed: Any, **named: Any) -> str:
         """Whatever a macro reports, the catalog is read again."""
         if self._context.run:
             self._context.connection.forget_relations()
@@ -260,7 +245,7 @@ class Adapter:
     # Columns.
 
     def get_columns_in_relation(self, relation: Any) -> Any:
-        return self._through(get_columns_in_relation, relation) or []
+        return self._through(relations.get_columns_in_relation, relation) or []
 
     def get_columns_in_table(self, schema: str, identifier: str) -> Any:
         database = self._context.project.target.database
@@ -270,7 +255,7 @@ class Adapter:
         return []
 
     def get_column_schema_from_query(self, sql: str) -> Sequence[Any]:
-        return query_columns(self._context, sql)
+        return relations.query_columns(self._context, sql)
 
     def get_missing_columns(self, from_relation: Any, to_relation: Any) -> list[Any]:
         present = {column.name for column in self.get_columns_in_relation(to_relation)}
@@ -278,7 +263,7 @@ class Adapter:
 
     def expand_target_column_types(self, from_relation: Any, to_relation: Any) -> str:
         if self._context.run:
-            expand_column_types(self._context, from_relation, to_relation)
+            column_types.expand_column_types(self._context, from_relation, to_relation)
         return ""
 
     def convert_type(self, agate_table: Any, col_idx: int) -> str:
@@ -312,13 +297,13 @@ class Adapter:
         return raw_index and Index.parse(raw_index)
 
     def render_raw_columns_constraints(self, raw_columns: Any) -> Any:
-        return render_raw_columns_constraints.default(self._context, raw_columns)
+        return contracts.render_raw_columns_constraints(self._context, raw_columns)
 
     def render_raw_model_constraints(self, raw_constraints: Any) -> Any:
-        return render_raw_model_constraints.default(self._context, raw_constraints)
+        return contracts.render_raw_model_constraints(self._context, raw_constraints)
 
     def standardize_grants_dict(self, grants_table: Any) -> dict[str, list[str]]:
-        return by_privilege(grants_table)
+        return grants.by_privilege(grants_table)
 
     # Incremental models and snapshots.
 
@@ -358,3 +343,36 @@ def adapter_of(context: Context) -> Adapter:
     """A unit test puts in one of its own."""
     adapter: Adapter = context.names["adapter"]
     return adapter
+
+
+@macro
+def load_cached_relation(context: Context, relation: Relation) -> Any:
+    return adapter_of(context).get_relation(relation.database, relation.schema, relation.identifier)
+
+
+@dispatched
+def get_or_create_relation(context: Context, database: str, schema: str, identifier: str, type: str) -> list[Any]:
+    adapter = adapter_of(context)
+    found = adapter.get_relation(database, schema, identifier)
+    return [found is not None, found or adapter.Relation.create(database, schema, identifier, type)]
+
+
+@dispatched
+def drop_schema_named(context: Context, schema_name: str) -> Any:
+    adapter = adapter_of(context)
+    return adapter.drop_schema(adapter.Relation.create(schema=schema_name))
+
+
+@dispatched
+def check_schema_exists(context: Context, information_schema: Relation, schema: str) -> Any:
+    return to_table(["count"], [[int(adapter_of(context).check_schema_exists(information_schema.database, schema))]])
+
+
+@macro
+def drop_relation_if_exists(context: Context, relation: Relation | None) -> Any:
+    return "" if relation is None else adapter_of(context).drop_relation(relation)
+
+
+@dispatched
+def handle_existing_table(context: Context, full_refresh: bool, old_relation: Relation) -> Any:
+    return drop_relation_if_exists(context, old_relation)

@@ -2,15 +2,11 @@
 
 from typing import Any
 
-from transform_assets.macros.adapter_calls import drop_relation_if_exists, load_cached_relation
+from transform_assets.macros.adapter import drop_relation_if_exists, load_cached_relation
 from transform_assets.macros.statements import run_hooks
 from transform_assets.sql.builtin import AnyBuiltin, macro
 from transform_assets.sql.results import Response, StatementResult
-from transform_assets.sql.schema.comments import persist_docs
-from transform_assets.sql.schema.ddl import get_create_materialized_view_as_sql
-from transform_assets.sql.schema.grants import apply_grants, should_revoke
-from transform_assets.sql.schema.materialized_views import refresh_sql
-from transform_assets.sql.schema.replacing import get_replace_sql
+from transform_assets.sql.schema import comments, ddl, grants, materialized_views, replacing
 from transform_assets.templating.context import Context
 from transform_assets.warehouses.relation import Relation
 
@@ -51,9 +47,9 @@ def materialized_view_get_build_sql(
     intermediate_relation: Relation,
 ) -> Any:
     if existing_relation is None:
-        return get_create_materialized_view_as_sql(context, target_relation, context.sql or "")
-    refresh = refresh_sql(context, existing_relation, target_relation)
-    return refresh or get_replace_sql(context, existing_relation, target_relation, context.sql or "")
+        return ddl.get_create_materialized_view_as_sql(context, target_relation, context.sql or "")
+    refresh = materialized_views.refresh_sql(context, existing_relation, target_relation)
+    return refresh or replacing.get_replace_sql(context, existing_relation, target_relation, context.sql or "")
 
 
 @macro
@@ -68,9 +64,9 @@ def materialized_view_execute_build_sql(
 ) -> str:
     run_hooks(context, context.names["pre_hooks"])
     context.execute(build_sql, "main")
-    revoke = should_revoke(context, existing_relation, True)
-    apply_grants(context, target_relation, context.config.get("grants"), revoke)
-    persist_docs(context, target_relation, context.names["model"])
+    revoke = grants.should_revoke(context, existing_relation, True)
+    grants.apply_grants(context, target_relation, context.config.get("grants"), revoke)
+    comments.persist_docs(context, target_relation, context.names["model"])
     run_hooks(context, post_hooks)
     context.commit()
     return ""

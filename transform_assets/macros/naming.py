@@ -44,9 +44,8 @@ def generate_name(templates: Templates, naming: AnyBuiltin, custom: str | None, 
     """What a naming macro gives: the version of the node's package, of the project or of dbt."""
     context = Context(templates, node)
     try:
-        described = (
-            templates.node_dict(node) if context.overridden(naming) else {"name": node.name, "version": node.version}
-        )
+        is_own = context.overridden(naming)  # only a project's macro needs the whole node
+        described = templates.node_dict(node) if is_own else {"name": node.name, "version": node.version}
         return str(naming(context, custom, described) or "").strip()
     except Exception as error:
         raise context.explain(error) from None

@@ -58,9 +58,8 @@ def dates_in_range(
     in_fmt: str = "%Y%m%d",
     out_fmt: str = "%Y%m%d",
 ) -> list[Any]:
-    start, end = (
-        convert_datetime.default(context, text, in_fmt) for text in (start_date_str, end_date_str or start_date_str)
-    )
+    start = convert_datetime.default(context, start_date_str, in_fmt)
+    end = convert_datetime.default(context, end_date_str or start_date_str, in_fmt)
     if end < start:
         raise TemplateError(f"The range starts at {start}, after its end at {end}.")
     days = [start + timedelta(days=offset) for offset in range((end - start).days + 1)]

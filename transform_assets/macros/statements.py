@@ -1,4 +1,4 @@
-"""Running SQL and hooks, and the questions that models ask about the run."""
+"""The macros that run SQL and hooks, and the one that finds a snapshot's strategy."""
 
 import json
 from collections.abc import Callable, Iterable, Mapping
@@ -96,11 +96,6 @@ def in_transaction(context: Context, sql: str) -> str:
 @macro
 def set_sql_header(context: Context, config: Any, *, caller: Callable[[], str]) -> Any:
     return config.set("sql_header", caller())
-
-
-@macro
-def is_core_v2(context: Context) -> bool:
-    return False
 
 
 @macro

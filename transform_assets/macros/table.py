@@ -4,19 +4,17 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 
 from transform_assets.macros import (
-    adapter_calls,
-    catalog,
+    adapter,
+    duckdb,
     external,
     materializations,
     naming,
-    postgres,
     python_models,
     series,
     statements,
 )
-from transform_assets.macros.duckdb import tables, variants
 from transform_assets.sql import data_tests, functions, queries, run_modes, seeds
-from transform_assets.sql.builtin import AnyBuiltin, macro
+from transform_assets.sql.builtin import AnyBuiltin, constant, macro
 from transform_assets.sql.cross_database import dialect_macro
 from transform_assets.sql.incremental import merge_clauses, merging, snapshot_changes, snapshots
 from transform_assets.sql.schema import (
@@ -34,27 +32,24 @@ from transform_assets.warehouses import warehouse_class
 from transform_assets.warehouses.dialect import CrossDatabaseMacros
 
 _MACROS: tuple[AnyBuiltin, ...] = (
-    *(catalog.get_catalog, catalog.get_catalog_relations),
     *(python_models.py_write_table, python_models.submit_python_job),
-    *(tables.duckdb__get_partitioned_by, tables.duckdb__get_create_table_options),
-    *(tables.duckdb__dispatch_temporary_relation, tables.enforced_constraint_types, tables.existing_constraint_types),
-    *(tables.has_foreign_key_constraints, tables.may_be_foreign_key_target, tables.drop_foreign_key_dependents),
-    *(tables.restore_foreign_key_dependents, tables.drop_relation_for_rebuild),
-    *(variants.duckdb__create_table_as, variants.duckdb__scalar_function_sql, variants.duckdb__seed_column_type),
-    *(variants.duckdb__type_float, variants.duckdb__get_binding_char, variants.duckdb__merge_join_clause),
-    variants.register_upstream_external_models,
+    *(duckdb.duckdb__get_partitioned_by, duckdb.duckdb__get_create_table_options),
+    *(duckdb.duckdb__dispatch_temporary_relation, duckdb.enforced_constraint_types, duckdb.existing_constraint_types),
+    *(duckdb.has_foreign_key_constraints, duckdb.may_be_foreign_key_target, duckdb.drop_foreign_key_dependents),
+    *(duckdb.restore_foreign_key_dependents, duckdb.drop_relation_for_rebuild),
+    *(duckdb.duckdb__create_table_as, duckdb.duckdb__scalar_function_sql, duckdb.duckdb__seed_column_type),
+    *(duckdb.duckdb__type_float, duckdb.duckdb__merge_join_clause, duckdb.register_upstream_external_models),
     *(materializations.materialized_view_setup, materializations.materialized_view_get_build_sql),
     *(materializations.materialized_view_execute_no_op, materializations.materialized_view_execute_build_sql),
     *(naming.generate_database_name, naming.generate_schema_name, naming.generate_schema_name_for_env),
     *(naming.generate_alias_name, naming.generate_latest_version_pointer_alias),
-    *(postgres.postgres__copy_grants, postgres.postgres__information_schema_name),
-    *(adapter_calls.load_cached_relation, adapter_calls.get_or_create_relation, adapter_calls.drop_schema_named),
-    *(adapter_calls.check_schema_exists, adapter_calls.drop_relation_if_exists, adapter_calls.handle_existing_table),
+    *(adapter.load_cached_relation, adapter.get_or_create_relation, adapter.drop_schema_named),
+    *(adapter.check_schema_exists, adapter.drop_relation_if_exists, adapter.handle_existing_table),
     *(series.get_powers_of_two, series.generate_series, series.get_intervals_between, series.date_spine),
     *(series.convert_datetime, series.dates_in_range, series.partition_range, series.py_current_timestring),
     *(statements.statement, statements.noop_statement, statements.run_query, statements.run_hooks),
     *(statements.make_hook_config, statements.before_begin, statements.in_transaction, statements.set_sql_header),
-    *(statements.is_core_v2, statements.strategy_dispatch),
+    statements.strategy_dispatch,
     *(data_tests.test_unique, data_tests.test_not_null, data_tests.test_accepted_values),
     *(data_tests.test_relationships, data_tests.get_where_subquery, data_tests.get_test_sql),
     *(external.external_location, external.render_write_options, external.write_to_file, external.location_exists),
@@ -88,7 +83,6 @@ _MACROS: tuple[AnyBuiltin, ...] = (
     *(contracts.get_empty_schema_sql, contracts.default__format_column, contracts.format_columns),
     *(contracts.get_assert_columns_equivalent, contracts.assert_columns_equivalent),
     *(contracts.get_table_columns_and_constraints, contracts.table_columns_and_constraints),
-    *(contracts.render_raw_columns_constraints, contracts.render_raw_model_constraints),
     *(ddl.create_table_as, ddl.default__create_table_as, ddl.get_create_table_as_sql, ddl.create_view_as),
     *(ddl.get_create_view_as_sql, ddl.get_create_materialized_view_as_sql, ddl.refresh_materialized_view),
     *(ddl.get_create_sql, ddl.drop_table, ddl.drop_view, ddl.drop_materialized_view, ddl.get_drop_sql),
@@ -99,8 +93,8 @@ _MACROS: tuple[AnyBuiltin, ...] = (
     *(replacing.get_drop_backup_sql, ddl.can_clone_table, replacing.create_or_replace_clone, ddl.validate_sql),
     *(grants.copy_grants, grants.support_multiple_grantees_per_dcl_statement, grants.should_revoke),
     *(grants.get_show_grant_sql, grants.get_grant_sql, grants.get_revoke_sql, grants.get_dcl_statement_list),
-    *(grants.call_dcl_statements, grants.apply_grants),
-    *(indexes.parse_index, indexes.create_indexes, indexes.get_create_index_sql, indexes.get_drop_index_sql),
+    *(grants.call_dcl_statements, grants.apply_grants, grants.postgres__copy_grants),
+    *(indexes.create_indexes, indexes.get_create_index_sql, indexes.get_drop_index_sql),
     *(indexes.get_show_indexes_sql, indexes.drop_indexes_on_relation),
     *(indexes.get_materialized_view_configuration_changes, indexes.get_alter_materialized_view_as_sql),
     indexes.postgres__update_indexes_on_materialized_view,
@@ -109,7 +103,8 @@ _MACROS: tuple[AnyBuiltin, ...] = (
     *(relations.list_relations_without_caching, relations.get_columns_in_relation),
     *(relations.get_columns_for_unit_tests, relations.sql_convert_columns_in_relation),
     *(relations.get_list_of_column_names, relations.get_empty_subquery_sql, relations.get_column_schema_from_query),
-    *(relations.get_columns_in_query, relations.equals),
+    *(relations.get_columns_in_query, relations.equals, relations.postgres__information_schema_name),
+    *(relations.get_catalog, relations.get_catalog_relations),
     *(schema_changes.incremental_validate_on_schema_change, schema_changes.diff_columns),
     *(schema_changes.diff_column_data_types, schema_changes.check_for_schema_changes),
     *(schema_changes.sync_column_schemas, schema_changes.process_schema_changes),
@@ -118,23 +113,25 @@ _MACROS: tuple[AnyBuiltin, ...] = (
     seeds.get_batch_size,
     *materializations.MATERIALIZATIONS.values(),
 )
-# Second names, and macros that are only a plain function's other name.
+# Second names, and macros that are only a plain function or a value. None of these dispatches.
 _OTHER_NAMES: tuple[AnyBuiltin, ...] = (
-    adapter_calls.load_cached_relation.named("load_relation"),
+    adapter.load_cached_relation.named("load_relation"),
     statements.before_begin.named("after_commit"),
     materializations.materialized_view_setup.named("materialized_view_teardown"),
     materializations.MATERIALIZATIONS["view"].named("create_or_replace_view"),
-    tables.duckdb__get_partitioned_by.named("duckdb__get_sorted_by"),
+    duckdb.duckdb__get_partitioned_by.named("duckdb__get_sorted_by"),
     macro(comments.escape_comment, "duckdb_escape_comment"),
     macro(comments.escape_comment, "postgres_escape_comment"),
     macro(relations.unqualified_temp_relation, "duckdb__make_temp_relation"),
     macro(relations.unqualified_temp_relation, "postgres__make_temp_relation"),
     macro(relations.relation_with_suffix, "postgres__make_relation_with_suffix"),
+    constant("duckdb__get_binding_char", "?"),
+    constant("is_core_v2", False),
 )
 # dbt's adapters have their own version of these, which overrides call by name. Ours is the default one.
 _ALSO_DUCKDB: tuple[AnyBuiltin, ...] = (
-    *(catalog.get_catalog, catalog.get_catalog_relations),
-    adapter_calls.check_schema_exists,
+    *(relations.get_catalog, relations.get_catalog_relations),
+    adapter.check_schema_exists,
     *(merging.get_delete_insert_merge_sql, merging.default__get_merge_sql, merging.get_incremental_merge_sql),
     *(merging.get_incremental_default_sql, merging.get_incremental_microbatch_sql),
     snapshot_changes.snapshot_merge_sql,
@@ -153,8 +150,8 @@ _ALSO_DUCKDB: tuple[AnyBuiltin, ...] = (
 _ALSO_POSTGRES: tuple[AnyBuiltin, ...] = (
     *(ddl.drop_table, ddl.drop_view, ddl.drop_materialized_view, replacing.get_replace_table_sql),
     *(ddl.get_rename_table_sql, ddl.get_rename_view_sql, ddl.get_rename_materialized_view_sql),
-    *(catalog.get_catalog, catalog.get_catalog_relations),
-    adapter_calls.check_schema_exists,
+    *(relations.get_catalog, relations.get_catalog_relations),
+    adapter.check_schema_exists,
     functions.formatted_scalar_function_args_sql,
     *(merging.get_incremental_default_sql, merging.get_incremental_microbatch_sql),
     snapshot_changes.snapshot_merge_sql,

@@ -48,3 +48,13 @@ def macro[S: Macros, **P, R](default: Callable[Concatenate[S, P], R], name: str 
 def dispatched[S: Macros, **P, R](default: Callable[Concatenate[S, P], R], name: str = "") -> Builtin[S, P, R]:
     """One that a project may also override as `default__name` or `<warehouse>__name`."""
     return Builtin(name or default.__name__, default, dispatches=True)
+
+
+def constant[R](name: str, value: R, *, dispatches: bool = False) -> Builtin[Macros, [], R]:
+    """A macro without arguments that always gives the same."""
+
+    def default(context: Macros) -> R:
+        return value
+
+    default.__qualname__ = name  # which the error about wrong arguments shows
+    return Builtin(name, default, dispatches)

@@ -37,9 +37,7 @@ class Lease:
             annotate = self._query_comment()
             self._connection = borrowed = self._stack.enter_context(self.warehouse.connection())
             borrowed.annotate, borrowed.maker = annotate, self.maker
-            borrowed.begins_next = self.begin is Begin.ALWAYS or (
-                self.begin is Begin.AS_DBT and borrowed.begins_unasked
-            )
+            borrowed.begins_next = borrowed.begins_unasked if self.begin is Begin.AS_DBT else self.begin is Begin.ALWAYS
         return self._connection
 
     @cached_property

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from transform_assets.core.errors import TemplateError
 from transform_assets.graph.nodes import Kind
-from transform_assets.sql.builtin import dispatched, macro
+from transform_assets.sql.builtin import constant, dispatched, macro
 from transform_assets.sql.context import SqlContext
 from transform_assets.sql.results import to_table
 from transform_assets.sql.schema.ddl import drop_relation, truncate_relation
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
 
 _SQL_TYPES = {bool: "boolean", datetime: "timestamp without time zone", date: "date", timedelta: "time", str: "text"}
+
+get_binding_char = constant("get_binding_char", "%s", dispatches=True)
+get_batch_size = constant("get_batch_size", 10_000, dispatches=True)
 
 
 class SeedTable:
@@ -144,13 +147,3 @@ def load_csv_rows(context: SqlContext, model: Any, agate_table: Any) -> str:
 @dispatched
 def get_csv_sql(context: SqlContext, create_or_truncate_sql: str, insert_sql: str) -> str:
     return f"{create_or_truncate_sql};\n{insert_sql}"
-
-
-@dispatched
-def get_binding_char(context: SqlContext) -> str:
-    return "%s"
-
-
-@dispatched
-def get_batch_size(context: SqlContext) -> int:
-    return 10_000

@@ -15,13 +15,13 @@ MAX_MACRO_DEPTH = 120
 
 
 class MacroCalls:
-    """Those of one context."""
+    """Calls the macros of one context, and keeps each Jinja macro that it has made ready."""
 
-    def __init__(self, context: SqlContext, macros: MacroTable, names: Namespace, noted: list[str] | None):
+    def __init__(self, context: SqlContext, macros: MacroTable, names: Namespace, called: list[str] | None):
         self._context = context
         self._macros = macros
         self._names = names
-        self._noted = noted  # while parsing, it gets the macros that the node's own code calls
+        self._called = called  # while parsing, it gets the macros that the node's own code calls
         self._instances: dict[Macro, Callable[..., Any]] = {}
         self._depth = 0
 
@@ -35,8 +35,8 @@ class MacroCalls:
         return call
 
     def invoke(self, macro: AnyMacro, /, *args: Any, **kwargs: Any) -> Any:
-        if self._noted is not None and self._depth == 0 and macro.unique_id not in self._noted:
-            self._noted.append(macro.unique_id)
+        if self._called is not None and self._depth == 0 and macro.unique_id not in self._called:
+            self._called.append(macro.unique_id)
         if self._depth >= MAX_MACRO_DEPTH:
             raise TemplateError(
                 f"Macros call each other more than {MAX_MACRO_DEPTH} deep.", hint="Give the recursion an end."

@@ -49,7 +49,8 @@ def render_test(context: Context, test: GenericTest) -> str:
     if context.parsed is not None:  # listed before the macros of its arguments
         context.parsed.macros.append(macro.unique_id)
     arguments = rendered_arguments(context, test)
-    if missing := _missing_arguments(macro, arguments):
+    required = _required(macro) if isinstance(macro, Builtin) else []  # in Jinja, any argument may be left out
+    if missing := [name for name in required if name not in arguments]:
         if context.parsed is not None:  # As in dbt, only the test itself fails, when it is run.
             return ""
         raise TemplateError(
@@ -57,11 +58,6 @@ def render_test(context: Context, test: GenericTest) -> str:
             hint="Add what is missing under its `arguments`.",
         )
     return str(context.calls.invoke(macro, **arguments))
-
-
-def _missing_arguments(macro: AnyMacro, given: dict[str, Any]) -> list[str]:
-    """None for a macro in Jinja, where every argument may be left out."""
-    return [name for name in _required(macro) if name not in given] if isinstance(macro, Builtin) else []
 
 
 @cache

@@ -32,11 +32,11 @@ def _parse(templates: Templates, node: Node, source: str, render: Callable[[Cont
     except Exception as error:
         raise context.explain(error) from None
     if parsed.macros or "var" in source:
-        _note_unread(templates, node, source, parsed)
+        _note_run_time_vars(templates, node, source, parsed)
     return parsed
 
 
-def _note_unread(templates: Templates, node: Node, source: str, parsed: Parsed) -> None:
+def _note_run_time_vars(templates: Templates, node: Node, source: str, parsed: Parsed) -> None:
     """Vars in branches that only a run takes, such as under is_incremental(), shape the node as well."""
     if node.test and all(unique_id.startswith("macro.dbt.") for unique_id in parsed.macros):
         return

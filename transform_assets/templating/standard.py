@@ -5,6 +5,7 @@ import itertools
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
@@ -36,49 +37,43 @@ def _return(data: Any) -> NoReturn:
 
 
 def _fromjson(string: str, default: Any = None) -> Any:
-    try:
+    with suppress(ValueError, TypeError):
         return json.loads(string)
-    except ValueError, TypeError:
-        return default
+    return default
 
 
 def _set(value: Iterable[Any], default: Any = None) -> Any:
-    try:
+    with suppress(TypeError):
         return set(value)
-    except TypeError:
-        return default
+    return default
 
 
 def _tojson(value: Any, default: Any = None, sort_keys: bool = False) -> Any:
-    try:
+    with suppress(ValueError):
         return json.dumps(value, sort_keys=sort_keys)
-    except ValueError:
-        return default
+    return default
 
 
 def _fromyaml(value: str, default: Any = None) -> Any:
     import yaml
 
-    try:
+    with suppress(yaml.YAMLError, AttributeError, ValueError):
         return yaml.safe_load(value)
-    except yaml.YAMLError, AttributeError, ValueError:
-        return default
+    return default
 
 
 def _toyaml(value: Any, default: Any = None, sort_keys: bool = False) -> Any:
     import yaml
 
-    try:
+    with suppress(yaml.YAMLError, ValueError):
         return yaml.safe_dump(value, sort_keys=sort_keys)
-    except yaml.YAMLError, ValueError:
-        return default
+    return default
 
 
 def _zip(*args: Iterable[Any], default: Any = None) -> Any:
-    try:
+    with suppress(TypeError):
         return zip(*args, strict=False)
-    except TypeError:
-        return default
+    return default
 
 
 def _diff_of_two_dicts(dict_a: Mapping[str, list[str]], dict_b: Mapping[str, list[str]]) -> dict[str, list[str]]:

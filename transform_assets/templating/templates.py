@@ -1,6 +1,7 @@
 """What all contexts of a project share."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
 
@@ -11,34 +12,29 @@ from transform_assets.templating.macro_lookup import MacroTable
 from transform_assets.warehouses import warehouse_class
 
 
+@dataclass(eq=False, repr=False)
 class Templates:
     """`variables` make the values of a context. `describe_*` give dbt's dictionaries for `model` and `graph`."""
 
-    def __init__(
-        self,
-        project: Project,
-        macros: MacroTable,
-        variables: Mapping[str, Callable[[Any], Any]],
-        describe_node: Callable[[Node, Project], dict[str, Any]],
-        describe_graph: Callable[[Project], dict[str, Any]],
-    ):
-        self.project = project
-        self.macros = macros
-        self.variables = variables
-        self.warehouse_class = warehouse_class(project.target.type)
-        self.target: dict[str, Any] = standard.target_of(project.target)
-        self.vars_for = cache(project.vars_for)
-        self._describe_node = describe_node
-        self._describe_graph = describe_graph
+    project: Project
+    macros: MacroTable
+    variables: Mapping[str, Callable[[Any], Any]]
+    describe_node: Callable[[Node, Project], dict[str, Any]]
+    describe_graph: Callable[[Project], dict[str, Any]]
+
+    def __post_init__(self) -> None:
+        self.warehouse_class = warehouse_class(self.project.target.type)
+        self.target = standard.target_of(self.project.target)
+        self.vars_for = cache(self.project.vars_for)
         self._compiled: dict[str, str] = {}
 
     def node_dict(self, node: Node) -> dict[str, Any]:
-        return self._describe_node(node, self.project)
+        return self.describe_node(node, self.project)
 
     @cached_property
     def graph(self) -> dict[str, Any]:
         """One dictionary for the whole run, because packages keep state in it."""
-        graph = self._describe_graph(self.project)
+        graph = self.describe_graph(self.project)
         for unique_id, code in list(self._compiled.items()):
             _show_compiled(graph, unique_id, code)
         return graph

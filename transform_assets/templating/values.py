@@ -40,7 +40,6 @@ class ValueRenderer:
         secrets_allowed: bool = False,
         vars_required: bool = True,
     ):
-
         def env_var(var: str, default: Any = UNSET) -> Any:
             return standard.read_env_var(env, var, default, secrets_allowed=secrets_allowed)
 

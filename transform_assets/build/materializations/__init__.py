@@ -3,16 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from transform_assets.build.materializations import (
-    external,
-    functions,
-    incremental,
-    models,
-    overrides,
-    seed,
-    snapshot,
-    test,
-)
+from transform_assets.build.materializations import functions, incremental, models, overrides, seed, snapshot, test
 from transform_assets.graph.nodes import Macro
 from transform_assets.templating.context import Context
 
@@ -26,7 +17,7 @@ BUILT_IN: dict[str, Callable[[Context], Any]] = {
     "seed": seed.seed,
     "function": functions.function,
     "table_function": functions.table_function,
-    "external": external.external,
+    "external": models.external,
     "test": test.test,
 }
 # A project's own version of a materialization that keeps rows runs under the built-in one's checks.

@@ -25,15 +25,11 @@ def write_increment(context: Context) -> dict[str, Any]:
     if partitioning := partitioning_of(context.node):
         Batches(context, partitioning, refresh=refresh).write_all()
     else:
-        _write_whole(context, refresh=refresh)
+        with incremental_build(context, refresh=refresh) as (build, sql, keeps_rows):
+            if keeps_rows:
+                with temporary_table(context, sql) as staged:
+                    arguments = strategy_arguments(context, staged, build.target)
+                    context.execute(strategy_macro(context)(arguments) if arguments else "", "main")
+            else:
+                build.replace_table(sql)
     return {"relations": [context.this.incorporate(type=Relation.Table)]}
-
-
-def _write_whole(context: Context, *, refresh: bool) -> None:
-    with incremental_build(context, refresh=refresh) as (build, sql, keeps_rows):
-        if keeps_rows:
-            with temporary_table(context, sql) as staged:
-                arguments = strategy_arguments(context, staged, build.target)
-                context.execute(strategy_macro(context)(arguments) if arguments else "", "main")
-        else:
-            build.replace_table(sql)

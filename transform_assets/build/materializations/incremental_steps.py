@@ -13,20 +13,18 @@ from transform_assets.graph.partitions import partitioning_of
 from transform_assets.macros.adapter import adapter_of
 from transform_assets.sql.incremental.merge_clauses import changes_unmatched_rows
 from transform_assets.sql.incremental.merging import batches_need_merge, get_incremental_insert_overwrite_sql
-from transform_assets.sql.schema.column_types import fit_column_types, give_contract_types
-from transform_assets.sql.schema.schema_changes import (
-    check_for_schema_changes,
-    diff_column_data_types,
-    diff_columns,
-    incremental_validate_on_schema_change,
-    process_schema_changes,
-)
+from transform_assets.sql.schema import column_types, schema_changes
+from transform_assets.sql.schema.schema_changes import diff_columns, process_schema_changes
 from transform_assets.templating.compiling import compile_code
 from transform_assets.templating.context import Context
 from transform_assets.warehouses.column import Column
 from transform_assets.warehouses.relation import Relation
 
-_SCHEMA_MACROS = (process_schema_changes, check_for_schema_changes, diff_column_data_types)
+_SCHEMA_MACROS = (
+    process_schema_changes,
+    schema_changes.check_for_schema_changes,
+    schema_changes.diff_column_data_types,
+)
 _COPYING_STRATEGIES = (None, "append", "delete+insert", "microbatch")
 
 
@@ -44,11 +42,9 @@ def incremental_build(
 
     def compiled_for(existing: Relation | None) -> str:
         incremental = is_table(existing) and not refresh
-        if context.sql is None or context.incremental not in (None, incremental):
-            context.incremental = incremental
-            return compile_code(context)
+        has_changed = context.incremental not in (None, incremental)
         context.incremental = incremental
-        return context.sql
+        return compile_code(context) if context.sql is None or has_changed else context.sql
 
     compiled_for(context.connection.find(context.this))  # as in dbt, what it queries is seen before the hooks run
     with building(context, Relation.Table, pre_hooks=first, post_hooks=last) as build:
@@ -90,19 +86,18 @@ def merges(context: Context) -> bool:
 def strategy_arguments(context: Context, staged: Relation, target: Relation) -> dict[str, Any] | None:
     """Make the target fit the staged rows, and give dbt's `arg_dict`. None under `--empty`, which writes no row."""
     config = context.config
-    mode = incremental_validate_on_schema_change(context, config.get("on_schema_change"))
+    mode = schema_changes.incremental_validate_on_schema_change(context, config.get("on_schema_change"))
     if context.settings.empty:
         if context.incremental:  # it may add columns, so that the models below can be tried too
             process_schema_changes(context, mode.replace("sync_all", "append_new"), staged, target)
         return None
-    columns = _fitted_columns(context, mode, staged, target)
+    predicates = config.get("predicates") or config.get("incremental_predicates")
     arguments = {
         "target_relation": target,
         "temp_relation": staged,
         "unique_key": config.get("unique_key"),
-        "dest_columns": columns,
-        "incremental_predicates": listed(config.get("predicates") or config.get("incremental_predicates") or None)
-        or None,
+        "dest_columns": _fitted_columns(context, mode, staged, target),
+        "incremental_predicates": listed(predicates or None) or None,
     }
     return with_checked_key(context, arguments)
 
@@ -122,13 +117,13 @@ def with_checked_key(context: Context, arg_dict: dict[str, Any]) -> dict[str, An
 
 def _fitted_columns(context: Context, mode: str, staged: Relation, target: Relation) -> Sequence[Column]:
     if context.config.contract_enforced:
-        give_contract_types(context, staged)
+        column_types.give_contract_types(context, staged)
     incoming, stored = context.connection.columns(staged), context.connection.columns(target)
     unchanged = [(c.name, c.exact_type) for c in incoming] == [(c.name, c.exact_type) for c in stored]
     if unchanged and not context.overridden(*_SCHEMA_MACROS):
         return stored
     written = process_schema_changes(context, mode, staged, target)
-    fit_column_types(context, staged, target)
+    column_types.fit_column_types(context, staged, target)
     if written:
         return written
     stored = context.connection.columns(target)

@@ -1,9 +1,11 @@
-"""Tables, views, materialized views and clones."""
+"""Tables, views, materialized views, clones, and DuckDB's external models."""
 
 from typing import Any
 
+from transform_assets.build.materializations.replace import temporary_table
 from transform_assets.build.materializations.steps import building
 from transform_assets.graph.nodes import Kind
+from transform_assets.macros.external import ExternalFiles, write_to_file
 from transform_assets.sql.results import Response, StatementResult
 from transform_assets.sql.schema.materialized_views import refresh_sql
 from transform_assets.templating.context import Context
@@ -54,4 +56,21 @@ def materialized_view(context: Context) -> dict[str, Any]:
             context.execute(refresh, "main")
         else:
             build.replace_table(context.sql or "")
+    return build.relations
+
+
+def external(context: Context) -> dict[str, Any]:
+    """A file, and a view that reads it."""
+    context.require(context.warehouse.supports_external_files, "An external model", "Use a table or a view.")
+    files = ExternalFiles(context)
+    with building(context, Relation.View) as build, temporary_table(context, context.sql or "") as rows:
+        columns = [column.name for column in context.connection.columns(rows)]
+        [(count,)] = context.execute(f"select count(*) from {rows}", fetch=True).rows
+        padded = count == 0 and files.needs_a_row
+        if padded:
+            context.execute(f"insert into {rows} default values")
+        write_to_file(context, rows, files.location, files.write_options)
+        build.replace_table(files.select(columns, empty=padded), "sql")
+    if context.outcome:
+        context.outcome.rows = count
     return build.relations

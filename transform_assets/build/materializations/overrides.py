@@ -11,8 +11,12 @@ from transform_assets.build.materializations.batches.writing import Batches
 from transform_assets.build.materializations.incremental import write_increment
 from transform_assets.build.materializations.incremental_steps import is_table, with_checked_key
 from transform_assets.build.materializations.seed import may_be_refilled
-from transform_assets.build.materializations.snapshot import ONE_ROW_A_KEY, for_rows_read, snapshot
-from transform_assets.build.materializations.snapshot_checks import refuse_forgotten_open_end
+from transform_assets.build.materializations.snapshot import (
+    ONE_ROW_A_KEY,
+    for_rows_read,
+    refuse_changed_open_end,
+    snapshot,
+)
 from transform_assets.build.materializations.stored_contract import constraints_held
 from transform_assets.build.materializations.unique_keys import refuse_duplicates
 from transform_assets.core.errors import TemplateError
@@ -81,9 +85,8 @@ class _OwnBatches(Batches):
         def strategy(arg_dict: dict[str, Any]) -> str:
             if first:
                 _add_constraints(batch, arg_dict["target_relation"])
-            stored.append(
-                self._store(batch, part, arg_dict["temp_relation"], lambda: with_checked_key(batch, arg_dict))
-            )
+            staged = arg_dict["temp_relation"]
+            stored.append(self._store(batch, part, staged, lambda: with_checked_key(batch, arg_dict)))
             return ""
 
         _run(batch, _strategy_name(batch), strategy)
@@ -104,7 +107,7 @@ def guarded_snapshot(context: Context) -> Any:
 
     def stage(strategy: Any, sql: str, target_relation: Relation) -> Any:
         refuse_duplicates(context, f"(\n{sql}\n) as sbq", listed(strategy["unique_key"]), ONE_ROW_A_KEY)
-        refuse_forgotten_open_end(context, History(context, target_relation))
+        refuse_changed_open_end(context, History(context, target_relation))
         staged.append((strategy["unique_key"], context.connection.describe(sql)))
         return build_snapshot_staging_table(context, for_rows_read(context, strategy), sql, target_relation)
 

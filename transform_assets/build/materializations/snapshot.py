@@ -1,20 +1,16 @@
-"""The `snapshot` materialization."""
+"""The `snapshot` materialization, and what it checks about its source and its stored history."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from transform_assets.build.materializations import unique_keys
 from transform_assets.build.materializations.replace import temporary_table
-from transform_assets.build.materializations.snapshot_checks import (
-    refuse_clashing_names,
-    refuse_forgotten_open_end,
-    warn_of_damage,
-)
 from transform_assets.build.materializations.steps import Build, building
-from transform_assets.build.materializations.unique_keys import marked_keys, refuse_duplicates
 from transform_assets.core.errors import DataError
 from transform_assets.core.lists import listed
 from transform_assets.macros.statements import strategy_dispatch
+from transform_assets.sql.incremental import snapshots
 from transform_assets.sql.incremental.keyless_rows import has_keyless, is_keyless
 from transform_assets.sql.incremental.keys import MissingKey
 from transform_assets.sql.incremental.snapshot_changes import (
@@ -25,17 +21,7 @@ from transform_assets.sql.incremental.snapshot_changes import (
     snapshot_merge_sql,
     snapshot_staging_table,
 )
-from transform_assets.sql.incremental.snapshots import (
-    Strategy,
-    build_snapshot_table,
-    check_time_data_types,
-    create_columns,
-    deletions_of,
-    get_snapshot_table_column_names,
-    key_names,
-    meta_column,
-    post_snapshot,
-)
+from transform_assets.sql.incremental.snapshots import Strategy
 from transform_assets.sql.schema.column_types import fit_column_types, make_room
 from transform_assets.sql.schema.relations import make_temp_relation
 from transform_assets.sql.schema.schema_changes import diff_columns
@@ -43,6 +29,7 @@ from transform_assets.templating.compiling import compile_code
 from transform_assets.templating.context import Context
 from transform_assets.warehouses.column import Column
 from transform_assets.warehouses.relation import Relation
+from transform_assets.warehouses.types.names import is_moment
 
 ONE_ROW_A_KEY = "Make the query give one row for each key, or add columns to unique_key."
 
@@ -75,21 +62,21 @@ def for_rows_read(context: Context, strategy: Strategy) -> dict[str, Any]:
 
 def _begin_history(context: Context, build: Build, sql: str) -> None:
     strategy = _strategy(context, target_exists=False)
-    refuse_clashing_names(context, context.connection.describe(sql), strategy)
-    build.replace_table(build_snapshot_table(context, strategy, sql))
-    keys = listed(marked_keys(context, build.target, strategy["unique_key"]))
-    refuse_duplicates(context, build.target, keys, ONE_ROW_A_KEY)
+    _refuse_clashing_names(context, context.connection.describe(sql), strategy)
+    build.replace_table(snapshots.build_snapshot_table(context, strategy, sql))
+    keys = listed(unique_keys.marked_keys(context, build.target, strategy["unique_key"]))
+    unique_keys.refuse_duplicates(context, build.target, keys, ONE_ROW_A_KEY)
     if has_keyless(keys):
         context.execute(distinct_keyless_ids_sql(context, History(context, build.target), keys))
-    check_time_data_types(context, f"select * from {build.target}")
+    snapshots.check_time_data_types(context, f"select * from {build.target}")
 
 
 def _continue_history(context: Context, source: Relation, target: Relation) -> None:
     strategy, rows = _strategy(context, target_exists=True), f"select * from {source}"
     keys, incoming = listed(strategy["unique_key"]), context.connection.columns(source)
-    refuse_clashing_names(context, incoming, strategy)
+    _refuse_clashing_names(context, incoming, strategy)
     context.connection.analyze(source)
-    refuse_duplicates(context, source, keys, ONE_ROW_A_KEY)
+    unique_keys.refuse_duplicates(context, source, keys, ONE_ROW_A_KEY)
     _add_new_columns(context, strategy, rows, History(context, target))
     if context.settings.empty:
         context.execute("", "main")
@@ -97,8 +84,8 @@ def _continue_history(context: Context, source: Relation, target: Relation) -> N
     fit_column_types(context, source, target)
     _widen_times(context, strategy, rows, History(context, target))
     history = History(context, target)
-    refuse_forgotten_open_end(context, history)
-    warn_of_damage(context, history, keys)
+    refuse_changed_open_end(context, history)
+    _warn_of_damage(context, history, keys)
     strategy = for_rows_read(context, strategy)
     strategy["unique_key"] = _marked_key(context, strategy, source, history)
     with _staging_table(context, strategy, rows, target) as staging:
@@ -107,8 +94,8 @@ def _continue_history(context: Context, source: Relation, target: Relation) -> N
 
 def _marked_key(context: Context, strategy: Strategy, source: Relation, history: History) -> Any:
     """Where deletions count, a keyless version may have to end though no keyless row arrives."""
-    key = marked_keys(context, source, strategy["unique_key"])
-    if has_keyless(listed(key)) or deletions_of(strategy) == "ignore":
+    key = unique_keys.marked_keys(context, source, strategy["unique_key"])
+    if has_keyless(listed(key)) or snapshots.deletions_of(strategy) == "ignore":
         return key
     sql = f"select 1 from {history.relation} where {history.is_current} and {is_keyless(listed(key))} limit 1"
     if not context.execute(sql, fetch=True).rows:
@@ -118,22 +105,22 @@ def _marked_key(context: Context, strategy: Strategy, source: Relation, history:
 
 def _add_new_columns(context: Context, strategy: Strategy, rows: str, history: History) -> None:
     if strategy.get("hard_deletes") == "new_record" and history.is_deleted is None:
-        name = get_snapshot_table_column_names(context)["dbt_is_deleted"]
+        name = snapshots.get_snapshot_table_column_names(context)["dbt_is_deleted"]
         raise DataError(
             f"hard_deletes: new_record needs the column {name}, which {history.relation} does not have.",
             hint=f"Run: alter table {history.relation} add column {name} text default 'False'",
         )
-    layout = build_snapshot_table(context, strategy, rows)
-    check_time_data_types(context, layout)
+    layout = snapshots.build_snapshot_table(context, strategy, rows)
+    snapshots.check_time_data_types(context, layout)
     added = diff_columns(context, context.connection.describe(layout), history.columns)
-    create_columns(context, history.relation, added)
+    snapshots.create_columns(context, history.relation, added)
 
 
 def _widen_times(context: Context, strategy: Strategy, rows: str, history: History) -> None:
     times = f"select {strategy['updated_at']} as updated_at from ({rows}) as sbq"
     (incoming,) = context.connection.describe(times)
     for name in (history.updated_at, history.valid_from, history.valid_to):
-        if stored := meta_column(context, history.columns, name):
+        if stored := snapshots.meta_column(context, history.columns, name):
             make_room(context, history.relation, stored, times, incoming)
 
 
@@ -147,14 +134,65 @@ def _staging_table(context: Context, strategy: Strategy, rows: str, target: Rela
         context.execute(f"create temporary table {staging} as {changes}")
     context.connection.analyze(staging)
     yield staging
-    post_snapshot(context, staging)
+    snapshots.post_snapshot(context, staging)
 
 
 def _merge_sql(
     context: Context, strategy: Strategy, staging: Relation, history: History, incoming: Sequence[Column]
 ) -> Any:
-    own = ("dbt_change_type", *key_names(strategy["unique_key"]))
+    own = ("dbt_change_type", *snapshots.key_names(strategy["unique_key"]))
     columns = [column.quoted for column in context.connection.columns(staging) if column.name.lower() not in own]
     if context.overridden(snapshot_merge_sql, snapshot_staging_table, build_snapshot_staging_table):
         return snapshot_merge_sql(context, history.relation, staging, columns)
     return apply_changes_sql(context, history, staging, columns, strategy["unique_key"], incoming)
+
+
+def _refuse_clashing_names(context: Context, incoming: Sequence[Column], strategy: Strategy) -> None:
+    for role, name in snapshots.get_snapshot_table_column_names(context).items():
+        is_added = role != "dbt_is_deleted" or strategy.get("hard_deletes") == "new_record"
+        if is_added and snapshots.meta_column(context, incoming, name):
+            raise DataError(
+                f"The query gives a column {name}, which the snapshot adds itself.",
+                hint=f"Leave it out or rename it, or give {role} another name in snapshot_meta_column_names.",
+            )
+    for name in ("dbt_change_type", *snapshots.key_names(strategy["unique_key"])):
+        if snapshots.meta_column(context, incoming, name):
+            raise DataError(
+                f"The query gives a column {name}, a name that snapshots use to list their changes.",
+                hint="Leave it out or rename it.",
+            )
+
+
+def refuse_changed_open_end(context: Context, history: History) -> None:
+    """After dbt_valid_to_current has changed, the versions that were current look as if they had ended."""
+    if not is_moment(history.time_type):
+        return
+    latest = f"greatest(max({history.valid_from}), {snapshots.snapshot_get_time(context)})"
+    last_end = f"max(case when not {history.is_current} then {history.valid_to} end)"
+    far_ahead = context.dialect.dateadd("year", 1, latest)
+    sql = f"select cast({last_end} as varchar) from {history.relation} having {last_end} > {far_ahead}"
+    for (end,) in context.execute(sql, fetch=True).rows:
+        raise DataError(
+            f"Versions in {history.relation} end at {end}, which is not this snapshot's dbt_valid_to_current.",
+            hint=f"If they are current, run: update {history.relation} set {history.valid_to} = {history.open_end} "
+            f"where {history.valid_to} = '{end}'",
+        )
+
+
+def _warn_of_damage(context: Context, history: History, keys: Sequence[str]) -> None:
+    start, end = history.valid_from, f"case when not {history.is_current} then {history.valid_to} end"
+    damaged = f"""
+        select distinct {", ".join(f"dbt_key_{number}" for number in range(len(keys)))}
+        from (
+          select {unique_keys.key_columns(keys)}, {start} as dbt_start, {end} as dbt_end,
+            lead({start}) over in_order as dbt_next_start, lead(true) over in_order as dbt_has_next
+          from {history.relation} where not {is_keyless(keys)}
+          window in_order as (partition by {", ".join(keys)} order by {start} nulls first, {end} nulls last)
+        ) as versions
+        where dbt_end < dbt_start or dbt_next_start < dbt_end or (dbt_end is null and dbt_has_next)"""
+    if examples := unique_keys.example_keys(context, keys, damaged):
+        context.warn(
+            f"The snapshot {context.node.name} already holds versions that overlap, run backwards or are both current, "
+            f"for {examples}. They are kept, and new versions start after them.",
+            "SnapshotHistoryWarning",
+        )

@@ -8,11 +8,8 @@ from typing import Any
 from transform_assets.build.materializations.replace import replace_relation
 from transform_assets.core.errors import TemplateError
 from transform_assets.macros.statements import run_hooks
-from transform_assets.sql.schema.column_types import alter_relation_add_remove_columns
-from transform_assets.sql.schema.comments import persist_docs
-from transform_assets.sql.schema.grants import apply_grants, should_revoke
+from transform_assets.sql.schema import column_types, comments, grants, schema_changes
 from transform_assets.sql.schema.replacing import existing
-from transform_assets.sql.schema.schema_changes import diff_columns
 from transform_assets.templating.context import Context
 from transform_assets.warehouses.connection import QueryResult
 from transform_assets.warehouses.relation import Relation
@@ -78,7 +75,10 @@ def building(
         if is_dry_run and stored and stored.is_table:
             _undo_hooks(context, target)
         if pre_hooks or post_hooks or build.replaced:  # not again for each batch in between
-            _grant_and_describe(build)
+            revoke = grants.should_revoke(context, build.existing, not build.keeps_grants)
+            grants.apply_grants(context, target, context.config.get("grants"), revoke)
+            if context.config.get("persist_docs") or context.overridden(comments.persist_docs):
+                comments.persist_docs(context, target, context.model)
     _run_hooks(context, "post_hooks", post_hooks and not hooks_inside, inside=True)
     _run_hooks(context, "post_hooks", post_hooks, inside=False)
 
@@ -90,16 +90,8 @@ def _undo_hooks(context: Context, table: Relation) -> None:
     connection.rollback()
     connection.run("begin")
     connection.lock(table)
-    added = diff_columns(context, tried, connection.columns(table))
-    alter_relation_add_remove_columns(context, table, added, [])
-
-
-def _grant_and_describe(build: Build) -> None:
-    context = build.context
-    revoke = should_revoke(context, build.existing, not build.keeps_grants)
-    apply_grants(context, build.target, context.config.get("grants"), revoke)
-    if context.config.get("persist_docs") or context.overridden(persist_docs):
-        persist_docs(context, build.target, context.model)
+    added = schema_changes.diff_columns(context, tried, connection.columns(table))
+    column_types.alter_relation_add_remove_columns(context, table, added, [])
 
 
 def _run_hooks(context: Context, name: str, wanted: bool, *, inside: bool) -> bool:

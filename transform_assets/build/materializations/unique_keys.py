@@ -72,7 +72,7 @@ def repeated_keys(rows: Relation | str, keys: Sequence[str]) -> str:
 
 
 def _refuse(context: Context, keys: Sequence[str], repeated: str, hint: str) -> None:
-    if examples := some_keys(context, keys, repeated):
+    if examples := example_keys(context, keys, repeated):
         raise DataError(f"More than one row has the same unique_key: {examples}. Nothing was written.", hint=hint)
 
 
@@ -80,7 +80,7 @@ def key_columns(keys: Sequence[str]) -> str:
     return ", ".join(f"{key} as dbt_key_{number}" for number, key in enumerate(keys))
 
 
-def some_keys(context: Context, keys: Sequence[str], query: str) -> str:
+def example_keys(context: Context, keys: Sequence[str], query: str) -> str:
     """The first keys that a query of `key_columns` finds, in words. Empty if it finds none."""
     names = [f"found.dbt_key_{number}" for number in range(len(keys))]
     texts = ", ".join(f"coalesce(cast({name} as varchar), 'NULL')" for name in names)

@@ -116,9 +116,8 @@ def _configured(config: Mapping[str, Any]) -> dict[str, list[Clause]]:
 
 def _is_side(item: tuple[str, Any]) -> bool:
     side, clauses = item
-    return (
-        side in _SIDES and isinstance(clauses, list) and bool(clauses) and all(isinstance(c, Mapping) for c in clauses)
-    )
+    is_list = isinstance(clauses, list) and bool(clauses)
+    return side in _SIDES and is_list and all(isinstance(clause, Mapping) for clause in clauses)
 
 
 def _action(context: SqlContext, clause: Clause, columns: Sequence[Column]) -> str:

@@ -173,9 +173,8 @@ def get_merge_sql(
     predicates: Any = None,
 ) -> str:
     """It dispatches by hand, because it also takes the predicates under their old name."""
-    return default__get_merge_sql.dispatch(
-        context, target, source, unique_key, dest_columns, predicates or incremental_predicates
-    )
+    predicates = predicates or incremental_predicates
+    return default__get_merge_sql.dispatch(context, target, source, unique_key, dest_columns, predicates)
 
 
 @dispatched
@@ -192,30 +191,30 @@ def get_insert_overwrite_merge_sql(
     return f"{header or ''}\n{_delete(target, 'true', predicates)};\n{insert}"
 
 
-def _spread(arg_dict: Arguments) -> tuple[Any, ...]:
+def _in_order(arg_dict: Arguments) -> tuple[Any, ...]:
     names = ("target_relation", "temp_relation", "unique_key", "dest_columns", "incremental_predicates")
     return tuple(arg_dict.get(name) for name in names)
 
 
 @dispatched
 def get_incremental_append_sql(context: SqlContext, arg_dict: Arguments) -> str:
-    target, source, _, columns, _ = _spread(arg_dict)
+    target, source, _, columns, _ = _in_order(arg_dict)
     return get_insert_into_sql(context, target, source, columns)
 
 
 @dispatched
 def get_incremental_delete_insert_sql(context: SqlContext, arg_dict: Arguments) -> str:
-    return get_delete_insert_merge_sql(context, *_spread(arg_dict))
+    return get_delete_insert_merge_sql(context, *_in_order(arg_dict))
 
 
 @dispatched
 def get_incremental_merge_sql(context: SqlContext, arg_dict: Arguments) -> str:
-    return get_merge_sql(context, *_spread(arg_dict))
+    return get_merge_sql(context, *_in_order(arg_dict))
 
 
 @dispatched
 def get_incremental_insert_overwrite_sql(context: SqlContext, arg_dict: Arguments) -> str:
-    target, source, _, columns, predicates = _spread(arg_dict)
+    target, source, _, columns, predicates = _in_order(arg_dict)
     return get_insert_overwrite_merge_sql(context, target, source, columns, predicates)
 
 
@@ -231,7 +230,7 @@ def get_incremental_microbatch_sql(context: SqlContext, arg_dict: Arguments) -> 
     if context.window is None or column is None:
         raise TemplateError("This strategy writes one batch.", hint="Set incremental_strategy: microbatch.")
     in_window = context.within(column, context.window)
-    target, _, key, _, predicates = _spread(arg_dict)
+    target, _, key, _, predicates = _in_order(arg_dict)
     merges = batches_need_merge(context)
     write = (get_incremental_merge_sql if merges else get_incremental_default_sql)(context, arg_dict)
     if arg_dict.get("keeps_window"):  # it holds rows of other batches
@@ -262,12 +261,12 @@ def clear_unmatched_sql(context: SqlContext, condition: str, arg_dict: Arguments
 
 def count_replaced_sql(context: SqlContext, condition: str, arg_dict: Arguments, *, merges: bool) -> str:
     """Count the stored rows under the condition that incoming ones are about to replace or update."""
-    target, source, key, *_ = _spread(arg_dict)
+    target, source, key, *_ = _in_order(arg_dict)
     if merges:
         return f"select count(*) from {target} as {DEST} where {condition} and {_is_matched(context, arg_dict)}"
     return f"select count(*) from {target} where {condition} and {key_is_in(context, key_parts(key), source, target)}"
 
 
 def _is_matched(context: SqlContext, arg_dict: Arguments) -> str:
-    condition = merge_condition(context, *_spread(arg_dict))
+    condition = merge_condition(context, *_in_order(arg_dict))
     return f"exists (select 1 from {arg_dict['temp_relation']} as {SOURCE} where {condition})"

@@ -10,18 +10,9 @@ from transform_assets.core.errors import DataError
 from transform_assets.core.lists import listed
 from transform_assets.sql.builtin import dispatched, macro
 from transform_assets.sql.context import SqlContext
-from transform_assets.sql.incremental import keyless_rows
+from transform_assets.sql.incremental import keyless_rows, snapshots
 from transform_assets.sql.incremental.keys import keys_match
-from transform_assets.sql.incremental.snapshots import (
-    Strategy,
-    deletions_of,
-    get_snapshot_table_column_names,
-    key_names,
-    meta_column,
-    snapshot_get_time,
-    snapshot_hash_arguments,
-    unique_key_fields,
-)
+from transform_assets.sql.incremental.snapshots import Strategy, deletions_of, key_names, meta_column
 from transform_assets.sql.schema.column_types import by_name
 from transform_assets.sql.schema.ddl import create_table_as
 from transform_assets.sql.schema.relations import make_temp_relation
@@ -34,7 +25,7 @@ class History:
     """A snapshot's stored table: its meta columns, and SQL about its versions."""
 
     def __init__(self, context: SqlContext, relation: Relation):
-        meta = get_snapshot_table_column_names(context)
+        meta = snapshots.get_snapshot_table_column_names(context)
         self.relation = relation
         self.columns = context.connection.columns(relation)
         self.scd_id, self.updated_at = meta["dbt_scd_id"], meta["dbt_updated_at"]
@@ -68,11 +59,11 @@ def snapshot_staging_table(context: SqlContext, strategy: Strategy, source_sql: 
     """dbt's layout. A version starts at its `updated_at`, unless the key's history reaches past that."""
     history, source = History(context, target_relation), f"(\n{source_sql}\n)"
     keys, names = listed(strategy["unique_key"]), key_names(strategy["unique_key"])
-    key_list, key_fields = ", ".join(names), unique_key_fields(context, strategy["unique_key"])
+    key_list, key_fields = ", ".join(names), snapshots.unique_key_fields(context, strategy["unique_key"])
     deletions = deletions_of(strategy)
     incoming = by_name(context, context.connection.describe(source_sql))
     columns = [column.quoted for column in incoming.values()]
-    clock = snapshot_get_time(context)
+    clock = snapshots.snapshot_get_time(context)
     now = f"cast({clock} as {history.time_type})" if is_text(history.time_type) else clock
 
     is_deleted = history.deletion_flag(context, deletions, list(incoming.values()))
@@ -94,7 +85,7 @@ def snapshot_staging_table(context: SqlContext, strategy: Strategy, source_sql: 
         return " and ".join([match, *(f"{left}.{name} = {right}.{name}" for name in others)])
 
     def hashed(*arguments: str) -> Any:
-        return snapshot_hash_arguments(context, list(arguments))
+        return snapshots.snapshot_hash_arguments(context, list(arguments))
 
     if content:
         own_id = hashed(strategy["scd_id"], "_ta_content", "_ta_copy", "_ta_versions")
@@ -251,7 +242,7 @@ def distinct_keyless_ids_sql(context: SqlContext, history: History, keys: Sequen
     """For a new table: give each keyless version but the first of its time a `dbt_scd_id` of its own."""
     copies = make_temp_relation(context, history.relation, "__dbt_keyless")
     keyless, scd_id = keyless_rows.is_keyless(keys), meta_column(context, history.columns, history.scd_id)
-    other_id = snapshot_hash_arguments(context, [history.scd_id, "_ta_copy"])
+    other_id = snapshots.snapshot_hash_arguments(context, [history.scd_id, "_ta_copy"])
     own_id = f"case when _ta_copy = 1 then {history.scd_id} else {other_id} end"
     return f"""
 create temporary table {copies} as

@@ -5,7 +5,7 @@ from typing import Any
 
 from transform_assets.core.errors import TemplateError
 from transform_assets.core.lists import listed
-from transform_assets.sql.builtin import dispatched, macro
+from transform_assets.sql.builtin import constant, dispatched, macro
 from transform_assets.sql.context import SqlContext
 from transform_assets.sql.cross_database import current_timestamp
 from transform_assets.sql.incremental.keys import column_names, has_subquery, qualified
@@ -18,6 +18,8 @@ from transform_assets.warehouses.sql_tokens import split_at_commas, tokens
 from transform_assets.warehouses.types.names import parse_type
 
 Strategy = Mapping[str, Any]  # unique_key, updated_at, row_changed and scd_id as SQL, and hard_deletes
+
+get_true_sql = constant("get_true_sql", "TRUE", dispatches=True)
 
 
 @macro
@@ -39,11 +41,6 @@ def snapshot_string_as_time(context: SqlContext, timestamp: Any) -> str:
 def snapshot_hash_arguments(context: SqlContext, args: Iterable[Any]) -> str:
     texts = " || '|' || ".join(f"coalesce(cast({argument} as varchar), '')" for argument in args)
     return f"md5({texts})"
-
-
-@dispatched
-def get_true_sql(context: SqlContext) -> str:
-    return "TRUE"
 
 
 def _required(context: SqlContext, name: str) -> Any:
@@ -254,10 +251,7 @@ def get_snapshot_get_time_data_type(context: SqlContext) -> str:
 def check_time_data_types(context: SqlContext, sql: str) -> str:
     """Only the time of a deletion comes from the clock."""
     if hard_deletes_of(context.config) != "ignore":
-        clock, own = (
-            get_snapshot_get_time_data_type(context),
-            get_updated_at_column_data_type(context, sql),
-        )
+        clock, own = get_snapshot_get_time_data_type(context), get_updated_at_column_data_type(context, sql)
         if own not in (None, clock):
             context.warn(
                 f"The snapshot {context.node.name} times deletions as {clock}, but its updated_at is {own}.",

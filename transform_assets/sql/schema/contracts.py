@@ -110,12 +110,11 @@ def get_table_columns_and_constraints(context: SqlContext) -> str:
 @macro
 def table_columns_and_constraints(context: SqlContext) -> str:
     model = context.model
-    parts = render_raw_columns_constraints.default(context, model["columns"])
-    parts += render_raw_model_constraints.default(context, model.get("constraints") or ())
+    parts = render_raw_columns_constraints(context, model["columns"])
+    parts += render_raw_model_constraints(context, model.get("constraints") or ())
     return "(\n  " + ",\n  ".join(parts) + "\n)"
 
 
-@macro
 def render_raw_columns_constraints(context: SqlContext, raw_columns: Mapping[str, Declared]) -> list[str]:
     definitions = []
     for column in raw_columns.values():
@@ -124,7 +123,6 @@ def render_raw_columns_constraints(context: SqlContext, raw_columns: Mapping[str
     return definitions
 
 
-@macro
 def render_raw_model_constraints(context: SqlContext, raw_constraints: Iterable[Declared]) -> list[str]:
     definitions = []
     for constraint in raw_constraints:

@@ -3,17 +3,13 @@
 from typing import Any
 
 from transform_assets.core.errors import TemplateError
-from transform_assets.sql.builtin import dispatched, macro
+from transform_assets.sql.builtin import constant, dispatched, macro
 from transform_assets.sql.context import SqlContext
-from transform_assets.sql.schema.contracts import (
-    assert_columns_equivalent,
-    default__get_column_names,
-    get_assert_columns_equivalent,
-    get_select_subquery,
-    get_table_columns_and_constraints,
-)
+from transform_assets.sql.schema import contracts
 from transform_assets.sql.schema.indexes import get_create_index_sql
 from transform_assets.warehouses.relation import Relation
+
+can_clone_table = constant("can_clone_table", False, dispatches=True)
 
 
 def _header(context: SqlContext) -> str:
@@ -23,8 +19,8 @@ def _header(context: SqlContext) -> str:
 
 def _check_contract(context: SqlContext, sql: str) -> None:
     if context.config.contract_enforced:
-        get_assert_columns_equivalent(context, sql)
-        if not context.overridden(get_assert_columns_equivalent, assert_columns_equivalent):
+        contracts.get_assert_columns_equivalent(context, sql)
+        if not context.overridden(contracts.get_assert_columns_equivalent, contracts.assert_columns_equivalent):
             context.use_header(None)  # the check has run it, and what it creates cannot be created twice
 
 
@@ -63,8 +59,9 @@ def table_sql(context: SqlContext, temporary: bool, relation: Relation, sql: str
     create = f"{_header(context)}create {'temporary ' if temporary else modifier}table {name}"
     if temporary or not context.config.contract_enforced:
         return f"{create} as (\n{sql}\n);"
-    definition, select = get_table_columns_and_constraints(context), get_select_subquery(context, sql)
-    return f"{create} {definition};\ninsert into {name} ({default__get_column_names(context)}) (\n{select}\n);"
+    definition = contracts.get_table_columns_and_constraints(context)
+    select, columns = contracts.get_select_subquery(context, sql), contracts.default__get_column_names(context)
+    return f"{create} {definition};\ninsert into {name} ({columns}) (\n{select}\n);"
 
 
 @dispatched
@@ -166,11 +163,6 @@ def rename_relation(context: SqlContext, from_relation: Relation, to_relation: R
 def get_replace_view_sql(context: SqlContext, relation: Relation, sql: str) -> str:
     _check_contract(context, sql)
     return f"{_header(context)}create or replace view {relation.render()} as (\n{sql}\n);"
-
-
-@dispatched
-def can_clone_table(context: SqlContext) -> bool:
-    return False
 
 
 @dispatched

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from transform_assets.sql.builtin import dispatched, macro
+from transform_assets.sql.builtin import constant, dispatched, macro
 from transform_assets.sql.context import SqlContext
 from transform_assets.sql.results import to_table
 from transform_assets.warehouses.relation import Relation, quote
@@ -14,15 +14,11 @@ Grants = Mapping[str, Sequence[str]]  # the grantees of each privilege
 _NAME = r'\s*(?:group\s+)?(?:[^\W\d][\w$]*|"(?:[^"]|"")+")\s*'
 _GRANTEES_AS_SQL = re.compile(rf"{_NAME}(?:,{_NAME})*(?:with\s+grant\s+option\s*)?", re.IGNORECASE)
 
-
-@dispatched
-def copy_grants(context: SqlContext) -> bool:
-    return True
-
-
-@dispatched
-def support_multiple_grantees_per_dcl_statement(context: SqlContext) -> bool:
-    return True
+copy_grants = constant("copy_grants", True, dispatches=True)
+postgres__copy_grants = constant("postgres__copy_grants", False)
+support_multiple_grantees_per_dcl_statement = constant(
+    "support_multiple_grantees_per_dcl_statement", True, dispatches=True
+)
 
 
 @macro

@@ -39,11 +39,6 @@ class Index:
         return columns, self.unique, (self.type or "btree").lower()
 
 
-@macro
-def parse_index(context: SqlContext, raw_index: Any) -> Index:
-    return Index.parse(raw_index)
-
-
 @dispatched
 def create_indexes(context: SqlContext, relation: Relation) -> str:
     for index in (context.run and context.config.get("indexes")) or ():

@@ -3,11 +3,7 @@
 from transform_assets.core.errors import TemplateError
 from transform_assets.sql.context import SqlContext
 from transform_assets.sql.run_modes import should_full_refresh
-from transform_assets.sql.schema.ddl import refresh_materialized_view
-from transform_assets.sql.schema.indexes import (
-    get_alter_materialized_view_as_sql,
-    get_materialized_view_configuration_changes,
-)
+from transform_assets.sql.schema import ddl, indexes
 from transform_assets.sql.schema.relations import make_backup_relation, make_intermediate_relation
 from transform_assets.warehouses.relation import Relation
 
@@ -19,12 +15,12 @@ def refresh_sql(context: SqlContext, old: Relation | None, target: Relation) -> 
         return None
     if not _defined_as(context, target, sql):
         return None
-    refresh: str = refresh_materialized_view(context, target)
-    changes = get_materialized_view_configuration_changes(context, old, context.evaluate("config"))
+    refresh: str = ddl.refresh_materialized_view(context, target)
+    changes = indexes.get_materialized_view_configuration_changes(context, old, context.evaluate("config"))
     policy = context.config.get("on_configuration_change") or "apply"
     if changes and policy == "apply":
         spares = (make_backup_relation(context, old, old.type), make_intermediate_relation(context, old))
-        alter = get_alter_materialized_view_as_sql(context, target, changes, sql, old, *spares)
+        alter = indexes.get_alter_materialized_view_as_sql(context, target, changes, sql, old, *spares)
         return f"{alter}\n;\n{refresh}"
     if changes:
         fact = f"The indexes of {target.render()} differ from its config, and on_configuration_change is '{policy}'."

@@ -1,4 +1,4 @@
-"""Macros that name relations, make and list schemas, and read columns."""
+"""Macros that name relations, make and list schemas, and read columns and the catalog."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -12,6 +12,9 @@ from transform_assets.sql.results import to_table
 from transform_assets.sql.sqltext import without_terminator
 from transform_assets.warehouses.column import Column
 from transform_assets.warehouses.relation import Relation, quote
+
+_TABLE_FIELDS = ("table_database", "table_schema", "table_name", "table_type", "table_comment", "table_owner")
+_COLUMN_FIELDS = ("column_name", "column_index", "column_type", "column_comment")
 
 
 @dispatched
@@ -66,6 +69,11 @@ def list_schemas(context: SqlContext, database: str | None) -> Any:
 @dispatched
 def information_schema_name(context: SqlContext, database: str | None) -> str:
     return f"{database}.INFORMATION_SCHEMA" if database else "INFORMATION_SCHEMA"
+
+
+@macro
+def postgres__information_schema_name(context: SqlContext, database: str | None) -> str:
+    return "information_schema"
 
 
 @dispatched
@@ -140,3 +148,22 @@ def event_time_column(node: Node) -> str | None:
     name = node.config.event_time
     declared = node.columns.get(name or "")
     return quote(name) if name and declared and declared.quote else name
+
+
+@dispatched
+def get_catalog(context: SqlContext, information_schema: Relation, schemas: Iterable[str]) -> Any:
+    return get_catalog_relations.default(context, information_schema, [Relation(schema=schema) for schema in schemas])
+
+
+@dispatched
+def get_catalog_relations(context: SqlContext, information_schema: Relation, relations: Iterable[Relation]) -> Any:
+    """A relation without an identifier stands for its whole schema."""
+    database = information_schema.database or context.project.target.database
+    wanted = {(each.schema or "", (each.identifier or "").lower()) for each in relations if context.run}
+    rows = [
+        (database, schema, *column)
+        for schema in sorted({schema for schema, _ in wanted})
+        for column in context.connection.catalog(database, schema)
+        if wanted & {(schema, ""), (schema, column.table.lower())}
+    ]
+    return to_table([*_TABLE_FIELDS, *_COLUMN_FIELDS], rows)

@@ -185,6 +185,4 @@ def without_nones(value: Any) -> Any:
     """`model` leaves out what is unset, at every depth."""
     if isinstance(value, dict):
         return {key: item if key == "meta" else without_nones(item) for key, item in value.items() if item is not None}
-    if isinstance(value, list):
-        return [without_nones(item) for item in value]
-    return value
+    return [without_nones(item) for item in value] if isinstance(value, list) else value

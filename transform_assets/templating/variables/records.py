@@ -79,8 +79,3 @@ def project_record(context: Context) -> Record:
 def _package_record(package: Package) -> Record:
     named = {"project_name": package.name, "project_root": str(package.root), "vars": Record(package.vars)}
     return Record({"version": None} | package.config | named)
-
-
-def invocation_args(templates: Templates) -> dict[str, Any]:
-    settings = templates.project.settings
-    return {"which": settings.command, "vars": dict(settings.vars), "select": [], "exclude": [], **settings.arguments}

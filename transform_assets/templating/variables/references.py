@@ -57,11 +57,8 @@ class References:
             if target.unique_id not in context.stand_ins.relations:
                 raise TemplateError(f"The unit test gives no rows for {ref.name}.", hint="Add it under `given`.")
             return context.stand_ins.relations[target.unique_id]
-        if (
-            call == "ref"
-            and context.node.kind is not Kind.OPERATION
-            and target.unique_id not in context.node.depends_on
-        ):
+        needs_edge = call == "ref" and context.node.kind is not Kind.OPERATION
+        if needs_edge and target.unique_id not in context.node.depends_on:
             raise TemplateError(
                 f"ref('{ref.name}') is reached only at run time, so nothing makes it build first.",
                 hint=f"Add this line to the file: -- depends_on: {{{{ ref('{ref.name}') }}}}",
@@ -76,9 +73,7 @@ class References:
         context, run = self._context, self._context.run
         relation = context.warehouse_class.relation_of(target)
         elsewhere = run.deferred.get(target.unique_id) if run and target.kind in BUILDABLE else None
-        if not run or not elsewhere:
-            return relation
-        if target.unique_id in run.selected and target.kind is Kind.FUNCTION:
+        if not run or not elsewhere or (target.unique_id in run.selected and target.kind is Kind.FUNCTION):
             return relation
         favored = context.settings.favor_state and target.unique_id not in run.selected
         return elsewhere if favored or not context.connection.find(relation) else relation

@@ -11,7 +11,6 @@ from transform_assets.templating import standard
 from transform_assets.templating.context import Context
 from transform_assets.templating.namespace import Namespace
 from transform_assets.templating.variables import objects
-from transform_assets.templating.variables.records import invocation_args
 from transform_assets.templating.variables.references import References
 
 Maker = Callable[[Context], Any]
@@ -59,6 +58,11 @@ def _model(context: Context) -> dict[str, Any]:
         model["batch"] = {"id": batch_id, "event_time_start": start, "event_time_end": end}
         model["config"] |= {f"{objects.BATCH_BOUND}start": start, f"{objects.BATCH_BOUND}end": end}
     return model
+
+
+def _invocation_args(context: Context) -> dict[str, Any]:
+    settings = context.settings
+    return {"which": settings.command, "vars": dict(settings.vars), "select": [], "exclude": [], **settings.arguments}
 
 
 def _hooks(key: str) -> Maker:
@@ -111,7 +115,7 @@ VARIABLES: dict[str, Maker] = {
     "flags": lambda context: _volatile(context, standard.flags_of(context.settings)),
     "run_started_at": lambda context: _volatile(context, context.settings.started_at),
     "invocation_id": lambda context: _volatile(context, context.settings.invocation_id),
-    "invocation_args_dict": lambda context: _volatile(context, invocation_args(context.templates)),
+    "invocation_args_dict": lambda context: _volatile(context, _invocation_args(context)),
     "thread_id": lambda context: _volatile(context, threading.current_thread().name),
     "dbt_metadata_envs": lambda context: _volatile(context, context.project.custom_env),
     "selected_resources": lambda context: sorted(context.selected),

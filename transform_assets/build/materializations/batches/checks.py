@@ -117,7 +117,7 @@ class SlicedModel:
         self.reads_itself = (narrows and self._names_this) or str(self.context.this) in batch.sql
         if (narrows or self.reads_itself) and self.ignores_slice(batch, part):
             picks_by = "`this`" if self.reads_itself else "is_incremental()"
-            raise self._erases(part, f"ignores its partition and filters on {picks_by}")
+            raise self._would_erase_rows(part, f"ignores its partition and filters on {picks_by}")
 
     def refuse_rows_hidden_by_this(self, batch: Context, part: Slice, staged: Relation) -> None:
         """A model may read its past, but the slice's own stored rows, or later ones, must not hide any."""
@@ -128,13 +128,13 @@ class SlicedModel:
         past = Slice(None, part.start)
         if part.start and this in batch.sql and self.has_rows(this, self.within(past)):
             earlier = f"select * from {this} where {self.within(past)}"
-            unhindered = sqltext.with_ctes(batch.sql.replace(this, _PAST), {_PAST: earlier})
+            without_own_rows = sqltext.with_ctes(batch.sql.replace(this, _PAST), {_PAST: earlier})
         else:
-            unhindered = self._sql(part, incremental=False)
-        if not self.covers(staged, f"(\n{unhindered}\n)", self.within(part), self._identity):
-            raise self._erases(part, "leaves out rows because of what `this` holds already")
+            without_own_rows = self._sql(part, incremental=False)
+        if not self.covers(staged, f"(\n{without_own_rows}\n)", self.within(part), self._identity):
+            raise self._would_erase_rows(part, "leaves out rows because of what `this` holds already")
 
-    def _erases(self, part: Slice, fault: str) -> DataError:
+    def _would_erase_rows(self, part: Slice, fault: str) -> DataError:
         column = self.column
         if self.context.config.is_microbatch:
             remedy = "Remove that filter, and set event_time on the parents: each batch then reads only its own window."
@@ -172,6 +172,3 @@ class SlicedModel:
                 hint="Leave such rows out with a `where`, or give them another time.",
             )
         return found
-
-    def number(self, sql: str) -> int:
-        return int(self.context.execute(sql, fetch=True).rows[0][0])

@@ -28,11 +28,8 @@ def plan_batches(context: Context, partitioning: Partitioning, column: str, *, r
         return Plan([Slice(start, end) for start, end in sorted(failed)], refresh=False)
     start, end = _asked_range(context)
     end = end or context.execute(f"select {context.dialect.local_now()}", fetch=True, begin=False).rows[0][0]
-    if (
-        start is None
-        and not refresh
-        and (latest := _latest_stored(context, column, shift(floor(end, grain), grain, 1)))
-    ):
+    carries_on = start is None and not refresh
+    if carries_on and (latest := _latest_stored(context, column, shift(floor(end, grain), grain, 1))):
         lookback = _lookback_start(context, grain, end)
         batches = list(windows(max(begin, min(latest, lookback)), end, grain))
         # The last stored batch is redone since it may have been written before its window was over.
@@ -53,9 +50,7 @@ def _asked_range(context: Context) -> tuple[datetime | None, datetime | None]:
         return context.slice.start, context.slice.end
     start, end = settings.sample or (settings.event_time_start, settings.event_time_end)
     if not context.config.is_microbatch:
-        return _moment(start or settings.vars.get("partition_start")), _moment(
-            end or settings.vars.get("partition_end")
-        )
+        start, end = start or settings.vars.get("partition_start"), end or settings.vars.get("partition_end")
     return _moment(start), _moment(end)
 
 

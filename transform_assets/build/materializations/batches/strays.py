@@ -36,7 +36,7 @@ class Strays:
             self.merged = True
         for others in self._slices_of_strays(rows, part):
             self._settle_in(batch, rows, part, others)
-        return model.number(f"select count(*) from {rows}")
+        return int(model.context.execute(f"select count(*) from {rows}", fetch=True).rows[0][0])
 
     def _slices_of_strays(self, rows: Relation, part: Slice) -> list[Slice]:
         """The other keys, or the spans of windows before and after the batch that hold its strays."""

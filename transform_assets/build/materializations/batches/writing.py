@@ -1,6 +1,6 @@
 """Microbatch and partitioned models: each batch replaces its slice of the table in a transaction of its own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from transform_assets.build.materializations.batches.checks import SlicedModel
@@ -24,6 +24,7 @@ from transform_assets.warehouses.relation import Relation
 from transform_assets.warehouses.state import WarehouseBusy
 
 _SHOWN_BATCHES = 10
+_HOW_TO_REDO = "`ta retry`, or a backfill of those partitions, builds them; a plain run may not go back that far."
 
 
 class Batches:
@@ -36,8 +37,8 @@ class Batches:
         self.outcome = context.outcome or NodeResult(node=context.node)
         self.parts = plan.batches[-1:] if self.context.settings.empty else plan.batches
         self.any_stored = False
-        self.checked = False
-        self.listeners: dict[str, bool] = {}  # what acts when a stored row is deleted
+        self.checked = False  # whether `_check_once` has looked at the stored table
+        self.listeners: dict[str, bool] = {}  # triggers and keys that a delete sets off; true if it changes rows
         self.merged_for_listeners = False
         self.moved = 0  # stored rows of other slices whose key turned up in a batch
 
@@ -68,13 +69,9 @@ class Batches:
         return stopping or self.model.reads_itself or isinstance(failure, WarehouseBusy)
 
     def _write(self, batch: Context, part: Slice) -> int | None:
-        first = not self.any_stored
+        first, last = not self.any_stored, part is self.parts[-1]
         refresh = self.plan.refresh and first
-        with incremental_build(batch, refresh=refresh, first=first, last=part is self.parts[-1]) as (
-            build,
-            sql,
-            keeps_rows,
-        ):
+        with incremental_build(batch, refresh=refresh, first=first, last=last) as (build, sql, keeps_rows):
             if not keeps_rows:
                 build.replace_table(sql)
                 rows: int | None = self.strays.settle(batch, build.target, part)
@@ -111,7 +108,8 @@ class Batches:
     def _replace_slice(self, batch: Context, part: Slice, arguments: dict[str, Any]) -> None:
         target, keys = arguments["target_relation"], key_parts(arguments["unique_key"])
         inside = batch.within(self.model.column, part)
-        if self.listeners and keys and batch.config.get("incremental_strategy") != "append":
+        replaces_by_key = keys and batch.config.get("incremental_strategy") != "append"
+        if self.listeners and replaces_by_key:
             batch.execute(strategy_macro(batch)(arguments | {"keeps_window": True}))
             self.merged_for_listeners = True
             return
@@ -121,16 +119,14 @@ class Batches:
         moved = 0
         if self.strays.merged:
             arguments["keeps_window"] = True
-        elif keys and batch.config.get("incremental_strategy") != "append":
+        elif replaces_by_key:
             sql = count_replaced_sql(batch, f"({inside}) is not true", arguments, merges=merges(batch))
             moved = batch.execute(sql, fetch=True).rows[0][0]
         if not batch.config.is_microbatch:  # whose strategy macro clears the window itself
-            keeps_matched = keys and merges(batch)
-            batch.execute(
-                clear_unmatched_sql(batch, inside, arguments)
-                if keeps_matched
-                else f"delete from {target} where {inside}"
-            )
+            if keys and merges(batch):
+                batch.execute(clear_unmatched_sql(batch, inside, arguments))
+            else:
+                batch.execute(f"delete from {target} where {inside}")
         batch.execute(strategy_macro(batch)(arguments))
         self.moved += moved
 
@@ -143,50 +139,42 @@ class Batches:
                 hint="Give the model a unique_key and have it merge, or drop that constraint.",
             )
 
-    def _report(self, failures: list[TaError]) -> None:
-        context, model, batches = self.context, self.model, self.outcome.batches
-        if self.kept and not context.settings.sample:
-            context.log(
-                "warning",
-                f"{context.node.name} keeps the batch {model.label(self.kept[0])} as it was stored, because the model "
-                "no longer gives all of its rows. To replace it all the same, run or backfill that partition.",
+    def _warnings(self) -> Iterator[str]:
+        name, model = self.context.node.name, self.model
+        if self.kept and not self.context.settings.sample:
+            yield (
+                f"{name} keeps the batch {model.label(self.kept[0])} as it was stored, because the model "
+                "no longer gives all of its rows. To replace it all the same, run or backfill that partition."
             )
         if self.strays.left_out:
-            context.log(
-                "warning",
-                f"{context.node.name} gave rows outside the batch being built. A batch stores only its own rows.",
-            )
+            yield f"{name} gave rows outside the batch being built. A batch stores only its own rows."
         if self.strays.merged:
-            context.log(
-                "warning",
-                f"The batches of {context.node.name} give rows in each other's windows of {model.column}, so these "
-                "were merged by unique_key. Rows that left the source stay stored.",
+            yield (
+                f"The batches of {name} give rows in each other's windows of {model.column}, so these "
+                "were merged by unique_key. Rows that left the source stay stored."
             )
         if self.merged_for_listeners:
-            context.log(
-                "warning",
-                f"{context.node.name} was written by unique_key, since deleting its rows would set off "
-                f"{next(iter(self.listeners))}. Rows that left the source stay stored.",
+            yield (
+                f"{name} was written by unique_key, since deleting its rows would set off "
+                f"{next(iter(self.listeners))}. Rows that left the source stay stored."
             )
         if self.moved:
-            context.log(
-                "warning",
-                f"{context.node.name} replaced {self.moved} stored rows of other batches, since rows with their "
-                "unique_key arrived in these.",
+            yield (
+                f"{name} replaced {self.moved} stored rows of other batches, since rows with their "
+                "unique_key arrived in these."
             )
-        failed = [model.label(batch.slice) for batch in batches if batch.error]
-        if failed:
+
+    def _report(self, failures: list[TaError]) -> None:
+        batches = self.outcome.batches
+        for warning in self._warnings():
+            self.context.log("warning", warning)
+        if failed := [self.model.label(batch.slice) for batch in batches if batch.error]:
             self.outcome.status = Status.PARTIAL_SUCCESS if self.any_stored else Status.ERROR
             shown = ", ".join(failed[:_SHOWN_BATCHES]) + (", ..." if len(failed) > _SHOWN_BATCHES else "")
             error = failures[0]
             error.message = f"{len(failed)} of {len(batches)} batches failed ({shown}). The first: {error.message}"
             if self.any_stored:
-                redo = (
-                    "`ta retry`, or a backfill of those partitions, builds them; a plain run may not go back that far."
-                )
-                error.hint = f"{error.hint}\n{redo}" if error.hint else redo
+                error.hint = f"{error.hint}\n{_HOW_TO_REDO}" if error.hint else _HOW_TO_REDO
             raise error
-        rows = sum(batch.rows or 0 for batch in batches)
-        context.results["main"] = StatementResult(
-            Response(f"SUCCESS {len(batches)}/{len(batches)}", rows_affected=rows)
-        )
+        response = Response(f"SUCCESS {len(batches)}/{len(batches)}", rows_affected=sum(b.rows or 0 for b in batches))
+        self.context.results["main"] = StatementResult(response)

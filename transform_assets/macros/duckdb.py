@@ -1,8 +1,10 @@
-"""The built-in macros that differ on DuckDB."""
+"""The macros that only dbt-duckdb has, or has its own way."""
 
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from transform_assets.core.lists import listed
+from transform_assets.macros.adapter import adapter_of
 from transform_assets.macros.external import ExternalFiles
 from transform_assets.macros.python_models import py_write_table
 from transform_assets.sql.builtin import macro
@@ -11,12 +13,80 @@ from transform_assets.sql.incremental import keyless_rows
 from transform_assets.sql.incremental.keys import key_parts
 from transform_assets.sql.incremental.merge_clauses import DEST, SOURCE
 from transform_assets.sql.schema.ddl import table_sql
-from transform_assets.sql.schema.relations import create_schema
+from transform_assets.sql.schema.relations import create_schema, make_temp_relation
 from transform_assets.templating.compiling import overloads
 from transform_assets.templating.context import Context
 from transform_assets.warehouses.relation import Relation
 
+Lifted = list[Callable[[], None]]  # each puts foreign keys back
+
 _DUCKLAKE_CONFIGS = ("partitioned_by", "partition_by", "sorted_by", "sort_by", "table_properties")
+
+
+@macro
+def duckdb__get_partitioned_by(context: Context, relation: Relation, temporary: bool) -> None:
+    """DuckDB's own tables are neither partitioned nor sorted."""
+
+
+@macro
+def duckdb__get_create_table_options(
+    context: Context, relation: Relation, temporary: bool, partitioned_by: Any = None
+) -> str:
+    return ""
+
+
+@macro
+def duckdb__dispatch_temporary_relation(context: Context, target_relation: Relation, batch_id: str = "") -> Any:
+    return {"relation": make_temp_relation(context, target_relation), "temporary": True}
+
+
+@macro
+def enforced_constraint_types(context: Context) -> list[str]:
+    return [each["type"] for each in context.node.all_constraints if context.config.contract_enforced]
+
+
+@macro
+def existing_constraint_types(context: Context, relation: Relation | None) -> list[str]:
+    if not (relation and relation.is_table):
+        return []
+    [stored] = context.warehouse.constraints_class(context.connection, relation, context.selected).read([relation])
+    return [each.type for each in stored if each.type != "not_null"]
+
+
+def _constraint_types(context: Context, relation: Relation | None) -> set[str]:
+    return {*enforced_constraint_types(context), *existing_constraint_types(context, relation)}
+
+
+@macro
+def has_foreign_key_constraints(context: Context, relation: Relation | None = None) -> bool:
+    return "foreign_key" in _constraint_types(context, relation)
+
+
+@macro
+def may_be_foreign_key_target(context: Context, relation: Relation | None = None) -> bool:
+    return bool({"primary_key", "unique"} & _constraint_types(context, relation))
+
+
+@macro
+def drop_foreign_key_dependents(context: Context, relation: Relation) -> Lifted:
+    """Only their keys go: the tables and their rows stay."""
+    adapter_of(context).ensure_transaction()
+    context.connection.lock(relation)
+    return [context.connection.lift_foreign_keys(relation, context.selected)]
+
+
+@macro
+def restore_foreign_key_dependents(context: Context, dropped: Iterable[Callable[[], None]]) -> str:
+    for put_back in dropped:
+        put_back()
+    return ""
+
+
+@macro
+def drop_relation_for_rebuild(context: Context, relation: Relation) -> Any:
+    lifted = drop_foreign_key_dependents(context, relation)
+    adapter_of(context).drop_relation(relation)
+    return lifted
 
 
 @macro
@@ -49,11 +119,6 @@ def duckdb__seed_column_type(context: Context, column_type: Any) -> Any:
 @macro
 def duckdb__type_float(context: Context) -> str:
     return "DOUBLE" if context.project.flags.get("duckdb_float_as_double") else "float"
-
-
-@macro
-def duckdb__get_binding_char(context: Context) -> str:
-    return "?"
 
 
 @macro

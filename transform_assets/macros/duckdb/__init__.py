@@ -1,1 +1,0 @@
-"""The macros that only dbt-duckdb has, or has its own way."""
