@@ -422,3 +422,13 @@ def test_a_row_that_moves_to_a_later_window_keeps_the_columns_that_a_merge_leave
     project.sql("update raw.t set ts = timestamp '2024-01-02'")
     project.ta(f"run {DAYS(1, 3)}")
     assert stored(project) == [(1, datetime(2024, 1, 2), datetime(2024, 1, 1, 12))]
+
+
+def test_a_model_that_reads_its_window_through_its_header_loses_no_shifted_row(duck):
+    header = "create or replace temp table picked as select * from {{ source('raw', 't') }};"
+    shifted = "select id, ts + interval '13 hours' as ts from picked"
+    duck.write(
+        TIMED | {"models/m.sql": microbatch(f"{{% call set_sql_header(config) %}}{header}{{% endcall %}} {shifted}")}
+    )
+    events(duck, 1)
+    assert "stored by neither" in duck.ta(f"run {DAYS(1, 3)}", exit=1).output

@@ -27,7 +27,7 @@ from transform_assets.templating.context import Context
 from transform_assets.templating.query_comment import query_comment
 from transform_assets.templating.variables.references import References
 from transform_assets.warehouses import warehouse_class
-from transform_assets.warehouses.connection import Maker, QueryResult
+from transform_assets.warehouses.connection import QueryResult, StatementOrigin
 from transform_assets.warehouses.relation import Relation
 
 Work = Callable[[Context, NodeResult], object]
@@ -178,7 +178,13 @@ class Session:
         self.warehouse.close()
 
     def _attempt(
-        self, node: Node, work: Work, begin: Begin = Begin.NEVER, *, commit: bool = True, maker: Maker | None = None
+        self,
+        node: Node,
+        work: Work,
+        begin: Begin = Begin.NEVER,
+        *,
+        commit: bool = True,
+        maker: StatementOrigin | None = None,
     ) -> NodeResult:
         """Without `commit`, a transaction that the work leaves open is rolled back."""
         result = NodeResult(node=node, thread=threading.current_thread().name)

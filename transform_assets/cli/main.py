@@ -12,7 +12,7 @@ import click
 
 from transform_assets.cli import options
 from transform_assets.core.errors import ProjectError, did_you_mean
-from transform_assets.core.garbage_collection import seldom_collected
+from transform_assets.core.garbage_collection import reduced_gc
 from transform_assets.core.secrets import Secrets
 from transform_assets.graph.project import DBT_VERSION
 from transform_assets.project.files.dotenv import environment
@@ -104,7 +104,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows knows few characters; that must not end a build.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with seldom_collected():
+        with reduced_gc():
             return program.main(words, None if argv is None else "ta", standalone_mode=False, obj=words) or 0
     except click.ClickException as error:
         label = "Error: " if words else ""  # without any word, the message is the help

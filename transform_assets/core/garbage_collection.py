@@ -16,7 +16,7 @@ def skip_last_collection() -> None:
 
 
 @contextmanager
-def seldom_collected() -> Iterator[None]:
+def reduced_gc() -> Iterator[None]:
     usual = gc.get_threshold()
     if usual == _HIGH_THRESHOLDS:
         yield

@@ -129,7 +129,7 @@ _OTHER_NAMES: tuple[AnyBuiltin, ...] = (
     constant("is_core_v2", False),
 )
 # dbt's adapters have their own version of these, which overrides call by name. Ours is the default one.
-_ALSO_DUCKDB: tuple[AnyBuiltin, ...] = (
+_WITH_DUCKDB_PREFIX: tuple[AnyBuiltin, ...] = (
     *(relations.get_catalog, relations.get_catalog_relations),
     adapter.check_schema_exists,
     *(merging.get_delete_insert_merge_sql, merging.default__get_merge_sql, merging.get_incremental_merge_sql),
@@ -147,7 +147,7 @@ _ALSO_DUCKDB: tuple[AnyBuiltin, ...] = (
     schema_changes.sync_column_schemas,
     *(seeds.create_csv_table, seeds.load_csv_rows, seeds.get_batch_size),
 )
-_ALSO_POSTGRES: tuple[AnyBuiltin, ...] = (
+_WITH_POSTGRES_PREFIX: tuple[AnyBuiltin, ...] = (
     *(ddl.drop_table, ddl.drop_view, ddl.drop_materialized_view, replacing.get_replace_table_sql),
     *(ddl.get_rename_table_sql, ddl.get_rename_view_sql, ddl.get_rename_materialized_view_sql),
     *(relations.get_catalog, relations.get_catalog_relations),
@@ -167,7 +167,7 @@ _ALSO_POSTGRES: tuple[AnyBuiltin, ...] = (
     *(relations.get_columns_in_relation, relations.equals),
 )
 # The same goes for these cross-database macros, on every warehouse.
-_ALSO_CROSS_DATABASE = frozenset(
+_WITH_EACH_PREFIX = frozenset(
     {"current_timestamp", "current_timestamp_backcompat", "current_timestamp_in_utc_backcompat"}
     | {"any_value", "date", "dateadd", "datediff", "last_day", "listagg", "safe_cast", "split_part"}
 )
@@ -177,7 +177,7 @@ _ALSO_CROSS_DATABASE = frozenset(
 def builtins_for(warehouse_type: str) -> Mapping[str, AnyBuiltin]:
     every = [*_MACROS, *_OTHER_NAMES, *_cross_database(warehouse_type)]
     every += [each.named(f"default__{each.name}") for each in _MACROS if each.dispatches]
-    for prefix, macros in (("duckdb__", _ALSO_DUCKDB), ("postgres__", _ALSO_POSTGRES)):
+    for prefix, macros in (("duckdb__", _WITH_DUCKDB_PREFIX), ("postgres__", _WITH_POSTGRES_PREFIX)):
         every += [each.named(prefix + each.name.removeprefix("default__")) for each in macros]
     return {each.name: each for each in every}
 
@@ -190,5 +190,5 @@ def _cross_database(warehouse_type: str) -> Iterator[AnyBuiltin]:
             name, own = attribute.removesuffix("_"), getattr(dialect, attribute)
             yield dialect_macro(own)
             yield dialect_macro(default).named(f"default__{name}")
-            if own is not default or name in _ALSO_CROSS_DATABASE:
+            if own is not default or name in _WITH_EACH_PREFIX:
                 yield dialect_macro(own).named(f"{warehouse_type}__{name}")

@@ -9,7 +9,7 @@ from typing import Any
 
 import dagster as dg
 
-from transform_assets.core.garbage_collection import seldom_collected
+from transform_assets.core.garbage_collection import reduced_gc
 from transform_assets.core.lists import listed
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import Kind, Node
@@ -76,7 +76,7 @@ def build_definitions(
     layout = Layout(graph)
     project_set.graph_digest = digest_of_graph(layout)
     selected = select_nodes(graph, select or _EVERYTHING, exclude) if select or exclude else graph.nodes
-    with warnings.catch_warnings(), seldom_collected():
+    with warnings.catch_warnings(), reduced_gc():
         warnings.simplefilter("ignore", dg.BetaWarning)
         warnings.simplefilter("ignore", dg.PreviewWarning)
         specs = with_conditions(layout, _specs(layout, adjust_spec))

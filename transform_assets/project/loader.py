@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from transform_assets.core.errors import ProjectError, TaError
-from transform_assets.core.garbage_collection import seldom_collected
+from transform_assets.core.garbage_collection import reduced_gc
 from transform_assets.core.problems import Problems, masked
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.project import Project
@@ -67,7 +67,7 @@ PASSES = (
 def load(project_dirs: Sequence[Path], settings: Settings) -> Graph:
     """Load projects as one graph. Raises ProjectError with all that is wrong with them."""
     problems = Problems()
-    with seldom_collected():
+    with reduced_gc():
         projects = [_parse(folder, settings, problems) for folder in project_dirs]
         _check_names(projects)
         try:

@@ -116,7 +116,7 @@ class SqlContext(ABC):
 
     def runnable(self, sql: str) -> str:
         """The SQL with the fixtures that it reads, and with an alias for each filtered parent."""
-        return sqltext.with_aliases(self.stand_ins.under(sql) if self.stand_ins else sql, self.subqueries)
+        return sqltext.with_aliases(self.stand_ins.with_ctes(sql) if self.stand_ins else sql, self.subqueries)
 
     def require(self, supported: bool, what: str, hint: str) -> None:
         """Refuse by name what the warehouse does not state among its `Capabilities`."""

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from transform_assets.core.errors import TemplateError
 from transform_assets.warehouses.base import Warehouse
-from transform_assets.warehouses.connection import Connection, Maker
+from transform_assets.warehouses.connection import Connection, StatementOrigin
 
 
 class Begin(Enum):
@@ -24,7 +24,7 @@ class Lease:
     def __init__(self, warehouse: Warehouse, query_comment: Callable[[], Callable[[str], str] | None]):
         self.warehouse = warehouse
         self.begin = Begin.NEVER
-        self.maker: Maker | None = None
+        self.maker: StatementOrigin | None = None
         self._query_comment = query_comment
         self._stack = ExitStack()
         self._connection: Connection | None = None
@@ -37,7 +37,9 @@ class Lease:
             annotate = self._query_comment()
             self._connection = borrowed = self._stack.enter_context(self.warehouse.connection())
             borrowed.annotate, borrowed.maker = annotate, self.maker
-            borrowed.begins_next = borrowed.begins_unasked if self.begin is Begin.AS_DBT else self.begin is Begin.ALWAYS
+            borrowed.begin_on_next_execute = (
+                borrowed.driver_autobegins if self.begin is Begin.AS_DBT else self.begin is Begin.ALWAYS
+            )
         return self._connection
 
     @cached_property

@@ -15,7 +15,7 @@ class StandIns:
     def __init__(self, given: Sequence[tuple[Node, str]]):
         """From each input and the query of its rows."""
         names = cte_names({node.unique_id: node for node, _ in given}.values())
-        # Packages refuse to inspect a CTE, which these are only for the test.
+        # Typed as tables, because packages refuse to inspect a CTE.
         self.relations = {key: Relation.cte(name).incorporate(type=Relation.Table) for key, name in names.items()}
         self._nodes = {self.relations[node.unique_id].render(): node for node, _ in given}
         self._ctes = {self.relations[node.unique_id].render(): sql for node, sql in given}
@@ -31,7 +31,7 @@ class StandIns:
     def occur_in(self, sql: str) -> bool:
         return any(name in sql for name in self._ctes)
 
-    def under(self, sql: str) -> str:
+    def with_ctes(self, sql: str) -> str:
         """The query with the CTEs, if it reads any."""
         if not self.occur_in(sql):
             return sql

@@ -20,6 +20,7 @@ class Capabilities:
     supports_python_models: ClassVar[bool] = False
     supports_external_files: ClassVar[bool] = False  # the `external` materialization
     supports_table_functions: ClassVar[bool] = False
+    creates_overloads_together: ClassVar[bool] = False  # one statement makes all forms of a function
 
     max_name_bytes: ClassVar[int | None] = None
     bare_decimal: ClassVar[tuple[int, int] | None] = None  # the precision and scale of a plain `numeric`, if limited

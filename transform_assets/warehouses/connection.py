@@ -17,7 +17,7 @@ from transform_assets.warehouses.state import WarehouseState
 LARGE_TABLE = 200_000  # rows, below which `proves_unique` saves nothing
 
 # Who attached something to a relation. "unknown" is for what was there before any build kept a list of that.
-type Maker = Literal["model", "run hook", "operation", "unknown"]
+type StatementOrigin = Literal["model", "run hook", "operation", "unknown"]
 
 
 @dataclass(slots=True)
@@ -64,11 +64,11 @@ class Swap:
 class Connection(ABC):
     """One worker's connection. It commits each statement, unless a transaction was begun."""
 
-    begins_unasked: ClassVar[bool] = False  # whether dbt's driver begins a transaction with a node's first statement
+    driver_autobegins: ClassVar[bool] = False  # whether dbt's driver begins a transaction with a node's first statement
     annotate: Callable[[str], str] | None = None  # adds the project's query comment to each statement
     python_session: Any = None  # what Python models are handed, for `supports_python_models`
-    maker: Maker | None = None  # set while a run hook or an operation has the connection
-    begins_next = False  # the next `execute` begins a transaction, unless a commit or a rollback comes first
+    maker: StatementOrigin | None = None  # set while a run hook or an operation has the connection
+    begin_on_next_execute = False  # the next `execute` begins a transaction, unless a commit or a rollback comes first
 
     def __init__(self, warehouse: WarehouseState):
         self.warehouse = warehouse
@@ -187,8 +187,8 @@ class Connection(ABC):
     def execute(self, sql: str, bindings: Sequence[Any] | None = None, *, fetch: bool = False) -> QueryResult:
         """Run one or several statements and give the last one's result. Raises DatabaseError."""
         self.warehouse.refuse_if_cancelled()
-        if self.begins_next:
-            self.begins_next = False
+        if self.begin_on_next_execute:
+            self.begin_on_next_execute = False
             self.begin()
         if not self._changes_promised and MAY_CHANGE_RELATIONS.search(sql):
             self._unknown_changes = True
@@ -219,7 +219,7 @@ class Connection(ABC):
 
     def commit(self) -> None:
         """Does nothing outside a transaction."""
-        self.begins_next = False
+        self.begin_on_next_execute = False
         if self.in_transaction:
             self.warehouse.refuse_if_cancelled()
             try:
@@ -236,7 +236,7 @@ class Connection(ABC):
 
     def rollback(self) -> None:
         """Does nothing outside a transaction."""
-        self.begins_next = False
+        self.begin_on_next_execute = False
         try:
             if self.in_transaction:
                 self.run("rollback")

@@ -33,12 +33,12 @@ class Lineage:
     """The columns that each output column is computed from.
 
     Every edge in `columns` is certain. A column in `untraced` may have more edges than those listed, and
-    `unlisted` says why the query may have more columns than those listed.
+    `why_incomplete` says why the query may have more columns than those listed.
     """
 
     columns: dict[str, tuple[Origin, ...]] = field(default_factory=dict)
     untraced: dict[str, str] = field(default_factory=dict)
-    unlisted: str | None = None
+    why_incomplete: str | None = None
 
     @property
     def problem(self) -> str | None:
@@ -47,6 +47,6 @@ class Lineage:
         for column, reason in self.untraced.items():
             by_reason.setdefault(reason, []).append(column)
         parts = [f"{', '.join(columns)}: {reason}" for reason, columns in by_reason.items()]
-        if self.unlisted:
-            parts.append(self.unlisted)
+        if self.why_incomplete:
+            parts.append(self.why_incomplete)
         return "; ".join(parts) or None

@@ -24,9 +24,9 @@ def column_lineage(
     `columns_of` gives the column names of the node and of those relations, or None where they are unknown.
     """
     if node.language != "sql":
-        return Lineage(unlisted="a Python model cannot be traced")
+        return Lineage(why_incomplete="a Python model cannot be traced")
     if not sql:
-        return Lineage(unlisted=_NOT_IN_MANIFEST if node.imported else "there is no compiled SQL")
+        return Lineage(why_incomplete=_NOT_IN_MANIFEST if node.imported else "there is no compiled SQL")
     project = graph.project_of(node)
     warehouse = warehouse_class(project.target.type)
 

@@ -14,7 +14,7 @@ def joined(left: Shape, right: Shape, join: exp.Join, names: Names, *, shared_fi
         return left
     if join.method == "NATURAL":
         if left.unknown or right.unknown:
-            return Shape.unlisted("a natural join has a side whose columns are unknown")
+            return Shape.why_incomplete("a natural join has a side whose columns are unknown")
         using = [f for f in left.fields if right.listed(f.key)]
     else:
         using = [names.field(name) for name in join.args.get("using") or ()]
@@ -82,7 +82,7 @@ def _unpivoted(source: Shape, pivot: exp.Pivot, names: Names, value: Callable[[e
         values = into.expressions if into else [exp.to_identifier("value")]
         stacked = pivot.expressions
     if len(values) != 1 or isinstance(values[0], exp.Tuple) or any(e.find(exp.Columns, exp.Star) for e in stacked):
-        return Shape.unlisted("an unpivot of several values or of a column pattern is not traced")
+        return Shape.why_incomplete("an unpivot of several values or of a column pattern is not traced")
     consumed = {names.key(c.this) for e in stacked for c in e.find_all(exp.Column)}
     added: list[Field] = [names.field(label), names.field(values[0], merge(value(e) for e in stacked))]
     return source.without(consumed) + Shape(added)

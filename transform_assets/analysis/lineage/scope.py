@@ -50,7 +50,7 @@ class Shape:
     _by_key: dict[str, Field] | None = field(default=None, compare=False, repr=False)
 
     @staticmethod
-    def unlisted(reason: str, origins: Origins | None = None) -> Shape:
+    def why_incomplete(reason: str, origins: Origins | None = None) -> Shape:
         """Columns of unknown names, all with the given origins, or else untraceable."""
         return Shape(unknown=[UnknownColumns(reason, lambda _: gap(reason) if origins is None else origins)])
 
@@ -85,7 +85,7 @@ class Shape:
             return self
         fields = [name._replace(origins=self.at(i)) for i, name in enumerate(names)]
         if self.unknown:
-            return Shape(fields, Shape.unlisted(self.unknown[0].reason).unknown)
+            return Shape(fields, Shape.why_incomplete(self.unknown[0].reason).unknown)
         return Shape(fields + self.fields[len(names) :])
 
     def __add__(self, other: Shape) -> Shape:
@@ -127,10 +127,14 @@ class Scope:
         otherwise = self.aliases.get(key)
         if otherwise is None and self.outer:
             otherwise = self.outer._unqualified(key)
-        unlisted = self.row.find(key)
+        why_incomplete = self.row.find(key)
         if otherwise is None and key in self.tables:
             return self.tables[key].whole_row()
-        if unlisted is None or otherwise is None:
-            return otherwise if unlisted is None else unlisted
+        if why_incomplete is None or otherwise is None:
+            return otherwise if why_incomplete is None else why_incomplete
         # A column of a relation whose columns are unknown would win, if there is one by this name.
-        return unlisted if unlisted <= otherwise else gap(f"{key} is ambiguous, since {self.row.unknown[0].reason}")
+        return (
+            why_incomplete
+            if why_incomplete <= otherwise
+            else gap(f"{key} is ambiguous, since {self.row.unknown[0].reason}")
+        )

@@ -41,7 +41,7 @@ def trace(query: Query) -> Lineage:
 
 def _untraced(query: Query, reason: str) -> Lineage:
     if query.outputs is None:
-        return Lineage(unlisted=reason)
+        return Lineage(why_incomplete=reason)
     return Lineage(dict.fromkeys(query.outputs, ()), dict.fromkeys(query.outputs, reason))
 
 
@@ -66,7 +66,7 @@ def _by_output(shape: Shape, outputs: tuple[str, ...] | None, names: Names) -> d
         if all(f.key in ("", key) or shape.listed(f.key) is not f for f, key in pairs):
             return {name: f.origins for name, f in zip(outputs, shape.fields, strict=True)}
     if shape.listed("") and shape.unknown:
-        shape = Shape(shape.fields, Shape.unlisted(shape.unknown[0].reason).unknown)
+        shape = Shape(shape.fields, Shape.why_incomplete(shape.unknown[0].reason).unknown)
     found = {name: shape.find(key) for name, key in zip(outputs, keys, strict=True)}
     return {name: gap("the SQL selects no such column") if o is None else o for name, o in found.items()}
 
@@ -92,7 +92,7 @@ class _Tracer:
             return self._pivot(self._source(query.this, around.child()), query, around)
         if isinstance(query, exp.Table):
             return self._source(query, around.child())
-        return Shape.unlisted(f"a {query.key} statement is not traced")
+        return Shape.why_incomplete(f"a {query.key} statement is not traced")
 
     def _with_ctes(self, query: exp.Expr, around: Scope) -> Scope:
         if not (clause := query.args.get("with_")):
@@ -172,7 +172,7 @@ class _Tracer:
             if (given := self._names.input(path)) is not None:
                 return given
             if isinstance(source.this, exp.Identifier):
-                return Shape.unlisted(f"{'.'.join(path)} is read without ref() or source()")
+                return Shape.why_incomplete(f"{'.'.join(path)} is read without ref() or source()")
         if isinstance(source, exp.Subquery) and (given := self._names.inline_input(source)) is not None:
             return given
         if _is_function(source):
@@ -206,7 +206,7 @@ class _Tracer:
             shape += Shape([self._names.field(alias.this, origins[0])] if isinstance(call, _GENERATORS) else [])
         if shape.fields and isinstance(call, _GENERATORS):
             return shape
-        return shape + Shape.unlisted(f"the columns of the function {name.lower()} are unknown", merge(origins))
+        return shape + Shape.why_incomplete(f"the columns of the function {name.lower()} are unknown", merge(origins))
 
     def _pivot(self, source: Shape, pivot: exp.Pivot, around: Scope) -> Shape:
         scope = Scope(around.ctes, around, row=source)
@@ -217,13 +217,13 @@ class _Tracer:
             return self._star(item, scope)
         if isinstance(item, exp.Binary) and (_is_star(item.this) or _is_star(item.expression)):
             if isinstance(item, exp.Dot):
-                return Shape.unlisted("the fields of a struct are unknown", self._value(item.this, scope))
-            return Shape.unlisted("a star with a pattern is not traced")
+                return Shape.why_incomplete("the fields of a struct are unknown", self._value(item.this, scope))
+            return Shape.why_incomplete("a star with a pattern is not traced")
         if pattern := _column_pattern(item):
             return self._per_column(item, pattern, scope)
         origins = self._value(item, scope)
         if isinstance(item, exp.Explode) and not self._standard_sql:
-            return Shape.unlisted("the fields of a struct are unknown", origins)
+            return Shape.why_incomplete("the fields of a struct are unknown", origins)
         name = _name_of(item, through_casts=self._standard_sql)
         return Shape([self._names.field(name, origins) if name else Field("", "", origins)])
 
@@ -232,7 +232,7 @@ class _Tracer:
         if isinstance(item, exp.Column):
             star, path = item.this, [self._names.key(part) for part in item.parts[:-1]]
             if (table := scope.table(path)) is None:
-                return Shape.unlisted("the fields of a struct are unknown", self._column(path, scope))
+                return Shape.why_incomplete("the fields of a struct are unknown", self._column(path, scope))
             shape = table
         for column in star.args.get("except_") or ():
             key = self._names.key(column.this)
@@ -251,7 +251,7 @@ class _Tracer:
         """DuckDB's COLUMNS(...), which repeats an expression for each column that it matches."""
         matched = self._matching(pattern, scope)
         if isinstance(item, exp.Alias) or matched.unknown:
-            return Shape.unlisted("the columns that COLUMNS() gives are unknown")
+            return Shape.why_incomplete("the columns that COLUMNS() gives are unknown")
         others = self._value(item, scope)
         return Shape([f._replace(origins=f.origins | others) for f in matched.fields])
 
@@ -264,7 +264,7 @@ class _Tracer:
         if isinstance(argument, exp.Array) and all(e.is_string for e in argument.expressions):
             keys = {self._names.key(e) for e in argument.expressions}
             return Shape([f for f in scope.row.fields if f.key in keys], scope.row.unknown)
-        return Shape.unlisted("the columns that COLUMNS() gives are unknown")
+        return Shape.why_incomplete("the columns that COLUMNS() gives are unknown")
 
     def _value(self, expression: exp.Expr, scope: Scope, local: Mapping[str, Origins] | None = None) -> Origins:
         """The origins of one value. `local` holds the variables of list comprehensions."""

@@ -59,7 +59,7 @@ class GraphLineage:
             result = compiled.get(node.unique_id)
             if result and result.status.failed:
                 cause = (result.message or "").partition("\n")[0]
-                self._lineage[node.unique_id] = Lineage(unlisted=f"it does not compile: {cause}")
+                self._lineage[node.unique_id] = Lineage(why_incomplete=f"it does not compile: {cause}")
             else:
                 compiled_by = result or node.imported
                 self._lineage[node.unique_id] = self._trace(node, compiled_by.compiled_code if compiled_by else None)
@@ -72,12 +72,12 @@ class GraphLineage:
             return column_lineage(self._graph, node, sql, columns_of, through_ephemerals=False)
 
         lineage = traced(None)
-        stored = self._stored(node) if lineage.unlisted else None
+        stored = self._stored(node) if lineage.why_incomplete else None
         return traced(stored) if stored else lineage
 
     def _names(self, node: Node) -> Sequence[str] | None:
         lineage = self._lineage.get(node.unique_id)
-        if lineage is None or lineage.unlisted:
+        if lineage is None or lineage.why_incomplete:
             return self._stored(node)
         if node.kind is Kind.SNAPSHOT:  # It has more columns than its SQL selects.
             stored = self._stored(node)
@@ -110,7 +110,7 @@ class GraphLineage:
         if (lineage := self._lineage.get(at.node)) is None:
             return Hop()
         listed = at.column in lineage.columns
-        reason = lineage.untraced.get(at.column) if listed else lineage.unlisted
+        reason = lineage.untraced.get(at.column) if listed else lineage.why_incomplete
         return Hop(list(lineage.columns.get(at.column, ())), untraced={at.node: reason} if reason else {})
 
     def _downstream(self, at: Origin, other_readers: list[str]) -> Hop:

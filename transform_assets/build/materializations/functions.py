@@ -20,7 +20,8 @@ def function(context: Context) -> dict[str, Any]:
             hint=f"Write a scalar function in SQL, or define the macro default__{name}.",
         ) from None
     with building(context, Relation.Function) as build:
-        forms = [context] if creator.name.startswith("duckdb__") else [context, *overloads(context)]
+        together = context.warehouse.creates_overloads_together and not creator.name.startswith("default__")
+        forms = [context] if together else [context, *overloads(context)]
         for form in forms:
             context.execute(form.calls.invoke(creator, build.target), "main")
         context.connection.remember(build.target, build.target)

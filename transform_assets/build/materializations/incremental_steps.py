@@ -25,7 +25,7 @@ _SCHEMA_MACROS = (
     schema_changes.check_for_schema_changes,
     schema_changes.diff_column_data_types,
 )
-_COPYING_STRATEGIES = (None, "append", "delete+insert", "microbatch")
+_STRATEGIES_THAT_NEED_ALL_COLUMNS = (None, "append", "delete+insert", "microbatch")
 
 
 class IncrementalBuild(NamedTuple):
@@ -128,7 +128,11 @@ def _fitted_columns(context: Context, mode: str, staged: Relation, target: Relat
         return written
     stored = context.connection.columns(target)
     missing = diff_columns(context, stored, incoming)
-    if missing and not merges(context) and context.config.get("incremental_strategy") in _COPYING_STRATEGIES:
+    if (
+        missing
+        and not merges(context)
+        and context.config.get("incremental_strategy") in _STRATEGIES_THAT_NEED_ALL_COLUMNS
+    ):
         raise DataError(
             f"The model no longer gives these columns of {target}: {', '.join(column.name for column in missing)}.",
             hint="Set on_schema_change to append_new_columns to leave them NULL, or to sync_all_columns to drop them.",

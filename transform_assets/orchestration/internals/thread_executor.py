@@ -16,7 +16,7 @@ from uuid import uuid4
 
 import dagster as dg
 
-from transform_assets.core.garbage_collection import seldom_collected, skip_last_collection
+from transform_assets.core.garbage_collection import reduced_gc, skip_last_collection
 from transform_assets.orchestration.internals import private
 from transform_assets.orchestration.internals.executor_wrapper import Events, RunContext
 from transform_assets.orchestration.internals.steps import cache_resource_objects, give_default_range
@@ -87,7 +87,7 @@ class ThreadExecutor(dg.Executor):
         cache_resource_objects(job_context)
         skip_last_collection()
         with ExitStack() as stack:
-            stack.enter_context(seldom_collected())
+            stack.enter_context(reduced_gc())
             if others := [key for key in execution_plan.step_keys_to_execute if key not in rules]:
                 logs = job_context.instance.compute_log_manager
                 log_key = logs.build_log_key_for_run(job_context.run_id, uuid4().hex[:8])
@@ -162,7 +162,7 @@ class _Dispatcher:
         active = plan.start(private.RetryMode.ENABLED, instance_concurrency_context=self._pools)
         self._active = stack.enter_context(active)
         self._workers = stack.enter_context(closing(_Workers(threads)))
-        self._known = self._active.get_known_state()
+        self._known_state = self._active.get_known_state()
         self._ready: deque[str] = deque()  # released by Dagster, and waiting for a thread
         self._running: set[str] = set()
         self._any_failed = False
@@ -206,7 +206,7 @@ class _Dispatcher:
         yield from self._active.concurrency_event_iterator(self._context)
         # Copying the state is slow, and only retries and steps that load their inputs read it.
         if any(key not in self._rules or self._active.retry_state.get_attempt_count(key) for key in keys):
-            self._known = self._active.get_known_state()
+            self._known_state = self._active.get_known_state()
         self._ready.extend(keys)
 
     def _has_room_for(self, key: str) -> bool:
@@ -221,7 +221,7 @@ class _Dispatcher:
         if rules and not rules.may_start(key):
             self._abandon(key)
             return False
-        context = self._context.for_step(self._active.get_step_by_key(key), self._known)
+        context = self._context.for_step(self._active.get_step_by_key(key), self._known_state)
         if rules:
             give_default_range(context)
         else:

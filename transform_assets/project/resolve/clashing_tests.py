@@ -20,7 +20,7 @@ def rename_tests_with_one_id(parser: Parser) -> None:
             if other is not node and other.config != node.config:
                 # A generic test's code holds the config that is written beside it.
                 ending = f"_{hash_of('md5', node.raw_code)[:8]}"
-                if _has_generated_alias(node):  # then both have it
+                if _has_generated_alias(node):  # which both tests share
                     node.config["alias"] = with_unique_suffix(node.config["alias"], node.raw_code)
                 node.name += ending
                 node.alias = with_unique_suffix(node.alias, node.raw_code)

@@ -30,6 +30,7 @@ class DuckDB(Warehouse):
     supports_python_models = True
     supports_external_files = True
     supports_table_functions = True
+    creates_overloads_together = True
     bare_decimal = (18, 3)
     own_materializations = ("table", "view", "incremental", "external", "table_function")
 

@@ -101,7 +101,7 @@ def _settings(warehouse: WarehouseState) -> list[str]:
 
 
 class PostgresConnection(Connection):
-    begins_unasked = True
+    driver_autobegins = True
 
     def __init__(self, warehouse: WarehouseState):
         super().__init__(warehouse)

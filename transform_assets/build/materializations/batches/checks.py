@@ -60,7 +60,15 @@ class SlicedModel:
         if not self._is_sql:
             return not batch.subqueries  # Python code knows its window only through its filtered parents
         other = self.window(part.end) if part.end else Slice(keys=(*part.keys, ""))
-        return batch.sql == self._sql(other, incremental=bool(batch.incremental))
+        if batch.sql != self._sql(other, incremental=bool(batch.incremental)):
+            return False
+        return not batch.node.config.get("sql_header") or self._header(batch, part) == self._header(batch, other)
+
+    def _header(self, batch: Context, part: Slice) -> Any:
+        context = self.context_for(part)
+        context.incremental = batch.incremental
+        compile_code(context)
+        return context.config.get("sql_header")
 
     def covers(
         self, rows: Relation, wanted: Relation | str, where: str, by: Sequence[str] = (), *, once: bool = False

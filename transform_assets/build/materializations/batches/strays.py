@@ -64,7 +64,7 @@ class Strays:
             if model.merge_keys and not any(map(self._repeats_a_key, (rows, theirs))):
                 given_by_them = f"(select * from {theirs} where {inside})"
                 shared_key = key_is_in(batch, model.merge_keys, given_by_them, rows)
-                # Such a row holds a part of a sum, say, and merging it would overwrite the other part.
+                # A stray that shares its key may be a partial sum, and merging it would overwrite the other part.
                 if model.covers(together, f"(select * from {rows} where {shared_key})", inside):
                     self.merged = True
                     return None

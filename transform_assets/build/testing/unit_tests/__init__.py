@@ -56,7 +56,7 @@ def _model_on_fixtures(context: Context, test: UnitTest, model: Node) -> str:
         raise inner.explain(error) from None
     if any(a.lower() in ("from", "join") and b == _NO_THIS for (a, _), (b, _) in pairwise(sqltext.tokens(sql))):
         raise TemplateError("The unit test gives no rows for `this`.", hint="Add `- input: this` under `given`.")
-    return stand_ins.under(sql)
+    return stand_ins.with_ctes(sql)
 
 
 class _FixtureAdapter(Adapter):
@@ -73,7 +73,7 @@ class _FixtureAdapter(Adapter):
         if isinstance(relation, Relation):
             relation = self._stand_ins.find(relation.schema, relation.identifier) or relation
         if isinstance(relation, Relation | str) and self._stand_ins.occur_in(str(relation)):
-            return self._context.connection.describe(self._stand_ins.under(f"select * from {relation}"))
+            return self._context.connection.describe(self._stand_ins.with_ctes(f"select * from {relation}"))
         return super().get_columns_in_relation(relation)
 
 

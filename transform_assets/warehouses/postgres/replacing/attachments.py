@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from transform_assets.warehouses.connection import Connection, Maker
+from transform_assets.warehouses.connection import Connection, StatementOrigin
 from transform_assets.warehouses.postgres.catalog import GRANTEE, literal, oid
 from transform_assets.warehouses.relation import Relation
 
@@ -187,7 +187,7 @@ class Attachment(NamedTuple):
     shape: str | None  # equal for two that do the same under different names; a dependent's name with its schema
     create: str
     drop: str
-    maker: Maker | None = None  # None for what was made by hand
+    maker: StatementOrigin | None = None  # None for what was made by hand
 
     def __str__(self) -> str:
         return f"{self.kind} {self.shape if self.kind == 'dependent' else self.name}".strip()
@@ -242,11 +242,11 @@ def read(connection: Connection, relation: Relation) -> Attached:
     return Attached([each._replace(maker=_maker(each, makers)) for each in found], recorded)
 
 
-def _maker(each: Attachment, makers: Mapping[str, Maker] | None) -> Maker | None:
+def _maker(each: Attachment, makers: Mapping[str, StatementOrigin] | None) -> StatementOrigin | None:
     if each.kind == "index" and re.match(_CONFIG_INDEX, each.name):
         return "model"
     if makers is None:
-        maker: Maker | None = "unknown" if each.kind in (*GUARDS, "index", "constraint") else None
+        maker: StatementOrigin | None = "unknown" if each.kind in (*GUARDS, "index", "constraint") else None
     else:
         maker = makers.get(str(each))
     return None if maker == "unknown" and BY_HAND in each.create else maker

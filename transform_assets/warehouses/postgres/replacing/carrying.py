@@ -7,7 +7,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from transform_assets.core.errors import DatabaseError, DataError
-from transform_assets.warehouses.connection import Connection, Maker, QueryResult
+from transform_assets.warehouses.connection import Connection, QueryResult, StatementOrigin
 from transform_assets.warehouses.postgres.replacing import attachments, hook_sql
 from transform_assets.warehouses.postgres.replacing.attachments import BY_HAND, GUARDS, Attachment
 from transform_assets.warehouses.postgres.replacing.attempts import error_of_sql, first_line, sqlstate
@@ -17,7 +17,7 @@ from transform_assets.warehouses.relation_cache import Key
 from transform_assets.warehouses.sql_tokens import statements
 from transform_assets.warehouses.state import WarehouseState
 
-# These mean nothing without their column, or on a view. All other kinds guard rows, or pass them on.
+# These mean nothing without their column, or on a view. All other kinds restrict or replicate rows.
 _OF_COLUMNS = ("sequence", "default of", "not null on", "identity", "index", "constraint", "statistics", "grant of")
 _NO_SUCH_COLUMN, _NOT_A_TABLE, _TWO_PRIMARY_KEYS, _NAME_TAKEN = "42703", "42809", "42P16", "42P07"
 _EXISTS_ALREADY = ("42710", _NAME_TAKEN, "42723", "55000", _NOT_A_TABLE)  # the last is said of a partition
@@ -63,7 +63,9 @@ def by_owner(connection: Connection, relation: Relation) -> ByOwner:
 
 
 @contextmanager
-def recording_own(connection: Connection, relation: Relation, executed: list[str], maker: Maker) -> Iterator[None]:
+def recording_own(
+    connection: Connection, relation: Relation, executed: list[str], maker: StatementOrigin
+) -> Iterator[None]:
     """Record what gets attached meanwhile as the project's own. `executed` grows by what the connection runs."""
     warehouse = connection.warehouse
     had_any = attachments.has_any(connection, relation)
