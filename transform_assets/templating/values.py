@@ -24,7 +24,7 @@ class _Names(dict[str, Any]):
         return standard.jinja_global(name)
 
     def get(self, name: str, default: Any = None) -> Any:
-        return self[name] if name in self else default  # noqa: SIM401
+        return self[name] if name in self else default
 
 
 class ValueRenderer:
