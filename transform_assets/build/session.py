@@ -6,8 +6,11 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, Self
 
+from transform_assets.artifacts.logic import ProjectLogic
 from transform_assets.artifacts.state import Deferral
 from transform_assets.build import freshness, operations, run_hooks
+from transform_assets.build.ledger.recording import RecordedRun, record_afterwards
+from transform_assets.build.ledger.store import Ledger
 from transform_assets.build.materializations import BUILT_IN, materialize
 from transform_assets.build.materializations.test import stores_failures
 from transform_assets.build.testing import data_tests, unit_tests
@@ -18,7 +21,6 @@ from transform_assets.graph.nodes import BUILDABLE, Kind, Node
 from transform_assets.graph.project import Project
 from transform_assets.graph.results import Listener, NodeResult, Slice, Status
 from transform_assets.macros import templates_for
-from transform_assets.sql.context import ProjectRun
 from transform_assets.sql.lease import Begin, Lease
 from transform_assets.sql.results import Response
 from transform_assets.sql.schema.relations import create_schema
@@ -31,19 +33,32 @@ from transform_assets.warehouses.connection import QueryResult, StatementOrigin
 from transform_assets.warehouses.relation import Relation
 
 Work = Callable[[Context, NodeResult], object]
+_BUILDING = ("build", "run", "seed", "snapshot", "clone")
 
 
 class Session:
     """Its methods may be called from many threads. Those that give results never raise for a node's failure."""
 
-    def __init__(self, project: Project, listener: Listener | None = None, selected: Collection[str] = ()):
+    def __init__(
+        self,
+        project: Project,
+        listener: Listener | None = None,
+        selected: Collection[str] = (),
+        logic: ProjectLogic | None = None,
+    ):
         self.project = project
         deferral = Deferral(project)
         self.templates = templates_for(project, deferral.node_dict, deferral.graph_dict)
         listener = listener or Listener()
         self.warehouse = warehouse_class(project.target.type)(project, listener)
-        self._run = ProjectRun(
-            listener=listener, materializations=BUILT_IN, selected=selected, deferred=deferral.relations
+        self.ledger = Ledger(self.warehouse)
+        self._run = RecordedRun(
+            listener=listener,
+            materializations=BUILT_IN,
+            selected=selected,
+            deferred=deferral.relations,
+            ledger=self.ledger,
+            logic=logic or ProjectLogic(project),
         )
         self._schemas: set[tuple[str | None, str]] = set()
         self._schemas_lock = threading.Lock()
@@ -74,6 +89,8 @@ class Session:
     def start(self, only: Collection[str] | None = None) -> list[NodeResult]:
         """Run the on-run-start hooks, once the selected nodes' schemas exist. `only` limits them by unique id."""
         selected = [self.project.nodes[key] for key in self._run.selected if key in self.project.nodes]
+        if self.project.settings.command in _BUILDING and any(node.kind in BUILDABLE for node in selected):
+            self.ledger.open(create=False)  # so that one of a newer format stops the run, and not each node
 
         def work(context: Context, result: NodeResult) -> None:
             for node in selected:
@@ -215,10 +232,13 @@ class Session:
         self.templates.macros.materialization(materialization)  # an unknown one fails before anything is made
         context.slice = part
         self._ensure_schema(node)
+        self.ledger.open()
+        self._run.recorded.discard(node.unique_id)
         # An incremental model compiles itself, once it holds the lock that settles is_incremental().
         if not (materialization in ("clone", "incremental") or node.kind is Kind.SEED):
             compile_code(context)
         materialize(context, materialization)
+        record_afterwards(context)
         if node.version is not None and not cloning:
             point_at(context)
         if result.rows is not None:

@@ -10,6 +10,7 @@ class Capabilities:
     # Whether a rollback also undoes `create`, `drop`, `alter` and `truncate`. If not, builds keep the old relation
     # until the new one is finished, and refuse what only a rollback would make safe.
     transactional_ddl: ClassVar[bool] = False
+    primary_keys_are_cheap: ClassVar[bool] = False  # whether the ledger's tables are the better for having one
     renames_indexed_tables: ClassVar[bool] = False
     views_follow_renames: ClassVar[bool] = False  # or else a view reads whatever bears the name in its query
 

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from transform_assets.build.ledger.recording import committed, record_with_the_rows
 from transform_assets.build.materializations.replace import replace_relation
 from transform_assets.core.errors import TemplateError
 from transform_assets.macros.statements import run_hooks
@@ -74,11 +75,14 @@ def building(
         _run_hooks(context, "post_hooks", post_hooks and hooks_inside, inside=True)
         if is_dry_run and stored and stored.is_table:
             _undo_hooks(context, target)
+        entry = None
         if pre_hooks or post_hooks or build.replaced:  # not again for each batch in between
             revoke = grants.should_revoke(context, build.existing, not build.keeps_grants)
             grants.apply_grants(context, target, context.config.get("grants"), revoke)
             if context.config.get("persist_docs") or context.overridden(comments.persist_docs):
                 comments.persist_docs(context, target, context.model)
+            entry = record_with_the_rows(context)
+    committed(context, entry)
     _run_hooks(context, "post_hooks", post_hooks and not hooks_inside, inside=True)
     _run_hooks(context, "post_hooks", post_hooks, inside=False)
 

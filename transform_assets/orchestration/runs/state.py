@@ -38,7 +38,10 @@ class RunState:
     def _new_sessions(self) -> dict[str, Session]:
         involved = {self.graph.nodes[key].project for key in self.selected}
         projects = [project for project in self.graph.projects.values() if project.name in involved]
-        return {project.name: Session(project, self.listener, self.selected) for project in projects}
+        return {
+            project.name: Session(project, self.listener, self.selected, self.layout.logic[project.name])
+            for project in projects
+        }
 
     def session(self, node: Node) -> Session:
         return self._sessions[node.project]

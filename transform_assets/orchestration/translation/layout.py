@@ -62,10 +62,10 @@ class Layout:
 
     def code_version(self, node: Node) -> str:
         """The digest of the logic that builds the node."""
-        return self._logic[node.project].of(node).digest
+        return self.logic[node.project].of(node).digest
 
     @cached_property
-    def _logic(self) -> dict[str, ProjectLogic]:
+    def logic(self) -> dict[str, ProjectLogic]:
         return {name: ProjectLogic(project) for name, project in self.graph.projects.items()}
 
     def plan_steps(self, selected: Iterable[str]) -> dict[str, PlannedStep]:

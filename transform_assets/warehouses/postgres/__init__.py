@@ -41,6 +41,7 @@ class Postgres(Warehouse):
     constraints_class = PostgresConstraints
 
     transactional_ddl = True
+    primary_keys_are_cheap = True  # and without one, a table in a publication takes no `delete`
     renames_indexed_tables = True
     views_follow_renames = True
     supports_materialized_views = True
