@@ -37,6 +37,11 @@ def download[T](
             file.seek(0)
             return read(file)
 
+    return retried(attempt)
+
+
+def retried[T](attempt: Callable[[], T]) -> T:
+    """Tries again, after growing pauses, while it raises `TransientError`."""
     for pause in PAUSES:
         try:
             return attempt()
@@ -52,7 +57,8 @@ def _receive(url: str, params: Mapping[str, Any] | None, token: str | None, file
     try:
         with requests.get(url, params, headers=headers, timeout=_TIMEOUT, stream=True) as response:
             if not response.ok:
-                raise _status_error(url, response.status_code, response.reason, response.headers.get("Retry-After", ""))
+                retry_after = response.headers.get("Retry-After", "")
+                raise status_error(_shown(url), response.status_code, response.reason, retry_after)
             for chunk in response.iter_content(2**16):
                 file.write(chunk)
                 if file.tell() > MAX_BYTES:
@@ -64,8 +70,8 @@ def _receive(url: str, params: Mapping[str, Any] | None, token: str | None, file
         raise kind(f"{_shown(url)} cannot be downloaded ({type(error).__name__}).", hint=hint) from None
 
 
-def _status_error(url: str, status: int, reason: str, retry_after: str) -> DownloadError:
-    message = f"{_shown(url)} answered {status} {reason}."
+def status_error(shown: str, status: int, reason: str, retry_after: str) -> DownloadError:
+    message = f"{shown} answered {status} {reason}".rstrip() + "."
     if status < 500 and status not in (408, 425, 429):
         return DownloadError(message, status=status)
     error = TransientError(message, status=status)

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from transform_assets.artifacts import write_run
 from transform_assets.artifacts.state import Deferral
 from transform_assets.cli import options
+from transform_assets.cli.alerts import alert_of_errors, alert_of_results
 from transform_assets.cli.commands.compile import preview_nodes
 from transform_assets.cli.invocation import Invocation, command
 from transform_assets.cli.progress import Progress, counted_kinds, report_failures, report_summary
@@ -52,8 +53,10 @@ def clone(call: Invocation) -> int:
 
 
 def _build(call: Invocation, kinds: Collection[Kind]) -> int:
-    graph = call.load()
-    return run_selected(call, graph, call.select_own(graph, call.kinds(kinds)))
+    with alert_of_errors(call):
+        graph = call.load()
+        selected = call.select_own(graph, call.kinds(kinds))
+    return run_selected(call, graph, selected)
 
 
 def run_selected(call: Invocation, graph: Graph, selected: set[str]) -> int:
@@ -63,8 +66,9 @@ def run_selected(call: Invocation, graph: Graph, selected: set[str]) -> int:
         call.warn("NothingToDo", "Nothing to do: the selection holds no node that this command runs.")
         write_run(graph, [])
         return 0
-    for project in graph.projects.values():
-        Deferral(project)  # a wrong --state stops here, before a run is recorded
+    with alert_of_errors(call):
+        for project in graph.projects.values():
+            Deferral(project)  # a wrong --state stops here, before a run is recorded
     targets = ", ".join(dict.fromkeys(project.target.name for project in graph.projects.values()))
     what = counted_kinds(node for node in nodes if not node.is_ephemeral) if nodes else "the unfinished hooks"
     console.message("info", f"Running {what} on {targets}.")
@@ -73,12 +77,15 @@ def run_selected(call: Invocation, graph: Graph, selected: set[str]) -> int:
 
     interruption, progress = None, Progress(console, nodes)
     try:
-        results = run_nodes(graph, selected, call.settings, progress)
+        with alert_of_errors(call, call.settings.invocation_id):
+            results = run_nodes(graph, selected, call.settings, progress)
         results += _retry_hooks_without_nodes(graph, results, progress)
     except Interrupted as stop:
         results, interruption = stop.results, stop
     report_failures(console, graph, results)
     report_summary(console, results)
+    if not interruption:
+        alert_of_results(call, graph, results, call.settings.invocation_id)
     write_run(graph, results)
     if interruption:
         raise interruption

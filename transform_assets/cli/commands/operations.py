@@ -7,6 +7,7 @@ import click
 from transform_assets.artifacts import write_run
 from transform_assets.artifacts.results import write_sources
 from transform_assets.cli import options, values
+from transform_assets.cli.alerts import alert_of_errors, alert_of_results
 from transform_assets.cli.invocation import Invocation, command
 from transform_assets.cli.progress import Progress, report_failures, report_summary
 from transform_assets.cli.sessions import in_threads, open_sessions
@@ -54,14 +55,15 @@ def freshness(call: Invocation) -> int:
     output = call.flags["output"]
     if output and len(call.project_dirs) > 1:
         raise ProjectError("--output holds the sources of one project.", hint="Without it, each has its own file.")
-    graph = call.load()
+    with alert_of_errors(call):
+        graph = call.load()
     selected = (graph.nodes[key] for key in sorted(call.select_own(graph, {Kind.SOURCE})))
     sources = [node for node in selected if node.source and node.source.has_freshness]
     if not sources:
         call.warn("NothingToDo", "Nothing to do: no selected source has freshness thresholds.")
     progress = Progress(call.console, sources)
     results: list[NodeResult] = []
-    with open_sessions(graph, progress) as sessions:
+    with alert_of_errors(call), open_sessions(graph, progress) as sessions:
         for name, session in sessions.items():
             own = [node for node in sources if node.project == name]
             with_hooks = own and session.project.flags.get("source_freshness_run_project_hooks", True)
@@ -75,6 +77,7 @@ def freshness(call: Invocation) -> int:
                 write_sources(session.project, measured, output)
     report_failures(call.console, graph, results)
     report_summary(call.console, results)
+    alert_of_results(call, graph, results)
     return int(any(result.status.failed for result in results))
 
 

@@ -6,6 +6,7 @@ import dagster as dg
 
 from transform_assets.core.problems import Problems
 from transform_assets.graph.graph import Graph
+from transform_assets.orchestration.automation.alerts import alert_sensor
 from transform_assets.orchestration.automation.conditions import condition_sensors
 from transform_assets.orchestration.automation.schedules import job_definition, schedule_definition
 from transform_assets.orchestration.automation.sensors import sensor_definition
@@ -41,5 +42,7 @@ def automation_definitions(
         below = graph.descendants(source.unique_id for source in sensor.sources)
         if target or (not sensor.job and any(runnables.keys(below))):
             sensors.append(sensor_definition(sensor, target, project_set, graph, runnables, keys))
+    if declared.alerts:
+        sensors.append(alert_sensor(declared.alerts, graph, steps))
     problems.stop_if_any()
     return dg.Definitions(jobs=list(jobs.values()), schedules=schedules, sensors=sensors)

@@ -1,4 +1,4 @@
-"""The jobs, schedules and sensors in transform_assets.yml. No command that builds reads them."""
+"""All that transform_assets.yml declares for Dagster's daemon. A mistake in it stops no command that builds."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -12,6 +12,7 @@ from transform_assets.graph.nodes import BUILDABLE, TESTS, Node
 from transform_assets.graph.partitions import known_zone
 from transform_assets.graph.project import SETTINGS_FILE, Project
 from transform_assets.graph.selection import select
+from transform_assets.project.config.alerts import Alert, read_alerts
 from transform_assets.project.files.entries import Entry, read_entry
 from transform_assets.templating.standard import target_of
 from transform_assets.templating.values import ValueRenderer
@@ -60,6 +61,7 @@ class Automation:
     jobs: list[Job] = field(default_factory=list)
     schedules: list[Schedule] = field(default_factory=list)
     sensors: list[Sensor] = field(default_factory=list)
+    alerts: list[Alert] = field(default_factory=list)
     running: list[str] = field(default_factory=list)  # the projects whose automation conditions are on by default
 
     @property
@@ -86,11 +88,13 @@ class _Reader:
         names = {"target": target_of(project.target)}
         renderer = ValueRenderer(project.settings, project.env, project.vars_for(project.name), names)
         shown = SETTINGS_FILE if len(graph.projects) == 1 else f"{project.root.name}/{SETTINGS_FILE}"
-        self._top = read_entry(project.root / SETTINGS_FILE, shown).rendered(renderer)
+        self._top = read_entry(project.root / SETTINGS_FILE, shown).rendered(renderer, lambda keys: keys == ("alerts",))
         self._jobs: dict[str, Job] = {}
 
     def read_into(self, automation: Automation, problems: Problems) -> None:
-        problems.errors += self._top.unknown_keys(("asset_key_prefix", "default_status", *_KEYS))
+        problems.errors += self._top.unknown_keys(("asset_key_prefix", "default_status", "alerts", *_KEYS))
+        with problems:
+            automation.alerts += read_alerts(self._project, self._top.file.shown)
         if self._is_running(self._top):
             automation.running.append(self._project.name)
         sections: list[tuple[str, list[Any], Callable[[Entry], Any]]] = [
