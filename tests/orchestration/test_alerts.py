@@ -1,9 +1,11 @@
 """Alerts, from commands and from the sensor, to a webhook on loopback."""
 
+import json
 import os
 from pathlib import Path
 
 import dagster as dg
+import doc_pages
 import pytest
 from dagster_runs import definitions, history, launch, recorded
 from harness import Project, run_ta
@@ -75,6 +77,15 @@ def test_a_failed_command_sends_one_message_with_causes_and_a_link_but_no_rows(p
     assert causes(first).keys() == {"broken", "no_emails", "people"} and '"nope"' in causes(first)["broken"]
     assert first["text"].startswith("shop (dev): `ta build` failed\n• broken: ")
     assert causes(second).keys() == {"cast"} and "private" not in str(hook.messages)
+
+
+def test_the_manual_shows_a_real_alert_and_the_keys_of_a_real_message(duck, hook, monkeypatch):
+    monkeypatch.setenv("DBT_ENV_SECRET_SLACK_WEBHOOK", hook.url)
+    alerting(duck).write(BROKEN).ta("build", exit=1)
+    duck.write(doc_pages.files("alerts.md")).ta("build --target prod", exit=1)
+    plain, slack = hook.messages
+    assert plain.keys() == json.loads(doc_pages.blocks("alerts.md", "json")[0]).keys()
+    assert "<https://dagster.example.com/runs/" in slack["text"]
 
 
 def test_a_command_that_stops_as_a_whole_says_why(duck, hook):

@@ -1,17 +1,18 @@
 """The Python, SQL and YAML examples of the pages on Dagster."""
 
+import re
 import runpy
-from contextlib import chdir
 
 import dagster as dg
 import doc_pages
 import pytest
 import yaml
+from dagster._core.definitions.reconstruct import repository_def_from_target_def
+from dagster._core.definitions.utils import get_default_automation_condition_sensor
+from dagster._core.workspace.autodiscovery import loadable_targets_from_python_file
 from dagster.components.testing import create_defs_folder_sandbox
 from dagster_runs import definitions, key, launch
-from harness import REPOSITORY, Project
-
-from transform_assets import load_definitions
+from harness import REPOSITORY, Project, run_ta
 
 PAGES = ("dagster.md", "moving-from-dbt.md", "partitions.md", "schedules-and-sensors.md")
 FILES = {name: text for page in PAGES for name, text in doc_pages.files(page).items()}
@@ -34,15 +35,76 @@ def analytics(tmp_path):
     )
 
 
-def test_the_python_examples_give_definitions_that_load(analytics):
-    examples = [block for page in PAGES for block in doc_pages.blocks(page, "python") if "# Before" not in block]
-    assert len(examples) > 5
-    raw_orders = dg.AssetSpec(["raw", "orders"])
-    for example in examples:
-        names = {"load_definitions": load_definitions, "Definitions": dg.Definitions, "raw_orders": raw_orders}
-        with chdir(analytics.root.parent):
-            exec(example, names)
-        dg.Definitions.validate_loadable(names["defs"])
+def code_locations():
+    """All Python in the manual, but for dagster-dbt's and what is only a part of a code location."""
+    for page in ("../README.md", *sorted(file.name for file in (REPOSITORY / "docs").glob("*.md"))):
+        for number, block in enumerate(doc_pages.blocks(page, "python")):
+            if "load_definitions(" in block:
+                marks = [pytest.mark.distributed] if re.search(r"^from dagster_", block, re.MULTILINE) else []
+                yield pytest.param(block, id=f"{page}-{number}", marks=marks)
+
+
+@pytest.mark.parametrize("example", list(code_locations()))
+def test_dagster_loads_each_python_example_as_a_code_location(example, analytics, tmp_path, monkeypatch):
+    (tmp_path / "path/to/your").mkdir(parents=True)
+    (tmp_path / "path/to/your/project").symlink_to(analytics.root)
+    (tmp_path / "projects").symlink_to(REPOSITORY / "projects")
+    (tmp_path / "ingestion.py").write_text("import dagster\nraw_orders = dagster.AssetSpec(['raw', 'orders'])")
+    (file := tmp_path / "example.py").write_text(example)
+    monkeypatch.chdir(tmp_path)
+    # What Dagster's code server does with `-f`, without the seconds that a process of its own takes.
+    (target,) = loadable_targets_from_python_file(str(file), str(tmp_path))
+    repository = repository_def_from_target_def(target.target_definition)
+    repository.load_all_definitions()
+    assert repository.asset_graph.materializable_asset_keys
+
+
+def test_the_node_of_adjust_spec_offers_what_the_page_lists(analytics):
+    table = (REPOSITORY / "docs/moving-from-dbt.md").read_text().partition("| Attribute |")[2].partition("\n\n")[0]
+    names = [name for row in table.splitlines()[2:] for name in re.findall(r"`(\w+)`", row.split("|")[1])]
+    seen = {}
+
+    def adjust_spec(spec, node):
+        seen[node.unique_id] = {name: getattr(node, name) for name in names}
+        return spec
+
+    definitions(analytics, adjust_spec=adjust_spec)
+    model, source = seen["model.shop.orders"], seen["source.shop.raw.orders"]
+    assert (model["kind"], model["config"]["materialized"], model["source"]) == ("model", "view", None)
+    assert model["depends_on"] == ["model.shop.daily_orders"] and source["source"].source_name == "raw"
+
+
+def test_a_csv_file_that_lands_starts_its_readers_and_conditions_wait_for_dagsters_sensor(analytics):
+    (sensor,) = (block for block in doc_pages.blocks("schedules-and-sensors.md") if block.startswith("sensors:"))
+    files = {"transform_assets.yml": sensor, "models/paid.sql": "select * from {{ source('drop', 'payments') }}"}
+    defs = definitions(analytics.write(files | {"incoming/monday.csv": "amount\n7\n"}))
+    with dg.DagsterInstance.ephemeral() as instance:
+        context = dg.build_sensor_context(instance, definitions=defs)
+        (request,) = defs.resolve_sensor_def("new_payments").evaluate_tick(context).run_requests
+    assert request.asset_selection == [key("paid")]
+    conditions = get_default_automation_condition_sensor(defs.sensors, defs.resolve_asset_graph())
+    assert conditions.name == "default_automation_condition_sensor"
+    assert conditions.default_status is dg.DefaultSensorStatus.STOPPED
+
+
+def test_two_projects_build_what_changed_since_their_own_states(tmp_path):
+    output = {"type": "duckdb", "path": str(tmp_path / "warehouse.duckdb")}
+    shop = Project(tmp_path / "projects/shop", output)
+    shop.write({"models/orders.sql": "{{ config(access='public') }} select 1 as id", "models/items.sql": "select 2 n"})
+    shop.sql("drop schema raw")
+    finance = {
+        "dbt_project.yml": "name: finance\nprofile: shop",
+        "models/rates.sql": "select 3 as rate",
+        "models/income.sql": "select * from {{ ref('shop', 'orders') }}, {{ ref('rates') }}",
+    }
+    Project(tmp_path / "projects/finance", output).write(finance)
+    (commands,) = (block for block in doc_pages.blocks("several-projects.md", "sh") if "--state" in block)
+    parse, build = (line.removeprefix("ta ") for line in commands.splitlines())
+    run_ta(parse.replace("parse", "build", 1).partition(" --target-path")[0], tmp_path)
+    run_ta(parse, tmp_path)
+    shop.write({"models/orders.sql": "{{ config(access='public') }} select 4 as id"})
+    run_ta(build, tmp_path)
+    assert shop.relations().keys() == {"orders", "income"} and shop.sql("from analytics.income") == [(4, 3)]
 
 
 def test_the_project_files_give_what_the_pages_say(analytics):

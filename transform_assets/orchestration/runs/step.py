@@ -38,6 +38,10 @@ class Step:
         except dg.DagsterExecutionInterruptedError, KeyboardInterrupt:
             run.cancel()
             raise
+        finally:
+            # The thread executor arranges turns on a DuckDB file. Under another, any step may be the next to open it.
+            if not run.executor_applies_rules and run.is_exclusive and len(context.job_def.nodes) > len(run.steps):
+                run.disconnect()
 
 
 def run_of(project_set: ProjectSet, context: dg.OpExecutionContext) -> RunState:
