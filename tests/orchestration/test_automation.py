@@ -184,8 +184,19 @@ def test_a_sensor_keeps_its_news_until_its_last_run_has_ended(duck, instance):
 
 def test_a_source_that_cannot_be_read_fails_the_tick_but_hides_no_news(duck, instance):
     sensor = Sensor(definitions(filled(duck, "sensors: [{name: news, sources: [raw.u, raw.t]}]")), instance)
-    duck.sql("drop table raw.u")
+    duck.sql("alter table raw.u rename ts to other")
     assert sensor.asked() == [{"from_t", "below"}]
+    with pytest.raises(ProjectError, match=r"(?s)models/_sources.yml.*not found"):
+        sensor.tick()
+
+
+def test_a_sensor_waits_for_a_source_to_be_made_but_fails_for_one_that_is_gone(project, instance):
+    sensor = Sensor(definitions(filled(project, "sensors: [{name: news, sources: raw.t}]")), instance)
+    project.sql("drop schema raw cascade")
+    assert '"raw"."t" does not exist yet' in sensor.tick().skip_message
+    project.sql("create schema raw; create table raw.t as select timestamp '2024-03-01' as ts")
+    assert sensor.asked() == [{"from_t", "below"}]
+    project.sql("drop table raw.t")
     with pytest.raises(ProjectError, match=r"(?s)models/_sources.yml.*does not exist"):
         sensor.tick()
 

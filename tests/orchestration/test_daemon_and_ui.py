@@ -14,8 +14,8 @@ from waiting import wait_for
 
 PLACE = {"repositoryName": "__repository__", "repositoryLocationName": "transform_assets"}
 SCHEDULE, SENSOR = PLACE | {"scheduleName": "every_morning"}, PLACE | {"sensorName": "new_clicks"}
-START = """mutation($schedule: ScheduleSelector!, $sensor: SensorSelector!) {
-    startSchedule(scheduleSelector: $schedule) { __typename } startSensor(sensorSelector: $sensor) { __typename } }"""
+START = "mutation($schedule: ScheduleSelector!) { startSchedule(scheduleSelector: $schedule) { __typename } }"
+SWITCH_ON = "mutation($sensor: SensorSelector!) { startSensor(sensorSelector: $sensor) { __typename } }"
 REDO = """mutation($run: String!) {
     launchRunReexecution(reexecutionParams: {parentRunId: $run, strategy: FROM_FAILURE}) { __typename } }"""
 SKIPS = """query($sensor: SensorSelector!) { sensorOrError(sensorSelector: $sensor) {
@@ -75,8 +75,21 @@ def test_the_ui_redoes_what_a_command_failed_then_materializes_all_and_shows_the
         count = sum(each.asset_key == key("orders") for each in run.evaluations)
         page.get_by_text(f"{count} / {count} Passed").first.wait_for()
 
-        model.write_text("select * from {{ ref('nope') }}")
-        assert "models/staging/stg_orders.sql:1: ref('nope') was not found" in server.console.readline()
+        page.goto("/assets")
+        page.get_by_text("Orders that count as revenue, with their totals.", exact=True).wait_for()
+        assert "```" not in page.inner_text("body")
+
+        page.goto("/assets/orders")
+        page.get_by_role("row", name="ordered_at stg_orders.ordered_at", exact=True).wait_for()
+        page.get_by_text("{{ ref('stg_orders') }}").wait_for()
+        page.get_by_role("button", name="Materialize").first.click(modifiers=["Shift"])
+        page.get_by_role("dialog").get_by_text("full_refresh: false").wait_for()
+
+        model.write_text("select *\nfrom {{ ref('nope') }}")
+        assert "models/staging/stg_orders.sql:2: ref('nope') was not found" in server.console.readline()
+        page.goto("/asset-groups")
+        page.get_by_text("Error in stg_orders.sql:2").first.click()
+        page.get_by_text("models/staging/stg_orders.sql:2: ref('nope') was not found").first.wait_for()
 
 
 def test_a_backfill_a_schedule_and_a_sensor_start_the_right_runs(example):
@@ -85,29 +98,38 @@ def test_a_backfill_a_schedule_and_a_sensor_start_the_right_runs(example):
     rewrite(events / "models/daily_visitors.sql", "begin=.*", f"begin='{days[0]}',")
     rewrite(events / "transform_assets.yml", r"0 6 \* \* \*", "* * * * *")
     rewrite(events / "transform_assets.yml", "interval: 30", "interval: 1")
-    run_ta("run-operation click", events)
 
     def visitors():
         with duckdb.connect(events / "events.duckdb") as warehouse:
             return warehouse.execute("from daily_visitors where day <= ? order by all", [days[-1]]).fetchall()
 
     with dev_server(events) as server, history_of(events) as instance:
+        server.query(SWITCH_ON, sensor=SENSOR)
+        wait_for(lambda: "does not exist yet" in str(server.query(SKIPS, sensor=SENSOR)))
+        run_ta("run-operation click", events)
+        (first,) = finished(instance, "dagster/sensor_name")
+        assert first.success and first.built == {"hourly_clicks"} and "freshness" in first.checks
+
         with browser_page(server) as page:
+            page.goto("/assets/web/clicks")
+            page.get_by_text("Latest observation").wait_for()
+            page.get_by_role("cell", name="max_loaded_at").wait_for()
+
             page.goto("/assets/daily_visitors?view=partitions")
             page.get_by_role("button", name="Materialize…").click()
             dialog = page.get_by_role("dialog")
             dialog.get_by_role("button", name="All", exact=True).click()
             dialog.get_by_role("button", name="Launch backfill").click()
+            wait_for(lambda: any("dagster/backfill" in run.tags for run in instance.get_runs()))
+            (events / "models/unrelated.sql").write_text("select 1 as x")
             (backfill,) = finished(instance, "dagster/backfill")
             assert backfill.success and instance.get_materialized_partitions(key("daily_visitors")) >= set(days)
             page.reload()
             page.get_by_text(re.compile(r"Materialized \(3[01]\)")).wait_for()  # 31 if midnight has passed
         backfilled = visitors()
 
-        server.query(START, schedule=SCHEDULE, sensor=SENSOR)
-        (first,) = finished(instance, "dagster/sensor_name")
-        assert first.success and first.built == {"hourly_clicks"} and "freshness" in first.checks
-        wait_for(lambda: "No source has new data." in str(server.query(SKIPS, sensor=SENSOR)))
+        server.query(START, schedule=SCHEDULE)
+        wait_for(lambda: "'No source has new data.'" in str(server.query(SKIPS, sensor=SENSOR)))
         assert len(finished(instance, "dagster/sensor_name")) == 1
         run_ta("run-operation click", events)
         assert finished(instance, "dagster/sensor_name", 2)[1].success

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from transform_assets.build import freshness
 from transform_assets.core.digests import hash_of
-from transform_assets.core.errors import ProjectError
-from transform_assets.graph.results import NodeResult
+from transform_assets.core.errors import ProjectError, TaError
+from transform_assets.graph.results import Freshness, NodeResult
 from transform_assets.sql.lease import Begin
 from transform_assets.templating.context import Context
 from transform_assets.warehouses.profile import local_file
@@ -25,7 +25,12 @@ def watermark(context: Context) -> str | None:
     context.lease.begin = Begin.AS_DBT
     result = NodeResult(node=context.node)
     freshness.measure(context, result)
-    newest = result.freshness.max_loaded_at if result.freshness else None
+    return measured_watermark(context, result.freshness) if result.freshness else None
+
+
+def measured_watermark(context: Context, measured: Freshness) -> str | None:
+    source, newest = context.node.source, measured.max_loaded_at
+    assert source is not None
     if newest is None or source.loaded_at_query:
         return newest.isoformat() if newest else None
     # A date, or the time of a load that is still under way, is shared by rows that arrive later.
@@ -35,6 +40,15 @@ def watermark(context: Context) -> str | None:
     recent = "true" if newest.year == freshness.LATEST.year else f"({field}) = ({latest})"
     count = context.execute(f"select count(*) from {context.this} where ({only}) and {recent}", fetch=True)
     return f"{newest.isoformat()}, {count.rows[0][0]} rows"
+
+
+def is_missing(context: Context) -> bool:
+    """Whether the warehouse answers, and has no table or view of the source's name."""
+    try:
+        with context:
+            return not context.this.external and context.connection.find(context.this) is None
+    except TaError:
+        return False
 
 
 def _of_files(context: Context) -> str | None:

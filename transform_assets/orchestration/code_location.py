@@ -18,10 +18,11 @@ from transform_assets.graph.settings import Settings
 from transform_assets.orchestration.automation import automation_definitions
 from transform_assets.orchestration.automation.conditions import with_conditions
 from transform_assets.orchestration.definitions.assets import step_definitions
-from transform_assets.orchestration.definitions.freshness import freshness_checks
+from transform_assets.orchestration.definitions.freshness import freshness_steps
 from transform_assets.orchestration.runs.executors import thread_executor
-from transform_assets.orchestration.runs.project_set import ProjectSet, digest_of_graph
+from transform_assets.orchestration.runs.project_set import ProjectSet
 from transform_assets.orchestration.translation.layout import Layout
+from transform_assets.orchestration.translation.shapes import step_shapes
 from transform_assets.orchestration.translation.specs import minimal_spec, source_metadata, with_documentation
 from transform_assets.project import load
 
@@ -74,7 +75,7 @@ def build_definitions(
     warn: Callable[[str], object] = _LOG.warning,
 ) -> dg.Definitions:
     layout = Layout(graph)
-    project_set.graph_digest = digest_of_graph(layout)
+    project_set.shapes = step_shapes(layout)
     selected = select_nodes(graph, select or _EVERYTHING, exclude) if select or exclude else graph.nodes
     with warnings.catch_warnings(), reduced_gc():
         warnings.simplefilter("ignore", dg.BetaWarning)
@@ -83,8 +84,10 @@ def build_definitions(
         if not declare_sources:
             _document_sources_on_deps(graph, specs)
         steps = step_definitions(project_set, layout, specs, selected)
-        steps += freshness_checks(project_set, layout, specs, selected)
-        external = _external(layout, specs, set(selected), declare_sources)
+        declared = _external(layout, specs, set(selected), declare_sources)
+        steps += freshness_steps(project_set, layout, specs, selected, declared)
+        with_step = {key for step in steps for key in step.keys}
+        external = [dg.AssetsDefinition(specs=[spec]) for key, spec in declared.items() if key not in with_step]
         keys = {key: spec.key for key, spec in specs.items()}
         automation = automation_definitions(project_set, graph, steps, keys, warn)
         return dg.Definitions.merge(dg.Definitions(assets=[*steps, *external], executor=executor), automation)
@@ -121,7 +124,7 @@ def _dep(dep: dg.AssetDep, key: dg.AssetKey | None, metadata: Mapping[str, Any])
 
 def _external(
     layout: Layout, specs: Mapping[str, dg.AssetSpec], selected: set[str], sources: bool
-) -> list[dg.AssetsDefinition]:
+) -> dict[dg.AssetKey, dg.AssetSpec]:
     """Exposures, what other projects build, and perhaps sources. Each key is declared once."""
     nodes = layout.graph.nodes
     shown = selected | layout.graph.ancestors(selected)
@@ -130,4 +133,4 @@ def _external(
     for key, spec in sorted(specs.items(), key=lambda item: not nodes[item[0]].description):
         if key in shown and spec.key not in built and (sources or nodes[key].kind is not Kind.SOURCE):
             external.setdefault(spec.key, spec)
-    return [dg.AssetsDefinition(specs=[spec]) for spec in external.values()]
+    return external

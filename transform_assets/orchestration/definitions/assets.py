@@ -6,9 +6,10 @@ import dagster as dg
 
 from transform_assets.orchestration.definitions.policies import pool_of, retry_policy_of
 from transform_assets.orchestration.runs.opening import RESOURCES
-from transform_assets.orchestration.runs.project_set import GRAPH_DIGEST_TAG, ProjectSet
+from transform_assets.orchestration.runs.project_set import ProjectSet
 from transform_assets.orchestration.runs.step import RESULT, Step
 from transform_assets.orchestration.translation.layout import Layout, PlannedStep
+from transform_assets.orchestration.translation.shapes import SHAPE_TAG
 
 _AFTER = dg.In(dg.Nothing)
 _OPTIONAL = dg.Out(dg.Nothing, is_required=False)
@@ -40,7 +41,7 @@ def _definition(
         required_resource_keys=set(RESOURCES),
         retry_policy=retry_policy_of(node) if spec else None,
         pool=pool_of(node),
-        tags={GRAPH_DIGEST_TAG: project_set.graph_digest} if project_set.graph_digest else None,
+        tags={SHAPE_TAG: project_set.shapes[step_node]} if project_set.shapes else None,
     )
     return (dg.AssetsDefinition if spec else dg.AssetChecksDefinition)(
         node_def=op,

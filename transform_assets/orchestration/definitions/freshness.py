@@ -1,19 +1,24 @@
-"""A source's freshness as a check."""
+"""A source's freshness as a check, and as an observation of its asset."""
 
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import dagster as dg
 
 from transform_assets.build.session import Session
+from transform_assets.build.source_versions import measured_watermark
+from transform_assets.core.errors import TaError
 from transform_assets.graph.nodes import SourceTable
 from transform_assets.graph.results import Status
+from transform_assets.orchestration.internals import private
 from transform_assets.orchestration.runs.opening import RESOURCES
 from transform_assets.orchestration.runs.project_set import ProjectSet
-from transform_assets.orchestration.runs.step import run_of
+from transform_assets.orchestration.runs.step import RESULT, run_of
 from transform_assets.orchestration.translation.layout import Layout
 
+DATA_VERSION_TAG = "dagster/data_version"
 _NAME = "freshness"
 _THRESHOLDS = {"Warns": "warn_after", "Fails": "error_after"}
 
@@ -22,56 +27,83 @@ _THRESHOLDS = {"Warns": "warn_after", "Fails": "error_after"}
 class FreshnessStep:
     project_set: ProjectSet
     source: str
+    observes: dg.AssetKey | None  # the source's asset, unless someone else defines that
 
-    def compute(self, context: dg.OpExecutionContext, _inputs: Mapping[str, Any]) -> Iterator[dg.AssetCheckResult]:
+    def compute(self, context: dg.OpExecutionContext, _inputs: Mapping[str, Any]) -> Iterator[Any]:
         run = run_of(self.project_set, context)
-        node = run.graph.nodes[self.source]
+        node = run.graph.nodes.get(self.source)
+        if node is None:
+            raise dg.Failure(f"The project no longer has {self.source}. Reload the code location.", allow_retries=False)
         with Session(run.graph.project_of(node), run.listener) as session:
             result = session.freshness(node)
+            version = None
+            if self.observes and result.freshness:
+                with suppress(TaError), session.context(node) as source:
+                    version = measured_watermark(source, result.freshness) or "empty"
         metadata: dict[str, Any] = {}
         if result.freshness and (loaded_at := result.freshness.max_loaded_at):
             metadata["max_loaded_at"] = dg.MetadataValue.timestamp(loaded_at.timestamp())
             metadata["age_seconds"] = (result.freshness.snapshotted_at - loaded_at).total_seconds()
-        yield dg.AssetCheckResult(
-            passed=result.status is Status.PASS,
-            severity=dg.AssetCheckSeverity.WARN if result.status is Status.WARN else dg.AssetCheckSeverity.ERROR,
-            description=result.message,
-            metadata=metadata,
-        )
+        if self.observes and version:
+            yield dg.AssetObservation(self.observes, result.message, metadata, tags={DATA_VERSION_TAG: version})
+        if context.assets_def.keys:
+            # It lets the models below start even if nothing could be measured, so it must not count as an observation.
+            yield dg.Output(None, RESULT, metadata={private.SYSTEM_METADATA_KEY_SOURCE_ASSET_OBSERVATION: True})
+        if context.selected_asset_check_keys:
+            yield dg.AssetCheckResult(
+                passed=result.status is Status.PASS,
+                severity=dg.AssetCheckSeverity.WARN if result.status is Status.WARN else dg.AssetCheckSeverity.ERROR,
+                description=result.message,
+                metadata=metadata,
+            )
 
 
-def freshness_checks(
-    project_set: ProjectSet, layout: Layout, specs: Mapping[str, dg.AssetSpec], selected: Collection[str]
+def freshness_steps(
+    project_set: ProjectSet,
+    layout: Layout,
+    specs: Mapping[str, dg.AssetSpec],
+    selected: Collection[str],
+    declared: Mapping[dg.AssetKey, dg.AssetSpec],
 ) -> list[dg.AssetsDefinition]:
-    """As in `dbt build`, a stale source holds nothing back."""
-    checks: list[dg.AssetsDefinition] = []
+    """A source among the `declared` assets becomes observable. As in `dbt build`, a stale one holds nothing back."""
+    steps: list[dg.AssetsDefinition] = []
     taken: set[dg.AssetKey] = set()  # several sources may be one asset
+    of_models = {spec.key for key, spec in specs.items() if not layout.graph.nodes[key].source}
+    declared = {key: spec for key, spec in declared.items() if key not in of_models}
     for key in sorted(selected):
         node = layout.graph.nodes[key]
         if node.source and node.source.is_measured and not node.imported:
             asset = specs[key].key
-            name = f"{_NAME}_{layout.names[key]}" if asset in taken else _NAME
+            name, observed = (f"{_NAME}_{layout.names[key]}", None) if asset in taken else (_NAME, declared.get(asset))
             taken.add(asset)
             description = _describe_thresholds(node.source)
-            spec = dg.AssetCheckSpec(name, asset=asset, description=description, metadata={"unique_id": key})
-            op = dg.OpDefinition(
-                FreshnessStep(project_set, key).compute,
-                name=f"{_NAME}__{layout.names[key]}",
-                ins={"after": dg.In(dg.Nothing)},
-                outs={_NAME: dg.Out(dg.Nothing)},
-                required_resource_keys=set(RESOURCES),
-            )
-            checks.append(
-                dg.AssetChecksDefinition(
-                    node_def=op,
-                    specs=[],
-                    keys_by_input_name={"after": asset},
-                    keys_by_output_name={},
-                    check_specs_by_output_name={_NAME: spec},
-                    resource_defs=RESOURCES,
-                )
-            )
-    return checks
+            check = dg.AssetCheckSpec(name, asset=asset, description=description, metadata={"unique_id": key})
+            step = FreshnessStep(project_set, key, asset if observed else None)
+            steps.append(_definition(step, f"{_NAME}__{layout.names[key]}", check, observed))
+    return steps
+
+
+def _definition(
+    step: FreshnessStep, name: str, check: dg.AssetCheckSpec, observed: dg.AssetSpec | None
+) -> dg.AssetsDefinition:
+    inputs = {} if observed else {"after": check.asset_key}
+    op = dg.OpDefinition(
+        step.compute,
+        name=name,
+        ins=dict.fromkeys(inputs, dg.In(dg.Nothing)),
+        outs=dict.fromkeys([RESULT, _NAME] if observed else [_NAME], dg.Out(dg.Nothing, is_required=False)),
+        required_resource_keys=set(RESOURCES),
+    )
+    return (dg.AssetsDefinition if observed else dg.AssetChecksDefinition)(
+        node_def=op,
+        specs=[observed] if observed else [],
+        keys_by_input_name=inputs,
+        keys_by_output_name={RESULT: observed.key} if observed else {},
+        check_specs_by_output_name={_NAME: check},
+        can_subset=True,
+        resource_defs=RESOURCES,
+        execution_type=private.AssetExecutionType.OBSERVATION if observed else None,
+    )
 
 
 def _describe_thresholds(source: SourceTable) -> str:

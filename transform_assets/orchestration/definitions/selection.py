@@ -19,15 +19,20 @@ class Runnables:
 
     def __init__(self, steps: Iterable[dg.AssetsDefinition]):
         self.assets: dict[str, dg.AssetsDefinition] = {}
+        self.observed: dict[str, dg.AssetKey] = {}  # the observable sources
         self.checks: dict[str, dg.AssetCheckKey] = {}
         for definition in steps:
-            if definition.keys and isinstance(step := _step_of(definition), Step):
+            step = _step_of(definition)
+            if isinstance(step, Step) and definition.keys:
                 self.assets[step.step_node] = definition
+            elif isinstance(step, FreshnessStep) and step.observes:
+                self.observed[step.source] = step.observes
             self.checks.update((spec.metadata["unique_id"], spec.key) for spec in definition.check_specs)
 
     def keys(self, nodes: Iterable[str]) -> tuple[list[dg.AssetKey], list[dg.AssetCheckKey]]:
         ordered = sorted(nodes)
         assets = [self.assets[key].key for key in ordered if key in self.assets]
+        assets += [self.observed[key] for key in ordered if key in self.observed]
         return assets, [self.checks[key] for key in ordered if key in self.checks]
 
     def selection(self, nodes: Iterable[str]) -> dg.AssetSelection:

@@ -22,14 +22,16 @@ from transform_assets.core.errors import ProjectError
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.results import Listener
 from transform_assets.orchestration.code_location import check_definitions
+from transform_assets.orchestration.dev import load_errors
+from transform_assets.orchestration.dev.saved_files import SavedFiles
 from transform_assets.orchestration.runs import history
 
 REQUEST = "TA_DEV_REQUEST"  # the variable through which the code location learns what to load
-_WATCHED = (".sql", ".py", ".yml", ".yaml", ".md", ".csv", ".j2", ".jinja", ".jinja2")
 _FORWARDED_SETTINGS = ("profile", "target", "vars", "threads", "partial_parse", "version_check")
 _POLL_SECONDS = 0.5
 _STOP_SECONDS = 30
-_RELOAD = """mutation($name: String!) { reloadRepositoryLocation(repositoryLocationName: $name) {
+_RELOAD = "mutation($name: String!) { reloadRepositoryLocation(repositoryLocationName: $name) { __typename } }"
+_LOAD_ERROR = """query($name: String!) { workspaceLocationEntryOrError(name: $name) {
     ... on WorkspaceLocationEntry { locationOrLoadError {
         ... on PythonError { message errorChain { error { message } } } } } } }"""
 
@@ -54,9 +56,10 @@ def serve(
         web.trust_env = False  # no proxy stands between us and our own server
         log = home / "dev.log"
         environment = {**os.environ, "DAGSTER_HOME": str(home), REQUEST: _request(graph, select, exclude)}
-        files = _saved_times(graph)
-        server = stack.enter_context(_dagster_dev(host, port, environment, log))
-        ready = False
+        files = SavedFiles(graph)
+        folder = Path(stack.enter_context(TemporaryDirectory()))
+        server = stack.enter_context(_dagster_dev(host, port, environment, log, folder))
+        ready, shown_error = False, ""
         while server.poll() is None:
             history.fail_abandoned_runs(instance)
             with suppress(requests.ConnectionError):
@@ -64,9 +67,15 @@ def serve(
                     ready = web.get(f"{url}/server_info").ok
                     if ready:
                         on_ready(url)
-                elif (saved := _saved_times(graph)) != files:
-                    files = saved
-                    _reload(web, url, graph, listener)
+                else:
+                    if was_saved := files.have_changed():
+                        _ask(web, url, _RELOAD, history.DEV_LOCATION.name)
+                    error = graph.mask(_load_error(web, url))  # the UI has a button that reloads, too
+                    if was_saved or error != shown_error:
+                        listener.message("error" if error else "info", error or "Reloaded the definitions.")
+                    if error != shown_error:
+                        (folder / load_errors.FILE).write_text(shown_error := error, encoding="utf-8")
+                        _ask(web, url, _RELOAD, load_errors.LOCATION)
             time.sleep(_POLL_SECONDS)
         last_lines = graph.mask("\n".join(log.read_text(errors="replace").splitlines()[-5:]))
         raise ProjectError(f"Dagster has stopped:\n{last_lines}", hint=f"Its whole output is in {log}.")
@@ -106,15 +115,17 @@ def _request(graph: Graph, select: Sequence[str], exclude: Sequence[str]) -> str
 
 
 @contextmanager
-def _dagster_dev(host: str, port: int, environment: dict[str, str], log: Path) -> Iterator[subprocess.Popen[bytes]]:
-    with TemporaryDirectory() as folder, log.open("wb") as output:
-        module = {
-            "module_name": f"{__package__}.location",
-            "location_name": history.DEV_LOCATION.name,
-            "working_directory": folder,
-        }
-        workspace = Path(folder) / "workspace.yaml"
-        workspace.write_text(yaml.safe_dump({"load_from": [{"python_module": module}]}))
+def _dagster_dev(
+    host: str, port: int, environment: dict[str, str], log: Path, folder: Path
+) -> Iterator[subprocess.Popen[bytes]]:
+    with log.open("wb") as output:
+        modules = {history.DEV_LOCATION.name: f"{__package__}.location", load_errors.LOCATION: load_errors.__name__}
+        locations = [
+            {"python_module": {"module_name": module, "location_name": name, "working_directory": str(folder)}}
+            for name, module in modules.items()
+        ]
+        workspace = folder / "workspace.yaml"
+        workspace.write_text(yaml.safe_dump({"load_from": locations}))
         command = [sys.executable, "-P", "-m", "dagster", "dev", "-w", str(workspace), "-h", host, "-p", str(port)]
         # A shell's background job starts with SIGINT ignored. Dagster's processes would inherit that, and never stop.
         before = {each: signal.signal(each, signal.default_int_handler) for each in (signal.SIGINT, signal.SIGTERM)}
@@ -134,28 +145,15 @@ def _dagster_dev(host: str, port: int, environment: dict[str, str], log: Path) -
                 server.kill()
 
 
-def _saved_times(graph: Graph) -> dict[Path, int]:
-    """When each file that may belong to the projects was last saved."""
-    files: list[Path] = []
-    for project in graph.projects.values():
-        files += [folder / ".env" for folder in (project.working_dir, *project.working_dir.parents)]
-        unwatched = (project.target_path, project.root / "logs", history.shared_home())
-        for folder, folders, names in os.walk(project.root):
-            visible = (Path(folder, name) for name in folders if not name.startswith("."))
-            folders[:] = [path.name for path in visible if path not in unwatched and not (path / "pyvenv.cfg").exists()]
-            files += [Path(folder, name) for name in names if name.endswith(_WATCHED)]
-    saved = {}
-    for file in files:
-        with suppress(OSError):  # no such .env, or an editor's draft that is gone already
-            saved[file] = file.stat().st_mtime_ns
-    return saved
+def _ask(web: requests.Session, url: str, query: str, location: str) -> Any:
+    answer = web.post(f"{url}/graphql", json={"query": query, "variables": {"name": location}}).json()
+    return next(iter(answer["data"].values()))
 
 
-def _reload(web: requests.Session, url: str, graph: Graph, listener: Listener) -> None:
-    query = {"query": _RELOAD, "variables": {"name": history.DEV_LOCATION.name}}
-    answer: dict[str, Any] = web.post(f"{url}/graphql", json=query).json()["data"]["reloadRepositoryLocation"]
-    if failure := answer.get("locationOrLoadError"):
-        cause = next((link["error"] for link in failure["errorChain"]), failure)
-        listener.message("error", graph.mask(cause["message"].split(": ", 1)[-1].strip()))
-    else:
-        listener.message("info", "Reloaded the definitions.")
+def _load_error(web: requests.Session, url: str) -> str:
+    """Why the projects' code location did not load. Empty if it did."""
+    failure = (_ask(web, url, _LOAD_ERROR, history.DEV_LOCATION.name) or {}).get("locationOrLoadError")
+    if not failure:
+        return ""
+    cause = next((link["error"] for link in failure["errorChain"]), failure)
+    return str(cause["message"].split(": ", 1)[-1].strip())

@@ -7,6 +7,7 @@ The private attributes that we touch are the lines marked `noqa: SLF001`.
 from typing import TYPE_CHECKING, Any
 
 from dagster._core.definitions.asset_checks.asset_check_evaluation import AssetCheckEvaluationTargetMaterializationData
+from dagster._core.definitions.assets.definition.asset_spec import AssetExecutionType
 from dagster._core.definitions.assets.graph.asset_graph import AssetGraph
 from dagster._core.definitions.assets.job.asset_job import (
     IMPLICIT_ASSET_JOB_NAME,
@@ -15,6 +16,7 @@ from dagster._core.definitions.assets.job.asset_job import (
 )
 from dagster._core.definitions.job_base import InMemoryJob
 from dagster._core.definitions.scoped_resources_builder import ScopedResourcesBuilder
+from dagster._core.definitions.source_asset import SYSTEM_METADATA_KEY_SOURCE_ASSET_OBSERVATION
 from dagster._core.definitions.unresolved_asset_job_definition import UnresolvedAssetJobDefinition
 from dagster._core.definitions.utils import DISALLOWED_NAMES
 from dagster._core.execution.api import ExecuteRunWithPlanIterable, create_execution_plan, job_execution_iterator

@@ -1,5 +1,6 @@
 """A node's result as the contents of Dagster's events, and back."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import dagster as dg
@@ -48,9 +49,20 @@ def _lineage(run: RunState, result: NodeResult) -> dict[str, Any]:
         for column, origins in lineage.columns.items()
     }
     metadata: dict[str, Any] = {"dagster/column_lineage": dg.TableColumnLineage(deps)} if deps else {}
+    if any(deps.values()):  # only Dagster+ draws the entry above
+        rows = [
+            (column, ", ".join(f"{dep.asset_key.to_user_string()}.{dep.column_name}" for dep in its_deps))
+            for column, its_deps in deps.items()
+        ]
+        metadata["column_lineage"] = _table(("column", "computed from"), rows)
     if lineage.problem:
         metadata["column_lineage_problem"] = lineage.problem
     return metadata
+
+
+def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> dg.TableMetadataValue:
+    records = [dg.TableRecord(dict(zip(columns, row, strict=True))) for row in rows]
+    return dg.MetadataValue.table(records, dg.TableSchema([dg.TableColumn(name) for name in columns]))
 
 
 def evaluation(

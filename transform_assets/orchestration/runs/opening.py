@@ -16,10 +16,11 @@ from transform_assets.core.errors import ProjectError
 from transform_assets.graph.results import Level, Listener
 from transform_assets.orchestration.internals.steps import planned_ops, planned_tags, spans_processes
 from transform_assets.orchestration.runs import history
-from transform_assets.orchestration.runs.project_set import GRAPH_DIGEST_TAG, LAUNCHPAD_SCHEMA, RESOURCE_KEY, ProjectSet
+from transform_assets.orchestration.runs.project_set import LAUNCHPAD_SCHEMA, RESOURCE_KEY, ProjectSet
 from transform_assets.orchestration.runs.state import RunState
 from transform_assets.orchestration.runs.step import Step
 from transform_assets.orchestration.translation.layout import Layout, PlannedStep
+from transform_assets.orchestration.translation.shapes import SHAPE_TAG
 
 HOOKS_TAG = "transform_assets/hooks"  # names the run whose executor runs the hooks; a re-execution inherits it
 
@@ -56,10 +57,11 @@ def load_and_open_run(
     *,
     is_first_process: bool,
 ) -> AbstractContextManager[RunState]:
-    """For a run that Dagster launched. Only its first process compares the graph with that at the launch."""
-    launched = planned_tags(instance, dagster_run, GRAPH_DIGEST_TAG) if is_first_process else {}
+    """For a run that Dagster launched. Only its first process compares the steps with those at the launch."""
+    launched = planned_tags(instance, dagster_run, SHAPE_TAG) if is_first_process else {}
     config = {**(job.run_config or {}), **dagster_run.run_config}  # a run that is launched with none has its job's
-    layout = project_set.load(dagster_run.run_id, config, {launched[key] for key in steps if key in launched})
+    shapes = {step.step_node: launched.get(key) for key, step in steps.items()}
+    layout = project_set.load(dagster_run.run_id, config, shapes)
     if is_first_process and project_set.is_deployed:
         history.record_deployed(instance, layout.graph, dagster_run)
     return open_run(project_set, dagster_run.run_id, layout, steps, _RunLog(log))

@@ -1,6 +1,5 @@
 """The projects behind some definitions. Each run reads their files again, under the launchpad's settings."""
 
-import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -9,20 +8,19 @@ from typing import Any
 
 import dagster as dg
 
-from transform_assets.core.digests import hash_of
 from transform_assets.core.errors import ProjectError
-from transform_assets.graph.nodes import Node
-from transform_assets.graph.partitions import Partitioning, partitioning_of, wall_clock
+from transform_assets.graph.partitions import wall_clock
 from transform_assets.graph.settings import Settings
 from transform_assets.orchestration.runs.state import RunState
 from transform_assets.orchestration.translation.layout import Layout
+from transform_assets.orchestration.translation.shapes import step_shapes
 from transform_assets.project import load
 
-GRAPH_DIGEST_TAG = "transform_assets/shape"
 RESOURCE_KEY = "transform_assets"
 _UNREPEATABLE = "only_on_the_command_line"
 LAUNCHPAD_SCHEMA = {
-    "full_refresh": dg.Field(bool, is_required=False, description="Build incremental models and seeds anew."),
+    # The launchpad opens with the settings that have a default.
+    "full_refresh": dg.Field(bool, default_value=False, description="Build incremental models and seeds anew."),
     "vars": dg.Field(dict, is_required=False, description="Override the project's vars."),
     "event_time_start": dg.Field(str, is_required=False, description="Where microbatch models start: 2024-01-31."),
     "event_time_end": dg.Field(str, is_required=False, description="Where they end; this moment is left out."),
@@ -35,12 +33,15 @@ _MOMENTS = ("event_time_start", "event_time_end")
 class ProjectSet:
     project_dirs: Sequence[Path]
     settings: Settings
-    graph_digest: str | None = None  # of the graph that the definitions were built from
+    shapes: dict[str, str] = field(default_factory=dict)  # of the steps, when the definitions were built
     is_deployed: bool = False  # whether an instance that runs it records its targets as the deployed ones
     runs: dict[str, RunState] = field(default_factory=dict)  # those under way in this process, by id
 
-    def load(self, run_id: str, run_config: Mapping[str, Any], launched_digests: set[str]) -> Layout:
-        """The current files under the launchpad's settings. Refuses a graph that the definitions do not show."""
+    def load(self, run_id: str, run_config: Mapping[str, Any], launched: Mapping[str, str | None]) -> Layout:
+        """The current files under the launchpad's settings. Refuses a step that is not as the definitions show it.
+
+        `launched` has the node of each step of the run, with its shape at the launch where that is known.
+        """
         config = ((run_config.get("resources") or {}).get(RESOURCE_KEY) or {}).get("config") or {}
         if reason := config.get(_UNREPEATABLE):
             raise ProjectError(f"A run with {reason} cannot be repeated from Dagster.", hint="Type the command again.")
@@ -54,37 +55,20 @@ class ProjectSet:
         )
         overrides = config.get("vars") or {}
         layout = Layout(load(self.project_dirs, replace(settings, vars={**settings.vars, **overrides})))
-        expected = {self.graph_digest, *launched_digests}
-        if {digest_of_graph(layout)} == expected:
-            return layout
-        if overrides and {digest_of_graph(Layout(load(self.project_dirs, settings)))} == expected:
+        shapes = step_shapes(layout)
+        if overrides and shapes != self.shapes and shapes != step_shapes(Layout(load(self.project_dirs, settings))):
             raise ProjectError(
                 f"The run's vars ({', '.join(overrides)}) would change the graph.",
                 hint="Pass them to load_definitions or to `ta dev --vars` instead.",
             )
-        raise ProjectError(
-            "The project's graph has changed since its definitions were loaded.",
-            hint="Reload the code location, and launch the run again.",
-        )
-
-
-def digest_of_graph(layout: Layout) -> str:
-    """Changes with the assets, checks, edges and partitions, and not with the SQL behind them."""
-    nodes = layout.graph.nodes
-    assets = {
-        key: (asset, sorted(layout.parents(key)), layout.builds(key) and _partitioning(nodes[key]))
-        for key, asset in layout.keys.items()
-    }
-    checks = {
-        key: (check, sorted(layout.parents(key)), nodes[key].config.warns_only) for key, check in layout.checks.items()
-    }
-    return hash_of("sha1", json.dumps([assets, checks], sort_keys=True, default=str))[:12]
-
-
-def _partitioning(node: Node) -> Partitioning | None:
-    """Its `begin` is left out, which many projects compute from today's date."""
-    partitioning = partitioning_of(node)
-    return partitioning and replace(partitioning, begin=None)
+        for node, at_launch in launched.items():
+            if shapes.get(node) != self.shapes[node] or at_launch not in (None, self.shapes[node]):
+                change = "has another key, or other parents, checks or partitions" if node in shapes else "is gone"
+                raise ProjectError(
+                    f"The project has changed since this run's definitions were loaded: {node} {change}.",
+                    hint="Reload the code location, and launch the run again.",
+                )
+        return layout
 
 
 def launchpad_config(settings: Settings, mask: Callable[[str], str]) -> dict[str, Any]:

@@ -41,7 +41,7 @@ def with_documentation(spec: dg.AssetSpec, graph: Graph, node: Node) -> dg.Asset
     group = node.dagster_meta.get("group") or node.group or _source_or_exposure_group(node)
     kinds = {node.kind.value} if node.kind is Kind.EXPOSURE else {"dbt", graph.project_of(node).target.type}
     return spec.replace_attributes(
-        description=graph.mask(_description(node)),
+        description=graph.mask(_description(node)) or None,
         group_name=re.sub(r"[^\w/]", "_", str(group), flags=re.ASCII) if group else None,
         owners=_owners(graph, node),
         tags=_tags(node.tags),
@@ -86,10 +86,7 @@ def _source_or_exposure_group(node: Node) -> str | None:
 
 
 def _description(node: Node) -> str:
-    parts = [node.description or (node.source.source_description if node.source else "")]
-    if node.raw_code.strip():
-        parts.append(f"#### Code\n\n{code_block(node.raw_code, node.language)}")
-    return "\n\n".join(filter(None, parts))
+    return node.description or (node.source.source_description if node.source else "")
 
 
 def _owners(graph: Graph, node: Node) -> list[str]:
@@ -122,6 +119,8 @@ def _metadata(graph: Graph, node: Node) -> dict[str, Any]:
         metadata["url"] = dg.MetadataValue.url(graph.mask(url)) if re.match("https?://", url) else graph.mask(url)
     if node.imported and node.imported.tests:
         metadata["tests"] = ", ".join(node.imported.tests)
+    if node.raw_code.strip():  # not in the description, which the catalog shows without rendering it
+        metadata["code"] = dg.MetadataValue.md(graph.mask(code_block(node.raw_code, node.language)))
     if not node.imported:
         file = dg.LocalFileCodeReference(file_path=str(project.file_of(node.package, node.original_file_path)))
         metadata["dagster/code_references"] = dg.CodeReferencesMetadataValue(code_references=[file])
