@@ -1,27 +1,7 @@
 """A project's own version of a built-in materialization, made of the macros that dbt's are made of."""
 
-from model_helpers import OWN_TABLE
+from model_helpers import OWN_INCREMENTAL, OWN_TABLE
 
-INCREMENTAL = """
-    {% materialization incremental, adapter='duckdb' %}
-      {% set old, target = load_cached_relation(this), this.incorporate(type='table') %}
-      {{ run_hooks(pre_hooks) }}
-      {% if old and not should_full_refresh() %}
-        {% set rows = make_temp_relation(target) %}
-        {% do run_query(create_table_as(true, rows, sql)) %}
-        {% set write = adapter.get_incremental_strategy_macro(context, config.get('incremental_strategy')) %}
-        {% set build = write({'target_relation': target, 'temp_relation': rows, 'unique_key': config.get('unique_key'),
-                              'dest_columns': adapter.get_columns_in_relation(old)}) %}
-      {% else %}
-        {% do drop_relation_if_exists(old) %}
-        {% set build = create_table_as(false, target, sql) %}
-      {% endif %}
-      {% call statement('main') %}{{ build }}{% endcall %}
-      {% do run_query("insert into raw.log values ('own')") %}
-      {{ run_hooks(post_hooks) }}
-      {% do adapter.commit() %}
-    {% endmaterialization %}
-"""
 SNAPSHOT = """
     {% materialization snapshot, default %}
       {% set exists, target = get_or_create_relation(model.database, model.schema, model.alias, 'table') %}
@@ -93,7 +73,7 @@ def test_foreign_keys_and_their_rows_outlive_a_rebuild_in_place(duck):
 
 def test_each_batch_is_one_call_and_only_the_first_refreshes(project):
     project.sql(EVENTS)
-    project.write({"macros/m.sql": INCREMENTAL.replace("duckdb", project.type), **BATCHES}).ta(f"run {TWO_DAYS}")
+    project.write({"macros/m.sql": OWN_INCREMENTAL.replace("duckdb", project.type), **BATCHES}).ta(f"run {TWO_DAYS}")
     assert project.sql("select entry from raw.log") == [("pre",), ("own",), ("own",), ("post",)]
     project.sql("delete from raw.t where id = 3")
     for flag in ("", "--full-refresh", "--full-refresh --empty"):
@@ -111,7 +91,7 @@ def test_batches_are_refused_where_no_strategy_would_write_them(duck):
 def test_a_merge_refuses_a_repeated_key(duck):
     duck.sql(EVENTS)
     model = "{{ config(materialized='incremental', incremental_strategy='merge', unique_key='id') }} from raw.t"
-    duck.write({"macros/m.sql": INCREMENTAL, "models/m.sql": model}).ta("run")
+    duck.write({"macros/m.sql": OWN_INCREMENTAL, "models/m.sql": model}).ta("run")
     duck.sql("insert into raw.t values (1, '2024-01-05')")
     assert "same unique_key: id = 1" in duck.ta("run", exit=1).output
 

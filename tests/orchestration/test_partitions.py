@@ -108,6 +108,16 @@ def test_a_full_refresh_leaves_nothing_marked_that_it_erased(events):
         assert sorted(instance.get_materialized_partitions(key("daily"))) == days_stored(events)
 
 
+def test_a_full_refresh_of_one_range_does_not_erase_another(events, instance):
+    defs, refresh = definitions(events), {"full_refresh": True}
+    assert launch(defs, instance, config=refresh, tags=between(day(5), day(4))).success
+    refused = launch(defs, instance, config=refresh, tags=between(day(2), day(1)))
+    assert not refused.success and "would erase the others" in refused.text
+    assert sorted(instance.get_materialized_partitions(key("daily"))) == days_stored(events) == [day(5), day(4)]
+    assert launch(defs, instance, config=refresh, tags=between(day(5), day(1))).success
+    assert len(days_stored(events)) == 5
+
+
 def test_materialize_takes_a_partition_key_or_none(events, instance):
     assets = definitions(events).assets
     dg.materialize(assets, partition_key=day(3), instance=instance)

@@ -354,7 +354,7 @@ def test_a_catch_up_replaces_the_last_stored_day_only_where_that_loses_nothing(p
 
     days_ago(project, [(1, 6), (3, 5), (4, 5), (5, 5)])
     assert "m keeps the batch" in project.ta("run").output
-    assert ids(project) == [1, 2, 3], "more rows are no proof that none is lost"
+    assert ids(project) == [1, 2, 3, 4, 5], "the stored rows stay, and the new keys are added"
     assert project.sql("select n from analytics.counts order by ts") == [(1,), (3,)]
 
     days_ago(project, [(5, 5)])

@@ -1,6 +1,26 @@
 """Writing models and snapshots, filling their source, and reading what was stored."""
 
 SOURCE = "select * from {{ source('raw', 't') }}"
+OWN_INCREMENTAL = """
+    {% materialization incremental, adapter='duckdb' %}
+      {% set old, target = load_cached_relation(this), this.incorporate(type='table') %}
+      {{ run_hooks(pre_hooks) }}
+      {% if old and not should_full_refresh() %}
+        {% set rows = make_temp_relation(target) %}
+        {% do run_query(create_table_as(true, rows, sql)) %}
+        {% set write = adapter.get_incremental_strategy_macro(context, config.get('incremental_strategy')) %}
+        {% set build = write({'target_relation': target, 'temp_relation': rows, 'unique_key': config.get('unique_key'),
+                              'dest_columns': adapter.get_columns_in_relation(old)}) %}
+      {% else %}
+        {% do drop_relation_if_exists(old) %}
+        {% set build = create_table_as(false, target, sql) %}
+      {% endif %}
+      {% call statement('main') %}{{ build }}{% endcall %}
+      {% do run_query("insert into raw.log values ('own')") %}
+      {{ run_hooks(post_hooks) }}
+      {% do adapter.commit() %}
+    {% endmaterialization %}
+"""
 OWN_TABLE = """
     {% materialization table, default %}
       {% set old, target = load_cached_relation(this), this.incorporate(type='table') %}

@@ -38,6 +38,10 @@ class Slice:
     keys: tuple[str, ...] = ()
 
 
+class CatchUp(Slice):
+    """The partitions that a tick asks for. Its run also builds all that a plain run would, up to their end."""
+
+
 @dataclass(frozen=True, slots=True)
 class Batch:
     """The outcome of writing one slice."""

@@ -51,6 +51,7 @@ class SqlContext(ABC):
         self.window: Slice | None = None  # parents with an event_time show only its rows
         self.incremental: bool | None = None  # decides is_incremental(), where a materialization knows better
         self.must_merge = False  # a batch may not delete a row in order to insert it again
+        self.draft: Relation | None = None  # SQL that names the node's table is sent to this one instead
         self.stand_ins: StandIns | None = None  # a unit test's fixtures
         self.subqueries: dict[str, str] = {}  # filtered parents, each with the alias that it may need
 
@@ -116,6 +117,10 @@ class SqlContext(ABC):
 
     def runnable(self, sql: str) -> str:
         """The SQL with the fixtures that it reads, and with an alias for each filtered parent."""
+        if self.draft:
+            sql = sqltext.with_table_renamed(
+                sql, self.node.schema, self.node.alias, self.draft.include(False, False).render()
+            )
         return sqltext.with_aliases(self.stand_ins.with_ctes(sql) if self.stand_ins else sql, self.subqueries)
 
     def require(self, supported: bool, what: str, hint: str) -> None:

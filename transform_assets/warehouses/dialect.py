@@ -159,6 +159,10 @@ class Dialect(CrossDatabaseMacros, ABC):
         """A whole row of the relation that has this alias."""
         return f"cast({alias} as text)"
 
+    def digest_of_rows(self, alias: str) -> str:
+        """An aggregate that changes with any of the relation's rows, whatever their order. NULL if there is none."""
+        return "null"
+
     def values_as_text(self, values: Sequence[tuple[str, str]]) -> str:
         """One text for several values, each given with its type. It is the same only for the same values."""
         return f"cast(row({', '.join(value for value, _ in values)}) as text)"

@@ -2,6 +2,7 @@
 
 import threading
 
+from transform_assets.build.ledger import slices
 from transform_assets.build.ledger.entries import COLUMNS, KEY_COLUMNS, Entry
 from transform_assets.core.errors import DatabaseError, ProjectError
 from transform_assets.warehouses.base import Warehouse
@@ -15,6 +16,7 @@ _SUFFIX = "__ta"
 _TABLES: dict[str, tuple[dict[str, str], tuple[str, ...]]] = {
     "format": ({"version": "integer"}, ("version",)),
     "relations": (COLUMNS, KEY_COLUMNS),
+    "slices": (dict.fromkeys(KEY_COLUMNS, "text") | slices.COLUMNS, (*KEY_COLUMNS, "batch")),
 }
 
 type Key = tuple[str, str, str]

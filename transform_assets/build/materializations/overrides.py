@@ -19,7 +19,7 @@ from transform_assets.build.materializations.snapshot import (
 )
 from transform_assets.build.materializations.stored_contract import constraints_held
 from transform_assets.build.materializations.unique_keys import refuse_duplicates
-from transform_assets.core.errors import TemplateError
+from transform_assets.core.errors import DataError, TemplateError
 from transform_assets.core.lists import listed
 from transform_assets.graph.nodes import Macro
 from transform_assets.graph.partitions import partitioning_of
@@ -69,21 +69,42 @@ def guarded_incremental(context: Context) -> Any:
 class _OwnBatches(Batches):
     """Each batch is one call of the project's materialization."""
 
+    makes_its_own_table = True
+
     def _write(self, batch: Context, part: Slice) -> int | None:
         first, old = not self.any_stored, batch.connection.find(batch.this)
         refresh = self.plan.refresh and first
-        batch.incremental = is_table(old) and not refresh
-        batch.names[should_full_refresh.name] = lambda: refresh
-        compile_code(batch)
-        self._check_once(batch, part)
+        self._compile(batch, part, incremental=is_table(old) and not refresh)
         if not first:
             batch.names["pre_hooks"] = []
-        if part is not self.parts[-1]:
+        if part != self.parts[-1]:
             batch.names["post_hooks"] = []
+        rows = self._call(batch, part)
+        self.outcome.replaced |= not batch.incremental and (refresh or old is not None)
+        self.record.add_afterwards(self._state_of(part, anew=not batch.incremental), anew=not batch.incremental)
+        return rows
+
+    def _write_draft(self, batch: Context, part: Slice) -> int | None:
+        assert self.draft
+        self._compile(batch, part, incremental=self.any_stored)
+        batch.this = batch.draft = self.context.draft = self.draft
+        batch.names.update(this=self.draft, pre_hooks=[], post_hooks=[])
+        batch.names["model"] = batch.model | {"alias": self.draft.identifier}
+        if self.any_stored and not batch.connection.find(self.draft):  # the materialization would start it again
+            raise DataError(f"The draft {self.draft} was dropped.", hint="Run the full refresh again.")
+        return self._call(batch, part)
+
+    def _compile(self, batch: Context, part: Slice, *, incremental: bool) -> None:
+        batch.incremental = incremental
+        batch.names[should_full_refresh.name] = lambda: self.plan.refresh and not incremental
+        compile_code(batch)
+        self._check_once(batch, part)
+
+    def _call(self, batch: Context, part: Slice) -> int | None:
         stored: list[int | None] = []
 
         def strategy(arg_dict: dict[str, Any]) -> str:
-            if first:
+            if not self.any_stored:
                 _add_constraints(batch, arg_dict["target_relation"])
             staged = arg_dict["temp_relation"]
             stored.append(self._store(batch, part, staged, lambda: with_checked_key(batch, arg_dict)))
@@ -92,7 +113,6 @@ class _OwnBatches(Batches):
         _run(batch, _strategy_name(batch), strategy)
         if not batch.incremental:
             stored.append(self.strays.settle(batch, batch.this, part))
-            self.outcome.replaced |= refresh or old is not None
         elif not stored:
             raise TemplateError("The materialization did not write the batch with its strategy.", hint=_USE_STRATEGY)
         batch.commit()

@@ -92,6 +92,8 @@ def get_columns_in_relation(context: SqlContext, relation: Any) -> list[Column]:
     if not isinstance(relation, Relation):  # packages also pass the nodes of `graph`
         identifier = relation.get("identifier") or relation.get("alias")
         relation = Relation.create(relation.get("database"), relation.get("schema"), identifier)
+    if context.draft and context.warehouse.key(relation) == context.warehouse.key(Relation.of(context.node)):
+        relation = context.draft
     return context.connection.columns(relation)
 
 

@@ -72,6 +72,9 @@ class DuckDBDialect(Dialect):
     def row_address(self) -> str:
         return "coalesce(cast(rowid as text), '')"  # a column of that name would hide the real one, and may be NULL
 
+    def digest_of_rows(self, alias: str) -> str:
+        return f"sum(hash({self.row_as_text(alias)}))"
+
     def show_indexes(self, relation: Relation, key: Key) -> str:
         return f"""
             select index_name as name, 'art' as method, is_unique as "unique", trim(expressions, '[]') as column_names

@@ -87,6 +87,9 @@ class PostgresDialect(Dialect):
     def row_address(self) -> str:
         return "cast(row(tableoid, ctid) as text)"
 
+    def digest_of_rows(self, alias: str) -> str:
+        return f"sum(hashtextextended({self.row_as_text(alias)}, 0))"
+
     def show_indexes(self, relation: Relation, key: Key) -> str:
         return f"""
             select c.relname as name, m.amname as method, i.indisunique as "unique",

@@ -34,6 +34,13 @@ class SlicedModel:
         self._is_sql = context.node.language == "sql"
 
     def context_for(self, part: Slice) -> Context:
+        batch = self._derived(part)
+        batch.draft = self.context.draft
+        if batch.draft and not self._is_sql:
+            batch.this = batch.draft
+        return batch
+
+    def _derived(self, part: Slice) -> Context:
         if self.context.config.is_microbatch:
             return self.context.derive(window=part)
         values: dict[str, Any] = {"partition_start": str(part.start), "partition_end": str(part.end)}
@@ -79,20 +86,49 @@ class SlicedModel:
         sides = (f"select {compared} from {side} as compared where {where}" for side in (wanted, rows))
         return not self.has_rows(f"({(' except ' if once else ' except all ').join(sides)})")
 
-    def may_replace(self, batch: Context, part: Slice, staged: Relation) -> bool:
-        """For a stored slice that dbt would leave alone: whether the staged rows bring it up to date and lose none."""
-        this, inside = self.context.this, self.within(part)
-        stored = {column.name.lower() for column in batch.connection.columns(this)}
-        columns = [column for column in batch.connection.columns(staged) if column.name.lower() in stored]
-        if self.covers(staged, this, inside, [f"cast({column.quoted} as text)" for column in columns]):
+    def has_same_rows(self, rows: Relation, wanted: Relation, part: Slice) -> bool:
+        """Whether `rows` has all wanted rows of a slice, in the columns that both have."""
+        columns = self.context.connection.columns
+        shared = {column.name.lower() for column in columns(wanted)}
+        by = [f"cast({column.quoted} as text)" for column in columns(rows) if column.name.lower() in shared]
+        return self.covers(rows, wanted, self.within(part), by)
+
+    def has_same_keys(self, rows: Relation, wanted: Relation, part: Slice) -> bool:
+        """The same, by unique_key or else by time."""
+        return self.covers(rows, wanted, self.within(part), self._identity)
+
+    def held(self, rows: Relation, span: Slice, *, digests: bool = False) -> dict[Slice, str | None]:
+        """The windows of a span that hold rows, if asked each with a digest of them."""
+        dialect = self.context.dialect
+        start = f"cast(date_trunc('{self.partitioning.grain}', cast({self.column} as timestamp)) as timestamp)"
+        digest = dialect.digest_of_rows("digested") if digests else "null"
+        sql = f"select {start}, cast({digest} as text) from {rows} as digested where {self.within(span)} group by 1"
+        found = self.context.execute(sql, fetch=True, begin=False).rows
+        return {self.window(each): text for each, text in found}
+
+    def may_replace(self, batch: Context, part: Slice, staged: Relation, digest: str | None) -> bool:
+        """For a slice that dbt would leave alone: whether the staged rows bring it up to date and lose none.
+
+        `digest` is that of the rows which an earlier run left in it, knowing that they were not the last word.
+        """
+        this = self.context.this
+        if not self.has_rows(this, self.within(part)) or self.has_same_rows(staged, this, part):
             return True
-        if batch.settings.sample or not self.covers(staged, this, inside, self._identity):
+        if batch.settings.sample:
             return False
-        # Values have changed. That is news, and not input that has expired, if older input is still there too.
-        if not (earlier := self.moment("max", this, Slice(self.partitioning.begin, part.start))):
+        is_provisional = digest is not None and self.held(this, part, digests=True).get(part) == digest
+        if not (is_provisional or self.has_same_keys(staged, this, part)):
             return False
-        with self.staged(batch, self.window(earlier)) as before:
-            return self.has_rows(before, self.within(self.window(earlier)))
+        # Rows have changed. That is news, and not input that has expired, if older input is still there too.
+        if earlier := self.moment("max", this, Slice(self.partitioning.begin, part.start)):
+            with self.staged(batch, self.window(earlier)) as before:
+                if self.has_rows(before, self.within(self.window(earlier))):
+                    return True
+        if not is_provisional:
+            return False
+        given, oldest = (self.moment("min", rows, part) for rows in (staged, this))
+        # A sum may bear its window's start whatever is left of its input, which then says nothing against expiry.
+        return bool(given and oldest and given <= oldest and not (earlier and oldest == part.start))
 
     def holds_rows_of_other_batches(self, batch: Context, part: Slice, staged: Relation) -> bool:
         """A stored row that its window's batch does not give may come from another batch, and must then stay.

@@ -1,13 +1,17 @@
 """Which batches a run of a partitioned model writes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
+from zoneinfo import ZoneInfo
 
+from transform_assets.build.ledger.slices import State
+from transform_assets.build.materializations.batches.checks import SlicedModel
+from transform_assets.build.materializations.batches.record import SliceRecord
 from transform_assets.build.materializations.incremental_steps import is_table
-from transform_assets.core.errors import TemplateError
+from transform_assets.core.errors import DatabaseError, TemplateError
 from transform_assets.graph.partitions import Partitioning, floor, shift, wall_clock, windows
-from transform_assets.graph.results import Slice
+from transform_assets.graph.results import CatchUp, Slice
 from transform_assets.templating.context import Context
 
 
@@ -16,32 +20,103 @@ class Plan:
     batches: list[Slice]
     refresh: bool
     tentative: frozenset[Slice] = frozenset()  # dbt would not replace these, so we do only where that loses nothing
-    late_before: datetime | None = None  # where a plain run starts: no later one returns to the windows before
+    late_before: datetime | None = None  # from here on a plain run builds every window
+    open_after: datetime = datetime.max  # a window that ends later may still get rows
+    held: frozenset[Slice] | None = None  # the windows that held rows, where a plain run has looked
 
 
-def plan_batches(context: Context, partitioning: Partitioning, column: str, *, refresh: bool) -> Plan:
+def plan_batches(model: SlicedModel, record: SliceRecord, *, refresh: bool) -> Plan:
+    context, partitioning = model.context, model.partitioning
     grain, begin, settings = partitioning.grain, partitioning.begin, context.settings
     if grain is None or begin is None:
         batches = [Slice(keys=(key,)) for key in _asked_keys(context, partitioning)]
         return Plan(batches, refresh, frozenset(batches if settings.sample else ()))
-    if failed := settings.retry_batches.get(context.node.unique_id):
-        return Plan([Slice(start, end) for start, end in sorted(failed)], refresh=False)
+    now = context.execute(f"select {context.dialect.local_now()}", fetch=True, begin=False).rows[0][0]
     start, end = _asked_range(context)
-    end = end or context.execute(f"select {context.dialect.local_now()}", fetch=True, begin=False).rows[0][0]
-    carries_on = start is None and not refresh
-    if carries_on and (latest := _latest_stored(context, column, shift(floor(end, grain), grain, 1))):
-        lookback = _lookback_start(context, grain, end)
-        batches = list(windows(max(begin, min(latest, lookback)), end, grain))
-        # The last stored batch is redone since it may have been written before its window was over.
-        tentative = frozenset(batches[:1] if begin <= latest < lookback else ())
-        return Plan(batches, refresh, tentative, batches[0].start if batches else None)
-    batches = list(windows(start or begin, end, grain))
-    return Plan(batches, refresh, frozenset(batches if settings.sample else ()))
+    end = end or now
+    failed = settings.retry_batches.get(context.node.unique_id)
+    refresh = refresh and not failed
+    keeps_rows = not refresh and is_table(context.connection.find(context.this))
+    catches_up = start is None or isinstance(context.slice, CatchUp)
+    held = None
+    if keeps_rows and record.is_kept and not settings.empty and (catches_up or not record.slices.states):
+        held = frozenset(model.held(context.this, Slice(begin, shift(floor(max(end, now), grain), grain, 1))))
+        if not record.slices.states:
+            record.take_over(held)
+    lookback = min(start or end, shift(floor(end, grain), grain, -_lookback(context)))
+    if failed:
+        batches = [Slice(start, end) for start, end in sorted(failed)]
+        plan = Plan(batches, refresh, frozenset(part for part in batches if catches_up and _before(part, lookback)))
+    elif not (keeps_rows and catches_up) or settings.empty:
+        batches = list(windows(begin if catches_up else start or begin, end, grain))
+        plan = Plan(batches, refresh, frozenset(batches if settings.sample else ()))
+    elif held is None:
+        plan = _by_newest_row(model, grain, begin, lookback, end)
+    else:
+        earlier = list(windows(begin, lookback, grain))
+        due = _due(model, record, earlier, held)
+        unbroken = next((part.end for part in reversed(earlier) if part not in due), begin)
+        batches = [*(part for part in earlier if part in due), *windows(max(begin, lookback), end, grain)]
+        plan = Plan(batches, refresh, frozenset(due), unbroken, held=held)
+    return replace(plan, open_after=_open_after(context, partitioning.timezone, grain, now))
 
 
-def _lookback_start(context: Context, grain: str, end: datetime) -> datetime:
+def _due(model: SlicedModel, record: SliceRecord, earlier: list[Slice], held: frozenset[Slice]) -> set[Slice]:
+    """Of the windows before the lookback: those that are not complete, have lost all rows, or have got late ones."""
+    states = record.slices.states
+    due = {
+        part
+        for part in earlier
+        if not ((state := states.get(part)) is State.EMPTY or (state is State.STORED and part in held))
+    }
+    newest = max((part.start for part in held if part.start), default=datetime.min)
+    quiet = [part for part in earlier if not _before(part, newest) and part not in due]
+    return due | _with_late_rows(model, quiet) if quiet else due
+
+
+def _with_late_rows(model: SlicedModel, quiet: list[Slice]) -> set[Slice]:
+    """The input may have lagged since the newest stored row. One query over all that time tells."""
+    context, span = model.context, Slice(quiet[0].start, quiet[-1].end)
+    probe = model.context_for(span)
+    probe.incremental = True
+    try:
+        with model.staged(probe, span) as rows:
+            late = set(model.held(rows, span)).intersection(quiet)
+            if quiet[0] in late and model.has_same_rows(context.this, rows, quiet[0]):
+                late.remove(quiet[0])
+            return late
+    except DatabaseError:  # the query may need its pre-hooks. If it is wrong, the batches will say so.
+        context.warehouse.refuse_if_cancelled()
+        return set(quiet)
+    finally:
+        context.connection.rollback()
+        if context.node.sets_header or context.config.get("sql_header"):
+            context.lease.release()  # what the header created would be in the way of the first batch's
+
+
+def _by_newest_row(model: SlicedModel, grain: str, begin: datetime, lookback: datetime, end: datetime) -> Plan:
+    """Without a ledger, all that is known is how far the stored rows reach."""
+    latest = _latest_stored(model.context, model.column, shift(floor(end, grain), grain, 1)) or datetime.min
+    batches = list(windows(max(begin, min(latest, lookback)), end, grain))
+    # The last stored batch is redone since it may have been written before its window was over.
+    tentative = frozenset(batches[:1] if begin <= latest < lookback else ())
+    return Plan(batches, False, tentative, batches[0].start if batches else None)
+
+
+def _before(part: Slice, moment: datetime) -> bool:
+    return part.start is not None and part.start < moment
+
+
+def _lookback(context: Context) -> int:
     lookback = context.config.get("lookback")
-    return shift(floor(end, grain), grain, -(1 if lookback is None else int(lookback)))
+    return 1 if lookback is None else int(lookback)
+
+
+def _open_after(context: Context, zone: str, grain: str, now: datetime) -> datetime:
+    """A window is complete once it has ended, and the next window's lookback would no longer reach it."""
+    if zone != "UTC":  # the rows' times may be in the model's zone, and that may be behind the connection's
+        now = min(now, datetime.now(ZoneInfo(zone)).replace(tzinfo=None))
+    return shift(floor(now, grain), grain, -max(_lookback(context) - 1, 0))
 
 
 def _asked_range(context: Context) -> tuple[datetime | None, datetime | None]:
@@ -73,8 +148,6 @@ def _asked_keys(context: Context, partitioning: Partitioning) -> list[str]:
 
 def _latest_stored(context: Context, column: str, before: datetime) -> datetime | None:
     """A row that is dated in the future says nothing about how far the loads have come."""
-    if not is_table(context.connection.find(context.this)):
-        return None
     earlier = context.within(column, Slice(None, before))
     sql = f"select cast(max({column}) as timestamp) from {context.this} where {earlier}"
     latest: datetime | str | None = context.execute(sql, fetch=True, begin=False).rows[0][0]

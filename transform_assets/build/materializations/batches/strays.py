@@ -20,6 +20,7 @@ class Strays:
         self._model = model
         self._late_before = late_before  # no later run returns to the windows before this
         self.left_out = False
+        self.had_own_rows = False  # whether the last batch gave any for its own slice
         self.merged = False  # batches give rows in each other's windows, so no window may be cleared
 
     def settle(self, batch: Context, rows: Relation, part: Slice) -> int:
@@ -27,6 +28,7 @@ class Strays:
         model = self._model
         counts = f"select count(*), count(case when {model.within(part)} then 1 end) from {rows}"
         total, own = batch.execute(counts, fetch=True).rows[0]
+        self.had_own_rows = bool(own)
         if own == total:
             return int(total)
         nowhere = f"({model.within(model.every_slice)}) is not true"

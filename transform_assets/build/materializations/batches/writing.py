@@ -1,41 +1,62 @@
 """Microbatch and partitioned models: each batch replaces its slice of the table in a transaction of its own."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
+from transform_assets.build.ledger.slices import State
+from transform_assets.build.materializations.batches import refresh
 from transform_assets.build.materializations.batches.checks import SlicedModel
 from transform_assets.build.materializations.batches.plan import plan_batches
+from transform_assets.build.materializations.batches.record import SliceRecord
 from transform_assets.build.materializations.batches.strays import Strays
 from transform_assets.build.materializations.incremental_steps import (
     incremental_build,
+    is_table,
     merges,
     strategy_arguments,
     strategy_macro,
 )
 from transform_assets.build.materializations.replace import temporary_table
-from transform_assets.core.errors import DataError, TaError
-from transform_assets.graph.partitions import Partitioning
+from transform_assets.core.errors import DatabaseError, DataError, TaError
+from transform_assets.graph.partitions import Partitioning, windows
 from transform_assets.graph.results import Batch, NodeResult, Slice, Status
 from transform_assets.sql.incremental.keys import key_parts
-from transform_assets.sql.incremental.merging import clear_unmatched_sql, count_replaced_sql
+from transform_assets.sql.incremental.merging import clear_unmatched_sql, count_replaced_sql, key_is_in
 from transform_assets.sql.results import Response, StatementResult
+from transform_assets.sql.schema.column_types import give_contract_types
+from transform_assets.sql.schema.indexes import create_indexes
+from transform_assets.templating.compiling import compile_code
 from transform_assets.templating.context import Context
 from transform_assets.warehouses.relation import Relation
 from transform_assets.warehouses.state import WarehouseBusy
 
 _SHOWN_BATCHES = 10
-_HOW_TO_REDO = "`ta retry`, or a backfill of those partitions, builds them; a plain run may not go back that far."
+_SPARED_WINDOWS = 200  # more would make the statement too long
+_HOW_TO_REDO = "`ta retry` builds them, and so does the next plain run."
+_HOW_TO_REDO_WITHOUT_LEDGER = (
+    "`ta retry`, or a backfill of those partitions, builds them; a plain run may not go back that far."
+)
 
 
 class Batches:
+    makes_its_own_table = False
+
     def __init__(self, context: Context, partitioning: Partitioning, *, refresh: bool):
         self.context = context
         self.model = SlicedModel(context, partitioning)
-        self.plan = plan = plan_batches(context, partitioning, self.model.column, refresh=refresh)
+        self.record = SliceRecord(self.model)
+        if context.slice and not context.connection.find(context.this):
+            refresh = False  # another run of the same backfill may make the table first
+        self.plan = plan = plan_batches(self.model, self.record, refresh=refresh)
         self.strays = Strays(self.model, plan.late_before)
-        self.kept: list[Slice] = []  # tentative batches that stay as they were stored
+        self.kept: dict[Slice, bool] = {}  # tentative batches whose stored rows stay; true if they lack some
+        self.followers: set[Slice] = set()  # tentative too, and added on the way
+        self.draft: Relation | None = None  # of a full refresh
         self.outcome = context.outcome or NodeResult(node=context.node)
-        self.parts = plan.batches[-1:] if self.context.settings.empty else plan.batches
+        self.parts = plan.batches[-1:] if self.context.settings.empty else list(plan.batches)
+        self._held_parts = [part for part in self.parts if part in (plan.held or ())]
         self.any_stored = False
         self.checked = False  # whether `_check_once` has looked at the stored table
         self.listeners: dict[str, bool] = {}  # triggers and keys that a delete sets off; true if it changes rows
@@ -43,6 +64,19 @@ class Batches:
         self.moved = 0  # stored rows of other slices whose key turned up in a batch
 
     def write_all(self) -> None:
+        context, failures = self.context, []
+        refresh.drop_leftovers(context)
+        in_steps = self.plan.refresh and (len(self.parts) > 1 or context.slice) and not context.settings.empty
+        if in_steps and self.parts and context.connection.find(context.this):
+            failures = self._refresh()
+        else:
+            failures = self._write_each(self._write)
+        if not any(isinstance(failure, WarehouseBusy) for failure in failures):
+            with suppress(DatabaseError):  # the next run then only has more to read, or to build
+                self._fold()
+        self._report(failures)
+
+    def _write_each(self, write: Callable[[Context, Slice], int | None]) -> list[TaError]:
         context, batches = self.context, self.outcome.batches
         failures: list[TaError] = []
         for part in self.parts:
@@ -51,8 +85,9 @@ class Batches:
                 continue
             batch = self.model.context_for(part)
             try:
-                batches.append(Batch(part, rows=self._write(batch, part)))
+                batches.append(Batch(part, rows=write(batch, part)))
                 self.any_stored = True
+                self._follow_up(batches[-1])
             except Exception as error:
                 failures.append(batch.explain(error))
                 context.connection.rollback()
@@ -61,17 +96,26 @@ class Batches:
                 context.lease.release()  # or what this batch's header created would be in the way of the next one's
             if batch.sql is not None and len(failures) <= bool(batches[-1].error):
                 context.use_sql(batch.sql)  # that of the first failure, or else of the last batch
-        self._report(failures)
+        return failures
 
     def _must_stop(self, failure: TaError) -> bool:
         """Batches that read the ones before them would be wrong without the one that failed."""
         stopping = self.context.warehouse.cancelled.is_set() or self.context.settings.fail_fast
-        return stopping or self.model.reads_itself or isinstance(failure, WarehouseBusy)
+        return stopping or bool(self.draft) or self.model.reads_itself or isinstance(failure, WarehouseBusy)
+
+    def _follow_up(self, done: Batch) -> None:
+        """A model that reads its past built the later windows on the gap that is now filled, so they are redone."""
+        start, end, grain = done.slice.end, self.plan.late_before, self.model.partitioning.grain
+        is_gap = self.model.reads_itself and done.rows and done.slice not in self.followers
+        if is_gap and start and end and grain and (later := list(windows(start, end, grain))):
+            self.followers.update(later)
+            at = self.parts.index(done.slice) + 1
+            self.parts[at:] = dict.fromkeys([*later, *self.parts[at:]])
 
     def _write(self, batch: Context, part: Slice) -> int | None:
-        first, last = not self.any_stored, part is self.parts[-1]
-        refresh = self.plan.refresh and first
-        with incremental_build(batch, refresh=refresh, first=first, last=last) as (build, sql, keeps_rows):
+        first, last = not self.any_stored, part == self.parts[-1]
+        anew = self.plan.refresh and first
+        with incremental_build(batch, refresh=anew, first=first, last=last) as (build, sql, keeps_rows):
             if not keeps_rows:
                 build.replace_table(sql)
                 rows: int | None = self.strays.settle(batch, build.target, part)
@@ -79,14 +123,96 @@ class Batches:
                 self._check_once(batch, part)
                 with temporary_table(batch, sql) as staged:
                     rows = self._store(batch, part, staged, lambda: strategy_arguments(batch, staged, build.target))
+            state = self._state_of(part, anew=not keeps_rows)
+            if self.record.goes_with_the_rows:
+                self.record.add(state, anew=not keeps_rows)
+        if not self.record.goes_with_the_rows:
+            self.record.add_afterwards(state, anew=not keeps_rows)
         # Runs that share a new table must not unmark each other's partitions.
-        self.outcome.replaced |= build.replaced and (refresh or build.existing is not None)
+        self.outcome.replaced |= build.replaced and (anew or build.existing is not None)
+        return rows
+
+    def _state_of(self, part: Slice, *, anew: bool) -> dict[Slice, State]:
+        """What to record of the batch that was just written."""
+        settings, before = self.context.settings, None if anew else self.record.slices.states.get(part)
+        if settings.empty or settings.sample:
+            changed = anew or not (settings.empty or before is State.STORED or part in self.kept)
+            return {part: State.OPEN} if changed else {}
+        if self.kept.get(part):
+            return {}
+        if part.end and part.end > self.plan.open_after:
+            return {part: State.OPEN}
+        return {part: State.STORED if self.strays.had_own_rows or part in self.kept else State.EMPTY}
+
+    def _fold(self) -> None:
+        failed = {batch.slice for batch in self.outcome.batches if batch.error}
+        tried = {batch.slice for batch in self.outcome.batches}
+        # The rows of these are the model's own, or else the run was asked to replace them.
+        replaceable = tried - self.kept.keys() - {part for part in failed if self._is_tentative(part)}
+        self.record.finish(failed, replaceable, self.plan.held)
+
+    def _refresh(self) -> list[TaError]:
+        """All or nothing."""
+        context, states = self.context, {}
+
+        def write(batch: Context, part: Slice) -> int | None:
+            rows = self._write_draft(batch, part)
+            states.update(self._state_of(part, anew=True))
+            return rows
+
+        def hooks_context(part: Slice) -> Context:
+            hooks = self.model.context_for(part)
+            hooks.incremental = False
+            return hooks
+
+        with refresh.new_draft(context) as self.draft:
+            if context.slice and is_table(context.connection.find(context.this)):
+                refresh.refuse_erasing_other_partitions(self.model, context.slice)
+            put_off = refresh.run_pre_hooks(hooks_context(self.parts[0]))
+            try:
+                failures = self._write_each(write)
+            finally:
+                context.draft, self.any_stored = None, False
+                batches, self.outcome.batches = self.outcome.batches, []  # none is stored yet
+            if failures:
+                label = self.model.label(next(batch.slice for batch in batches if batch.error))
+                failed = f"The full refresh failed at the batch {label}, so the table stays as it was"
+                failures[0].message = f"{failed}: {failures[0].message}"
+                raise failures[0]
+
+            def record() -> None:
+                if self.record.goes_with_the_rows:
+                    self.record.add(states, anew=True)
+
+            last = hooks_context(self.parts[-1])
+            last.use_header(None)
+            refresh.put_in_place(last, self.draft, put_off, record, as_is=self.makes_its_own_table)
+        if not self.record.goes_with_the_rows:
+            self.record.add_afterwards(states, anew=True)
+        self.outcome.batches, self.outcome.replaced, self.any_stored = batches, True, True
+        return []
+
+    def _write_draft(self, batch: Context, part: Slice) -> int | None:
+        draft, batch.incremental = self.draft, self.any_stored
+        assert draft
+        sql = compile_code(batch)
+        with batch.connection.transaction():
+            self._check_once(batch, part)
+            with temporary_table(batch, sql) as staged:
+                if batch.incremental:
+                    return self._store(batch, part, staged, lambda: strategy_arguments(batch, staged, draft))
+                if batch.config.contract_enforced:
+                    give_contract_types(batch, staged)
+                rows = self.strays.settle(batch, staged, part)
+                batch.execute(f"create table {draft} as select * from {staged}")
+                create_indexes(batch, draft)
+        self.context.draft = draft
         return rows
 
     def _check_once(self, batch: Context, part: Slice) -> None:
         if batch.incremental and not self.checked:
             self.model.refuse_ignored_slice(batch, part)
-            self.listeners = batch.connection.delete_listeners(batch.this)
+            self.listeners = batch.connection.delete_listeners(self.draft or batch.this)
             self.checked = True
         batch.must_merge = bool(self.listeners)
 
@@ -97,18 +223,49 @@ class Batches:
         model = self.model
         rows = self.strays.settle(batch, staged, part)
         only_merges = self.strays.merged and not batch.settings.sample
-        if part in self.plan.tentative and not (only_merges or model.may_replace(batch, part, staged)):
-            self.kept.append(part)
-            return None
+        if self._is_tentative(part) and not self.draft:
+            rows -= self._leave_out_superseded(batch, part, staged) if rows else 0
+            if not (only_merges or model.may_replace(batch, part, staged, self.record.slices.digests.get(part))):
+                return self._keep(batch, part, staged, prepare)
         if arguments := prepare():
             model.refuse_rows_hidden_by_this(batch, part, staged)
             self._replace_slice(batch, part, arguments)
         return rows
 
+    def _is_tentative(self, part: Slice) -> bool:
+        return part in self.plan.tentative or part in self.followers
+
+    def _leave_out_superseded(self, batch: Context, part: Slice, staged: Relation) -> int:
+        """Built in order, a later window would have replaced these rows by key. Filling a gap must not undo that."""
+        model, keys, until = self.model, _replacing_keys(batch), self.plan.late_before
+        if not (keys and part.end) or (until and part.end >= until):
+            return 0
+        later = [f"select * from {batch.this} where {model.within(Slice(part.end, until))}"]
+        # A window that is still to come puts its own rows back, or else shows that they have moved here.
+        to_come = (each for each in self._held_parts if each.start and each.start >= part.end)
+        later += (f"not ({model.within(each)})" for each in islice(to_come, _SPARED_WINDOWS))
+        superseded = key_is_in(batch, keys, f"({' and '.join(later)})", staged)
+        if deleted := batch.execute(f"delete from {staged} where {superseded}").rows_affected or 0:
+            self.strays.had_own_rows = model.has_rows(staged, model.within(part))
+        return deleted
+
+    def _keep(
+        self, batch: Context, part: Slice, staged: Relation, prepare: Callable[[], dict[str, Any] | None]
+    ) -> int | None:
+        """The stored rows stay. A unique_key tells which of the staged ones are new, and can be added."""
+        lacks_rows = not self.model.has_same_keys(batch.this, staged, part)
+        keys = _replacing_keys(batch)
+        if lacks_rows and keys and self.record.is_kept and not batch.settings.sample and (arguments := prepare()):
+            batch.execute(f"delete from {staged} where {key_is_in(batch, keys, batch.this, staged)}")
+            batch.execute(strategy_macro(batch)(arguments | {"keeps_window": True}))
+            lacks_rows = False
+        self.kept[part] = lacks_rows
+        return None
+
     def _replace_slice(self, batch: Context, part: Slice, arguments: dict[str, Any]) -> None:
         target, keys = arguments["target_relation"], key_parts(arguments["unique_key"])
         inside = batch.within(self.model.column, part)
-        replaces_by_key = keys and batch.config.get("incremental_strategy") != "append"
+        replaces_by_key = keys and _replacing_keys(batch)
         if self.listeners and replaces_by_key:
             batch.execute(strategy_macro(batch)(arguments | {"keeps_window": True}))
             self.merged_for_listeners = True
@@ -143,8 +300,8 @@ class Batches:
         name, model = self.context.node.name, self.model
         if self.kept and not self.context.settings.sample:
             yield (
-                f"{name} keeps the batch {model.label(self.kept[0])} as it was stored, because the model "
-                "no longer gives all of its rows. To replace it all the same, run or backfill that partition."
+                f"{name} keeps the batch {self._labels(self.kept)} with the rows that it held, because the model "
+                "no longer gives them all. To replace them all the same, run or backfill that partition."
             )
         if self.strays.left_out:
             yield f"{name} gave rows outside the batch being built. A batch stores only its own rows."
@@ -164,17 +321,25 @@ class Batches:
                 "unique_key arrived in these."
             )
 
+    def _labels(self, parts: Iterable[Slice]) -> str:
+        labels = [self.model.label(part) for part in parts]
+        return ", ".join(labels[:_SHOWN_BATCHES]) + (", ..." if len(labels) > _SHOWN_BATCHES else "")
+
     def _report(self, failures: list[TaError]) -> None:
         batches = self.outcome.batches
         for warning in self._warnings():
             self.context.log("warning", warning)
-        if failed := [self.model.label(batch.slice) for batch in batches if batch.error]:
+        if failed := [batch.slice for batch in batches if batch.error]:
             self.outcome.status = Status.PARTIAL_SUCCESS if self.any_stored else Status.ERROR
-            shown = ", ".join(failed[:_SHOWN_BATCHES]) + (", ..." if len(failed) > _SHOWN_BATCHES else "")
-            error = failures[0]
+            shown, error = self._labels(failed), failures[0]
             error.message = f"{len(failed)} of {len(batches)} batches failed ({shown}). The first: {error.message}"
             if self.any_stored:
-                error.hint = f"{error.hint}\n{_HOW_TO_REDO}" if error.hint else _HOW_TO_REDO
+                redo = _HOW_TO_REDO if self.record.is_kept else _HOW_TO_REDO_WITHOUT_LEDGER
+                error.hint = f"{error.hint}\n{redo}" if error.hint else redo
             raise error
         response = Response(f"SUCCESS {len(batches)}/{len(batches)}", rows_affected=sum(b.rows or 0 for b in batches))
         self.context.results["main"] = StatementResult(response)
+
+
+def _replacing_keys(batch: Context) -> list[str]:
+    return [] if batch.config.get("incremental_strategy") == "append" else key_parts(batch.config.get("unique_key"))

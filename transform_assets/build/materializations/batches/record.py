@@ -1,0 +1,101 @@
+"""Keeping the ledger's record of one model's slices up to date during a run."""
+
+from collections.abc import Iterable, Iterator, Mapping, Set
+from contextlib import contextmanager
+from datetime import datetime
+from uuid import uuid4
+
+from transform_assets.build.ledger.recording import run_of
+from transform_assets.build.ledger.slices import COLUMNS, FOLDED, Slices, State
+from transform_assets.build.materializations.batches.checks import SlicedModel
+from transform_assets.build.materializations.incremental_steps import is_table
+from transform_assets.graph.results import Slice
+from transform_assets.warehouses.relation import literal
+
+
+class SliceRecord:
+    """Without a usable ledger it is empty, and writes nothing."""
+
+    def __init__(self, model: SlicedModel):
+        self._model = model
+        self._context = context = model.context
+        self._ledger = ledger = run_of(context).ledger
+        self._key = ledger.key(context.this)
+        self._table = ledger.table("slices")
+        self.is_kept = ledger.is_usable
+        self.goes_with_the_rows = ledger.shares_transactions_with(context.this)
+        self.slices = self._read()  # as the run found them
+
+    def add(self, states: Mapping[Slice, State], *, anew: bool = False) -> None:
+        """Part of the open transaction, which holds the relation's lock. `anew` is for a table that was just made."""
+        if self.is_kept and (states or anew):
+            self._write(Slices(self._model.partitioning, dict(states)), FOLDED if anew else uuid4().hex)
+
+    def add_afterwards(self, states: Mapping[Slice, State], *, anew: bool = False) -> None:
+        """For rows that were committed without it."""
+        if self.is_kept:
+            with self._locked():
+                self.add(states, anew=anew)
+
+    def take_over(self, held: Iterable[Slice]) -> None:
+        """Count the windows that a table without a record holds as stored. The newest may not have been over."""
+        states = dict.fromkeys(sorted(held, key=_start), State.STORED)
+        if states:
+            states[next(reversed(states))] = State.OPEN
+            with self._folding() as slices:
+                slices.states = states | slices.states
+            self.slices = slices
+
+    def finish(self, failed: set[Slice], replaceable: set[Slice], held: Set[Slice] | None) -> None:
+        """Record what only a run's end shows. `held` are the windows in which a plain run found rows at its start."""
+        context, model = self._context, self._model
+        if context.settings.empty or not (self.is_kept and is_table(context.connection.find(context.this))):
+            return
+        with self._folding() as slices:
+            states = slices.states
+            if not context.settings.sample:
+                states |= dict.fromkeys(failed, State.FAILED)
+            unfinished = [part for part in replaceable if part.start and not states.get(part, State.EMPTY).is_complete]
+            if unfinished:
+                unfinished.sort(key=_start)
+                digests = model.held(context.this, Slice(unfinished[0].start, unfinished[-1].end), digests=True)
+                slices.digests |= {part: digest for part in unfinished if (digest := digests.get(part))}
+            if held is None:
+                return
+            states |= {part: State.STORED for part in held - replaceable if states.get(part) is State.EMPTY}
+            if context.config.hooks("pre-hook") or context.config.hooks("post-hook"):
+                # What the model's own hooks prune is not missing.
+                left = model.held(context.this, Slice(model.every_slice.start, datetime(9999, 1, 1)))
+                states |= {part: State.EMPTY for part in states.keys() - left.keys() if states[part] is State.STORED}
+
+    @contextmanager
+    def _folding(self) -> Iterator[Slices]:
+        """All that this and other runs have recorded by now. It is written back as one row."""
+        with self._locked():
+            yield (slices := self._read())
+            self._write(slices, FOLDED)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        connection = self._context.connection
+        connection.commit()
+        with connection.transaction():
+            connection.lock(self._context.this)
+            yield
+
+    def _read(self) -> Slices:
+        slices = Slices(self._model.partitioning)
+        if self.is_kept:
+            sql = f"select {', '.join(COLUMNS)} from {self._table} where {self._ledger.matching(self._key)}"
+            for row in sorted(self._context.connection.rows(sql)):
+                slices.add_row(row)
+        return slices
+
+    def _write(self, slices: Slices, batch: str) -> None:
+        sql = f"insert into {self._table} values ({', '.join(map(literal, (*self._key, *slices.as_row(batch))))})"
+        clear = f"delete from {self._table} where {self._ledger.matching(self._key)}; "
+        self._context.connection.run(clear + sql if batch == FOLDED else sql)
+
+
+def _start(part: Slice) -> str:
+    return str(part.start)
