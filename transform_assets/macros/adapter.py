@@ -205,8 +205,10 @@ class Adapter:
         if backup and (backup := context.connection.find(backup)):
             replacing.swap_after_backup(context, backup, from_relation, to_relation, rename)
             return ""
+        if is_backup := context.warehouse.views_follow_renames and to_relation.identifier.endswith("__dbt_backup"):
+            context.connection.lock_out_readers(from_relation)
         rename(from_relation, to_relation)
-        if context.warehouse.views_follow_renames and to_relation.identifier.endswith("__dbt_backup"):
+        if is_backup:
             self._backups[context.warehouse.key(from_relation)] = to_relation
         return ""
 

@@ -119,10 +119,11 @@ def reset_csv_table(
     if full_refresh:
         drop_relation(context, old_relation)
         return create_csv_table(context, model, agate_table)
-    if context.overridden(truncate_relation) or not context.connection.is_inherited(old_relation):
+    if context.overridden(truncate_relation):
         truncate_relation(context, old_relation)
-    else:  # the tables that inherit from it keep their rows
-        context.execute(f"truncate table only {old_relation.render()}", "truncate_relation")
+    else:
+        context.connection.begin()
+        context.connection.empty(old_relation)
     return f"truncate table {old_relation.render()}"
 
 

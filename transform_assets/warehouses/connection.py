@@ -170,9 +170,16 @@ class Connection(ABC):
         """The names of the indexes that the relation's model did not make."""
         return []
 
-    def is_inherited(self, table: Relation) -> bool:
-        """Whether other tables, partitions aside, inherit from it."""
-        return False
+    def without_queueing[Result](self, action: Callable[[], Result]) -> Result:
+        """Run an action that takes several locks. Rather than wait while it holds some, it lets go and starts over."""
+        return action()
+
+    def lock_out_readers(self, relation: Relation) -> None:  # noqa: B027
+        """Call it before the first of several changes to a relation, if a later one may touch the views on it."""
+
+    def empty(self, table: Relation) -> None:
+        """Remove the table's own rows, and set off nothing that a delete would."""
+        self.execute(f"truncate table {table.render()}")
 
     def delete_listeners(self, table: Relation) -> dict[str, bool]:
         """The foreign keys and triggers that act when a row is deleted, each with whether it changes other rows."""

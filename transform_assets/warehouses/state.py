@@ -34,6 +34,7 @@ class WarehouseState(Capabilities):
         self.options = project.target.options
         self.cache = RelationCache()
         self.lock_timeout = _lock_timeout(project.env)
+        self.run_number = int.from_bytes(os.urandom(7))  # tells this run's locks from those of others
         self.cancelled = threading.Event()
         self._warned: set[str] = set()
 

@@ -195,6 +195,7 @@ def alter_relation_add_remove_columns(
 ) -> str:
     alter = f"alter table {relation.render()}"
     if context.run and add_columns:
+        context.connection.lock_out_readers(relation)
         context.execute(";\n".join(f"{alter} add column {column.quoted} {column.exact_type}" for column in add_columns))
     if context.run and remove_columns:
         alter_table(context, relation, ";\n".join(f"{alter} drop column {column.quoted}" for column in remove_columns))

@@ -1,8 +1,8 @@
 """A worker's connection to PostgreSQL."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,12 @@ from psycopg.pq import TransactionStatus
 from transform_assets.core.errors import DatabaseError, TaError
 from transform_assets.warehouses.column import Column
 from transform_assets.warehouses.connection import CatalogColumn, Connection, QueryResult, Swap
+from transform_assets.warehouses.postgres import waiting
 from transform_assets.warehouses.postgres.catalog import RELATION_TYPE, literal, lock_names_sql, oid
 from transform_assets.warehouses.postgres.dialect import PostgresColumn
 from transform_assets.warehouses.postgres.pooler import PooledSession
-from transform_assets.warehouses.postgres.replacing import carrying, hook_sql
-from transform_assets.warehouses.postgres.replacing.change import Change
+from transform_assets.warehouses.postgres.replacing import carrying, hook_sql, refill
+from transform_assets.warehouses.postgres.replacing.change import Change, lock_views_above
 from transform_assets.warehouses.postgres.values import ADAPTERS
 from transform_assets.warehouses.relation import Relation
 from transform_assets.warehouses.state import WarehouseState
@@ -61,6 +62,15 @@ def _translated_errors(sql: str | None = None) -> Iterator[None]:
         yield
     except psycopg.Error as error:
         raise DatabaseError(str(error).strip(), sql=sql) from error
+
+
+def _result(cursor: psycopg.Cursor[Any], fetch: bool) -> QueryResult:
+    message = cursor.statusmessage or "OK"
+    code = " ".join(word for word in message.split() if not word.isdigit())
+    result = QueryResult(message=message, code=code, rows_affected=cursor.rowcount)
+    if fetch and (description := cursor.description) is not None:
+        result.columns, result.rows = [column.name for column in description], cursor.fetchall()
+    return result
 
 
 def _connect(warehouse: WarehouseState) -> psycopg.Connection[Any]:
@@ -108,6 +118,7 @@ class PostgresConnection(Connection):
         self._driver = _connect(warehouse)
         self._recordings: list[tuple[Relation, list[str]]] = []  # each open one, with the statements executed in it
         self._settings = _settings(warehouse)
+        self._in_attempt = False  # inside `without_queueing`, which does the waiting for all its statements
         self._pooled: PooledSession | None = None
         try:
             [(process,)] = self.rows("select pg_backend_pid()")
@@ -174,14 +185,58 @@ class PostgresConnection(Connection):
         return is_in_use and is_rebuilt and bool(hook_sql.ALTERS_COLUMNS.search(sql))
 
     def run(self, sql: str, bindings: Sequence[Any] | None = None, *, fetch: bool = False) -> QueryResult:
-        with _translated_errors(sql), self._driver.cursor() as cursor:
-            self._send(cursor, sql, bindings)
-            message = cursor.statusmessage or "OK"
-            code = " ".join(word for word in message.split() if not word.isdigit())
-            result = QueryResult(message=message, code=code, rows_affected=cursor.rowcount)
-            if fetch and (description := cursor.description) is not None:
-                result.columns, result.rows = [column.name for column in description], cursor.fetchall()
-            return result
+        pieces = [] if bindings or self._in_attempt else waiting.pieces(sql)
+        if not pieces:
+            with _translated_errors(sql), self._driver.cursor() as cursor:
+                self._send(cursor, sql, bindings)
+                return _result(cursor, fetch)
+        is_own_transaction = len(pieces) > 1 and not self.in_transaction  # as statements that are sent together are
+        with self._all_or_nothing() if is_own_transaction else nullcontext():
+            for text, locks in pieces:
+                result = (
+                    waiting.until_free(self, partial(self._attempt, text)) if locks else self.run(text, fetch=fetch)
+                )
+        return result
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """A transaction that the relation cache and the work left for a commit know nothing of."""
+        self.run("begin")
+        try:
+            yield
+        except BaseException:
+            with suppress(DatabaseError):
+                self.run("rollback")
+            raise
+        self.run("commit")
+
+    def _attempt(self, sql: str, seconds: float) -> QueryResult:
+        """Run SQL that waits no longer than this for a lock, in one round trip. If it is blocked, it is undone."""
+        before, after = [waiting.limit_sql(seconds)], [waiting.END_LIMIT_SQL]
+        if is_nested := self.in_transaction:
+            before, after = ["savepoint waiting", *before], [*after, "release waiting"]
+        try:
+            with _translated_errors(sql), self._driver.cursor() as cursor:
+                self._send(cursor, f"{';'.join(before)};\n{sql}\n;{';'.join(after)}")
+                return _result(cursor.set_result(-1 - len(after)), fetch=True)
+        except DatabaseError as error:
+            if is_nested and waiting.is_blocked(error):
+                self.run("rollback to waiting; release waiting")
+            raise
+
+    def without_queueing[Result](self, action: Callable[[], Result]) -> Result:
+        def attempt(seconds: float) -> Result:
+            with self.savepoint():
+                self.run(waiting.limit_sql(seconds))
+                self._in_attempt = True
+                try:
+                    result = action()
+                finally:
+                    self._in_attempt = False
+                self.run(waiting.END_LIMIT_SQL)
+                return result
+
+        return action() if self._in_attempt else waiting.until_free(self, attempt)
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:
@@ -223,15 +278,11 @@ class PostgresConnection(Connection):
         return f"pg_class c join pg_namespace n on n.oid = c.relnamespace and {matching}"
 
     def read_relations(self, place: Relation) -> list[Relation]:
-        return self._relations_after([], place)
+        return self._relations(place, self.rows(self._relations_sql(place)))
 
-    def _relations_after(self, statements: list[str], place: Relation) -> list[Relation]:
-        """Run the statements, then `read_relations`, in one round trip.
-
-        Each statement still sees what was committed while the one before it waited.
-        """
+    def _relations_sql(self, place: Relation) -> str:
         matching = self._matching(place, "p.proname", "pg_function_is_visible(p.oid)")
-        sql = f"""
+        return f"""
             select n.nspname, p.proname, 'function' as kind
             from pg_proc p join pg_namespace n on n.oid = p.pronamespace and {matching}
             union all
@@ -239,8 +290,9 @@ class PostgresConnection(Connection):
             from {self._pg_class_rows(place)} where c.relkind in ('r', 'p', 'f', 'v', 'm')
             order by 2, 3
         """
+
+    def _relations(self, place: Relation, rows: list[tuple[Any, ...]]) -> list[Relation]:
         database = place.database or self.warehouse.project.target.database
-        rows = self.rows(";".join([*statements, sql]))
         # A relation sorts after a function of its name, and so stands for that name.
         return list({row[1]: Relation(database, *row) for row in rows}.values())
 
@@ -284,18 +336,29 @@ class PostgresConnection(Connection):
         return [PostgresColumn(*row) for row in self.rows(_DESCRIBE.format(attributes))]
 
     def lock(self, relation: Relation) -> Relation | None:
-        name_lock = lock_names_sql([self.warehouse.key(relation)])
+        key = self.warehouse.key(relation)
+        name_lock = f"{waiting.mark_sql(self.warehouse)}; {lock_names_sql([key])}"
         if not relation.identifier:
-            self.run(name_lock)
+            waiting.until_free(self, partial(self._attempt, name_lock), f"the schema {key[1]}")
             return None
         # Dropping a table locks those that its foreign keys point at, which another such build may be reading.
         keys = f"""
             select pg_advisory_xact_lock(hashtextextended('foreign keys', 0))
             from {self._pg_class_rows(relation)} join pg_constraint k on k.conrelid = c.oid and k.contype = 'f' limit 1
         """
-        found = next(iter(self._relations_after([name_lock, keys], relation)), None)
+        # One round trip. The last statement still sees what was committed while the others waited.
+        attempt = partial(self._attempt, f"{name_lock}; {keys}; {self._relations_sql(relation)}")
+        rows = waiting.until_free(self, attempt, ".".join(key[1:])).rows
+        found = next(iter(self._relations(relation, rows)), None)
         self.remember(relation, found)
         return found
+
+    def lock_out_readers(self, relation: Relation) -> None:
+        if self.in_transaction:
+            self.without_queueing(lambda: lock_views_above(self, relation))
+
+    def empty(self, table: Relation) -> None:
+        self.execute(refill.emptying_sql(self, table))
 
     def replace(self, swap: Swap, selected: Collection[str] = ()) -> bool:
         return Change(self, swap.old, selected).replace(swap)
@@ -321,10 +384,6 @@ class PostgresConnection(Connection):
 
     def have_same_query(self, view: Relation, other_view: Relation) -> bool:
         return bool(self.rows(f"select pg_get_viewdef({oid(view)}) = pg_get_viewdef({oid(other_view)})")[0][0])
-
-    def is_inherited(self, table: Relation) -> bool:
-        parent = f"select from pg_class where oid = {oid(table)} and relkind = 'r'"
-        return bool(self.run(f"{parent} and relhassubclass").rows_affected)
 
     def delete_listeners(self, table: Relation) -> dict[str, bool]:
         sql = f"""

@@ -27,6 +27,7 @@ class PostgresConstraints(Constraints):
         self._alter(changes)
 
     def drop(self, constraints: Sequence[Constraint]) -> None:
+        self.connection.lock_out_readers(self.table)
         self._alter([f"drop constraint {each.name}" for each in constraints])
 
     def _alter(self, changes: list[str]) -> None:

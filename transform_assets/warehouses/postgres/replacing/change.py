@@ -20,7 +20,6 @@ from transform_assets.warehouses.postgres.replacing.attempts import (
     error_of,
     error_of_sql,
     first_line,
-    retrying_if_blocked,
     sqlstate,
 )
 from transform_assets.warehouses.relation import Relation, quote
@@ -61,10 +60,25 @@ _VIEWS_ABOVE = f"""
         join pg_rewrite r on r.oid = d.objid and r.rulename = '_RETURN' and r.ev_class <> above.oid
         where depth < 10000
     )
-    select n.nspname, c.relname, {RELATION_TYPE}
+    select n.nspname, c.relname, {RELATION_TYPE},
+           min(c.relowner::regrole::text) filter (where c.relkind = 'v' and pg_has_role(c.relowner, 'usage')
+                                                  and has_schema_privilege(n.oid, 'usage'))
     from above join pg_class c using (oid) join pg_namespace n on n.oid = c.relnamespace
     where depth > 0 and c.relpersistence <> 't' group by 1, 2, 3 order by max(depth), 1, 2
 """
+
+
+def lock_views_above(connection: Connection, relation: Relation) -> None:
+    """Lock them from the top down, as readers do. A reader that waits for the relation would else hold on to a view."""
+    held = "select from pg_locks where pid = pg_backend_pid() and mode = 'AccessExclusiveLock' and relation = "
+    if connection.run(held + oid(relation)).rows_affected:
+        return  # too late: readers may be waiting already
+    for *view, owner in reversed(connection.rows(_VIEWS_ABOVE.format(relation=oid(relation)))):
+        if owner:  # this changes nothing. `lock table` would also lock every table that the view reads
+            connection.run(f"alter view if exists {Relation(None, *view).render()} owner to {owner}")
+    owner = f"select relowner::regrole::text from pg_class where oid = {oid(relation)}"
+    for (name,) in connection.rows(owner):
+        connection.run(f"alter table {relation.render()} owner to {name}")
 
 
 class _Dependent(NamedTuple):
@@ -103,7 +117,7 @@ class Change:
         connection, is_new = self._connection, True
         old_grants = grants.read(connection, swap.old) if swap.keeps_grants else None
         if attachments.has_any(connection, swap.old):
-            is_new = retrying_if_blocked(connection, swap.old, lambda: self._start(swap))
+            is_new = connection.without_queueing(lambda: self._start(swap))
         else:
             swap.run()
         if aside := self._aside:
@@ -118,6 +132,7 @@ class Change:
         connection = self._connection
 
         def around_views() -> None:
+            lock_views_above(connection, self._relation)
             if error_of(connection, lambda: connection.execute(sql)):  # most views use few of the columns
                 with self._views_dropped():
                     for each in self._dependents(self._relation):
@@ -126,7 +141,7 @@ class Change:
                     connection.execute(sql)
 
         if self._dependents(self._relation):
-            retrying_if_blocked(connection, self._relation, around_views)
+            connection.without_queueing(around_views)
         else:
             connection.execute(sql)
 
@@ -147,6 +162,7 @@ class Change:
         may_wait = swap.old.is_table and (rest or attached.is_published)
         if not (may_wait and hook_sql.may_alter_columns(self._warehouse, self._relation)):
             return self._refill_or_swap(swap, attached, rest)
+        lock_views_above(connection, self._relation)
         self._lock_views()
         self._drop_own(attached)
         self._carried = attached.others
@@ -172,7 +188,7 @@ class Change:
             dependents = self._locked(lambda: self._dependents(relation), lambda found: found.relation)
             return self._refill_or_swap(again, carrying.by_owner(connection, relation), dependents)
 
-        if not retrying_if_blocked(connection, relation, put_in_place):
+        if not connection.without_queueing(put_in_place):
             grants.set_to(connection, relation, grants.read(connection, relation) | granted)
         self._carried = [each for each in others if each in freed or each.is_among(self._carried)]
 
@@ -324,7 +340,7 @@ class Change:
     def _views_dropped(self) -> Iterator[None]:
         """Drop every view above the relation, and make each again afterwards."""
         connection, sql = self._connection, _VIEWS_ABOVE.format(relation=oid(self._relation))
-        above = self._locked(lambda: [Relation(None, *row) for row in connection.rows(sql)], lambda view: view)
+        above = self._locked(lambda: [Relation(None, *row[:3]) for row in connection.rows(sql)], lambda view: view)
         saved = views.save(connection, above)
         if not all(map(self._warehouse.node_at, above)):
             models = filter(self._warehouse.node_at, [self._relation, *above])

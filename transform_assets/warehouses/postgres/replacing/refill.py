@@ -20,6 +20,20 @@ def reaches_subscribers(connection: Connection, table: Relation) -> bool:
     return bool(connection.rows(sql)[0][0])
 
 
+def emptying_sql(connection: Connection, table: Relation) -> str:
+    """A reader with an older snapshot finds a truncated table empty, so a delete is better where it does the same."""
+    sql = f"""
+        select relkind = 'p', relkind = 'r' and not (relhasrules or relrowsecurity)
+            and has_table_privilege(c.oid, 'delete')
+            and not exists (select from pg_trigger where tgrelid = c.oid)
+            and not exists (select from pg_publication_tables where tablename = relname or relispartition)
+        from pg_class c where c.oid = {oid(table)}
+    """
+    [(is_partitioned, may_delete)] = connection.rows(sql)
+    own = table.render() if is_partitioned else f"only {table.render()}"  # tables that inherit from it keep their rows
+    return f"lock table {own} in exclusive mode; delete from {own}" if may_delete else f"truncate table {own}"
+
+
 def fits(connection: Connection, old: Relation, new: Relation) -> bool:
     before, after = ([(c.name, c.exact_type) for c in connection.columns(each)] for each in (old, new))
     return before == after and new.type == old.type and not old.is_materialized_view
@@ -48,11 +62,11 @@ def refill(
         """
         [(partitioned, persistence, columns)] = connection.rows(sql)
         copy = f"insert into {table} ({columns}) overriding system value select {columns} from {new.render()}"
-        only = "" if partitioned else "only "  # tables that inherit from it keep their rows
         if has_keys:  # the keys are checked when the statement ends, and the condition makes the delete come first
+            only = "" if partitioned else "only "
             copy = f"with gone as (delete from {only}{table} returning 1) {copy} where (select count(*) from gone) >= 0"
         else:
-            connection.run(f"truncate {only}{table}")
+            connection.run(emptying_sql(connection, old))
         connection.run(copy)
         if persistence:
             connection.run(f"alter table {table} set {persistence}")
