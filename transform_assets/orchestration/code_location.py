@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from transform_assets.orchestration.definitions.assets import step_definitions
 from transform_assets.orchestration.definitions.freshness import freshness_steps
 from transform_assets.orchestration.runs.executors import thread_executor
 from transform_assets.orchestration.runs.project_set import ProjectSet
+from transform_assets.orchestration.translation.io_managers import with_io_manager
 from transform_assets.orchestration.translation.layout import Layout
 from transform_assets.orchestration.translation.shapes import step_shapes
 from transform_assets.orchestration.translation.specs import minimal_spec, source_metadata, with_documentation
@@ -41,12 +42,14 @@ def load_definitions(
     executor: dg.ExecutorDefinition | None = thread_executor,
     adjust_spec: AdjustSpec | None = None,
     declare_sources: bool = False,
+    io_manager_key: str | None = None,
 ) -> dg.Definitions:
     """One asset graph of some dbt projects, or of the one in the working directory. It opens no warehouse.
 
     `select` and `exclude` take dbt's selectors. `executor=None` leaves the choice to the definitions that these are
     merged with. `adjust_spec` gets each asset's spec and node, and returns the spec to use. A source is only a
     dependency, so that an asset of your own can have its key; `declare_sources` makes it an asset with a description.
+    `io_manager_key` names the IO manager through which your assets take a node as an input.
     """
     settings = Settings(
         target=target, profiles_dir=Path(profiles_dir).resolve() if profiles_dir else None, vars=vars or {}
@@ -54,7 +57,7 @@ def load_definitions(
     project_set = ProjectSet([Path(each).resolve() for each in project_dirs or ["."]], settings, is_deployed=True)
     graph = load(project_set.project_dirs, settings)
     return build_definitions(
-        project_set, graph, listed(select), listed(exclude), executor, adjust_spec, declare_sources
+        project_set, graph, listed(select), listed(exclude), executor, adjust_spec, declare_sources, io_manager_key
     )
 
 
@@ -72,19 +75,23 @@ def build_definitions(
     executor: dg.ExecutorDefinition | None = thread_executor,
     adjust_spec: AdjustSpec | None = None,
     declare_sources: bool = True,
+    io_manager_key: str | None = None,
     warn: Callable[[str], object] = _LOG.warning,
+    taken: Collection[dg.AssetKey] = (),
 ) -> dg.Definitions:
+    """`taken` holds the keys of other assets in the code location, each of which may stand for a source."""
     layout = Layout(graph)
     project_set.shapes = step_shapes(layout)
     selected = select_nodes(graph, select or _EVERYTHING, exclude) if select or exclude else graph.nodes
     with warnings.catch_warnings(), reduced_gc():
         warnings.simplefilter("ignore", dg.BetaWarning)
         warnings.simplefilter("ignore", dg.PreviewWarning)
-        specs = with_conditions(layout, _specs(layout, adjust_spec))
+        specs = with_conditions(layout, _specs(layout, adjust_spec, io_manager_key))
         if not declare_sources:
             _document_sources_on_deps(graph, specs)
         steps = step_definitions(project_set, layout, specs, selected)
         declared = _external(layout, specs, set(selected), declare_sources)
+        declared = {key: spec for key, spec in declared.items() if key not in taken}
         steps += freshness_steps(project_set, layout, specs, selected, declared)
         with_step = {key for step in steps for key in step.keys}
         external = [dg.AssetsDefinition(specs=[spec]) for key, spec in declared.items() if key not in with_step]
@@ -93,11 +100,12 @@ def build_definitions(
         return dg.Definitions.merge(dg.Definitions(assets=[*steps, *external], executor=executor), automation)
 
 
-def _specs(layout: Layout, adjust_spec: AdjustSpec | None) -> dict[str, dg.AssetSpec]:
+def _specs(layout: Layout, adjust_spec: AdjustSpec | None, io_manager_key: str | None) -> dict[str, dg.AssetSpec]:
     specs = {}
     for key in layout.keys:
         node = layout.graph.nodes[key]
         spec = with_documentation(minimal_spec(layout, key, is_built=layout.builds(key)), layout.graph, node)
+        spec = with_io_manager(spec, layout.graph, node, io_manager_key)
         specs[key] = adjust_spec(spec, node) if adjust_spec else spec
     moved = {dg.AssetKey(parts): specs[key].key for key, parts in layout.keys.items() if specs[key].key.parts != parts}
     if not moved:

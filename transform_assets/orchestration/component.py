@@ -21,6 +21,7 @@ class ProjectComponent(dg.Component, dg.Model, dg.Resolvable):
     exclude: str | list[str] | None = None
     executor: Literal["threads"] | None = "threads"
     declare_sources: bool = False
+    io_manager_key: str | None = None
 
     def adjust_spec(self, spec: dg.AssetSpec, node: Node) -> dg.AssetSpec:
         """Override this to change each asset's spec."""
@@ -37,4 +38,5 @@ class ProjectComponent(dg.Component, dg.Model, dg.Resolvable):
             executor=thread_executor if self.executor else None,
             adjust_spec=self.adjust_spec,
             declare_sources=self.declare_sources,
+            io_manager_key=self.io_manager_key,
         )

@@ -8,6 +8,7 @@ from transform_assets.orchestration.definitions.policies import pool_of, retry_p
 from transform_assets.orchestration.runs.opening import RESOURCES
 from transform_assets.orchestration.runs.project_set import ProjectSet
 from transform_assets.orchestration.runs.step import RESULT, Step
+from transform_assets.orchestration.translation.io_managers import output_of
 from transform_assets.orchestration.translation.layout import Layout, PlannedStep
 from transform_assets.orchestration.translation.shapes import SHAPE_TAG
 
@@ -37,7 +38,7 @@ def _definition(
         Step(project_set, step_node, tests).compute,
         name=layout.names[step_node],
         ins=dict.fromkeys(inputs, _AFTER),
-        outs=dict.fromkeys([RESULT, *checks] if spec else checks, _OPTIONAL),
+        outs=({RESULT: output_of(spec)} if spec else {}) | dict.fromkeys(checks, _OPTIONAL),
         required_resource_keys=set(RESOURCES),
         retry_policy=retry_policy_of(node) if spec else None,
         pool=pool_of(node),

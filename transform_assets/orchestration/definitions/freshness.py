@@ -16,6 +16,7 @@ from transform_assets.orchestration.internals import private
 from transform_assets.orchestration.runs.opening import RESOURCES
 from transform_assets.orchestration.runs.project_set import ProjectSet
 from transform_assets.orchestration.runs.step import RESULT, run_of
+from transform_assets.orchestration.translation.io_managers import output_of
 from transform_assets.orchestration.translation.layout import Layout
 
 DATA_VERSION_TAG = "dagster/data_version"
@@ -91,7 +92,7 @@ def _definition(
         step.compute,
         name=name,
         ins=dict.fromkeys(inputs, dg.In(dg.Nothing)),
-        outs=dict.fromkeys([RESULT, _NAME] if observed else [_NAME], dg.Out(dg.Nothing, is_required=False)),
+        outs=({RESULT: output_of(observed)} if observed else {}) | {_NAME: dg.Out(dg.Nothing, is_required=False)},
         required_resource_keys=set(RESOURCES),
     )
     return (dg.AssetsDefinition if observed else dg.AssetChecksDefinition)(

@@ -21,6 +21,7 @@ import yaml
 from transform_assets.core.errors import ProjectError
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.results import Listener
+from transform_assets.orchestration.automation.alerts import UI_URL
 from transform_assets.orchestration.code_location import check_definitions
 from transform_assets.orchestration.dev import load_errors
 from transform_assets.orchestration.dev.saved_files import SavedFiles
@@ -40,12 +41,13 @@ def serve(
     graph: Graph,
     select: Sequence[str],
     exclude: Sequence[str],
+    definitions: Sequence[Path],
     host: str,
     port: int,
     listener: Listener,
     on_ready: Callable[[str], object],
 ) -> None:
-    """Runs until it is interrupted. `on_ready` gets the UI's address."""
+    """Runs until it is interrupted. `definitions` are the user's Python files. `on_ready` gets the UI's address."""
     check_definitions(graph, partial(listener.message, "warning"))
     _require_free(host, port)
     url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
@@ -55,8 +57,9 @@ def serve(
         web = stack.enter_context(requests.Session())
         web.trust_env = False  # no proxy stands between us and our own server
         log = home / "dev.log"
-        environment = {**os.environ, "DAGSTER_HOME": str(home), REQUEST: _request(graph, select, exclude)}
-        files = SavedFiles(graph)
+        request = _request(graph, select, exclude, definitions)
+        environment = {**os.environ, "DAGSTER_HOME": str(home), REQUEST: request, UI_URL: url}
+        files = SavedFiles(graph, definitions)
         folder = Path(stack.enter_context(TemporaryDirectory()))
         server = stack.enter_context(_dagster_dev(host, port, environment, log, folder))
         ready, shown_error = False, ""
@@ -100,7 +103,7 @@ def _home(graph: Graph, listener: Listener) -> Path:
     return history.project_home(graph)
 
 
-def _request(graph: Graph, select: Sequence[str], exclude: Sequence[str]) -> str:
+def _request(graph: Graph, select: Sequence[str], exclude: Sequence[str], definitions: Sequence[Path]) -> str:
     settings = graph.first_project.settings
     paths = {name: getattr(settings, name) for name in ("working_dir", "profiles_dir", "target_path")}
     request = {
@@ -110,6 +113,7 @@ def _request(graph: Graph, select: Sequence[str], exclude: Sequence[str]) -> str
         "started_in": Path.cwd(),
         "select": list(select),
         "exclude": list(exclude),
+        "definitions": list(definitions),
     }
     return json.dumps(request, default=str)
 
