@@ -112,7 +112,7 @@ def test_without_rollback_a_dry_run_refuses_hooks_on_stored_rows(no_rollback):
     project = no_rollback.write({"models/m.sql": model("select 1 as id")})
     project.ta("run")
     project.write({"models/m.sql": model("select 1 as id", pre_hook="truncate {{ this }}")})
-    assert "--empty for a stored table with hooks is not supported" in project.ta("run --empty", exit=1).output
+    assert "A trial run for a stored table with hooks is not supported" in project.ta("run --empty", exit=1).output
     assert stored(project) == [(1,)]
 
 

@@ -9,7 +9,8 @@ from typing import Any, Self
 from transform_assets.artifacts.logic import ProjectLogic
 from transform_assets.artifacts.state import Deferral
 from transform_assets.build import freshness, operations, run_hooks
-from transform_assets.build.ledger.recording import RecordedRun, record_afterwards
+from transform_assets.build.ledger.builds import entered_in_ledger
+from transform_assets.build.ledger.recording import RecordedRun
 from transform_assets.build.ledger.store import Ledger
 from transform_assets.build.materializations import BUILT_IN, materialize
 from transform_assets.build.materializations.test import stores_failures
@@ -17,7 +18,8 @@ from transform_assets.build.testing import data_tests, unit_tests
 from transform_assets.build.testing.shared_scans import pass_together
 from transform_assets.build.version_pointers import point_at
 from transform_assets.core.errors import DatabaseError, ProjectError
-from transform_assets.graph.nodes import BUILDABLE, Kind, Node
+from transform_assets.graph.graph import Graph
+from transform_assets.graph.nodes import BUILDABLE, Kind, Macro, Node
 from transform_assets.graph.project import Project
 from transform_assets.graph.results import Listener, NodeResult, Slice, Status
 from transform_assets.macros import templates_for
@@ -45,18 +47,20 @@ class Session:
         listener: Listener | None = None,
         selected: Collection[str] = (),
         logic: ProjectLogic | None = None,
+        graph: Graph | None = None,
     ):
         self.project = project
         deferral = Deferral(project)
         self.templates = templates_for(project, deferral.node_dict, deferral.graph_dict)
         listener = listener or Listener()
         self.warehouse = warehouse_class(project.target.type)(project, listener)
-        self.ledger = Ledger(self.warehouse)
+        self.ledger = Ledger(self.warehouse, project.target.database, project.target.schema)
         self._run = RecordedRun(
             listener=listener,
             materializations=BUILT_IN,
             selected=selected,
             deferred=deferral.relations,
+            graph=graph or Graph([project]),
             ledger=self.ledger,
             logic=logic or ProjectLogic(project),
         )
@@ -229,16 +233,15 @@ class Session:
         node = context.node
         cloning = self.project.settings.command == "clone"
         materialization = "clone" if cloning else node.config.materialized
-        self.templates.macros.materialization(materialization)  # an unknown one fails before anything is made
+        found = self.templates.macros.materialization(materialization)  # an unknown one fails before anything is made
         context.slice = part
         self._ensure_schema(node)
         self.ledger.open()
-        self._run.recorded.discard(node.unique_id)
-        # An incremental model compiles itself, once it holds the lock that settles is_incremental().
-        if not (materialization in ("clone", "incremental") or node.kind is Kind.SEED):
-            compile_code(context)
-        materialize(context, materialization)
-        record_afterwards(context)
+        with entered_in_ledger(context, is_built_in=not isinstance(found, Macro)):
+            # An incremental model compiles itself, once it holds the lock that settles is_incremental().
+            if not (materialization in ("clone", "incremental") or node.kind is Kind.SEED):
+                compile_code(context)
+            materialize(context, materialization)
         if node.version is not None and not cloning:
             point_at(context)
         if result.rows is not None:

@@ -78,7 +78,7 @@ RESOURCE_TYPES = (
 )
 
 FULL_REFRESH = _switch("full-refresh", "Rebuild incremental models and seeds from nothing.", "-f")
-EMPTY = _switch("empty", "Read no rows from refs and sources: a dry run.")
+EMPTY = _switch("empty", "Build from no rows. Empties tables, views and seeds; keeps incremental and snapshot rows.")
 STORE_FAILURES = _switch("store-failures", "Keep each test's failing rows in a table.")
 INTROSPECT = _switch("introspect", "Let macros query the warehouse while compiling.", default=True)
 SHOW = click.Option(["--show"], is_flag=True, help="Print the first rows of each seed.")

@@ -108,13 +108,17 @@ class Project:
         return self.secrets.mask_sql(sql, str([*self.settings.vars.values(), *node.uses.env_read.values(), *names]))
 
     def vars_for(self, package: str) -> dict[str, Any]:
-        """The vars that a package's nodes see: its own, under the root project's, under the command line's."""
+        """The vars that a package's nodes see: the declared ones, under the command line's."""
+        return self.declared_vars(package) | dict(self.settings.vars)
+
+    def declared_vars(self, package: str) -> dict[str, Any]:
+        """A package's own, under the root project's."""
         merged: dict[str, Any] = {}
         for owner in dict.fromkeys((package, self.name)):
             declared = self.packages[owner].vars if owner in self.packages else {}
             scoped = declared.get(package)
             merged |= declared | (scoped if isinstance(scoped, dict) else {})
-        return merged | dict(self.settings.vars)
+        return merged
 
     @property
     def custom_env(self) -> dict[str, str]:

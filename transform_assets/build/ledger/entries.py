@@ -8,7 +8,7 @@ import orjson
 
 from transform_assets.warehouses.relation import literal
 
-_AS_JSON = ("logic", "inputs")
+_AS_JSON = ("logic", "row_logic", "inputs")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,10 +22,12 @@ class Entry:
     node: str  # its unique id
     materialized: str
     logic: dict[str, str] = field(default_factory=dict)  # the parts of `Logic`
+    row_logic: dict[str, str] = field(default_factory=dict)  # of an incremental model or a snapshot
     version: str  # new with each build
     inputs: dict[str, str | None] = field(default_factory=dict)  # the parents' versions then, where they had one
     built_at: datetime  # in UTC
-    partial: str | None = None  # `empty` or `sample`, if such a run gave it its rows
+    partial: str | None = None  # `empty` or `sample`, if such a run gave it its rows, or gave a parent's
+    content: str | None = None  # a digest of a partial table's rows
 
     @property
     def key(self) -> tuple[str, str, str]:

@@ -1,6 +1,7 @@
 """The ledger's tables: finding or making them, reading them once, and writing to them."""
 
 import threading
+from contextlib import suppress
 
 from transform_assets.build.ledger import slices
 from transform_assets.build.ledger.entries import COLUMNS, KEY_COLUMNS, Entry
@@ -25,12 +26,12 @@ type Key = tuple[str, str, str]
 class Ledger:
     """One target's ledger during one run. Where the role may not keep one, it is empty and writes nothing."""
 
-    def __init__(self, warehouse: Warehouse):
+    def __init__(self, warehouse: Warehouse, database: str | None, target_schema: str | None):
         self._warehouse = warehouse
-        target = warehouse.project.target
-        name = warehouse.suffixed(target.schema, _SUFFIX)
-        self.schema = Relation(target.database, name, quote_policy=warehouse.project.quoting)
+        name = warehouse.suffixed(target_schema or "", _SUFFIX)
+        self.schema = Relation(database, name, quote_policy=warehouse.project.quoting)
         self.entries: dict[Key, Entry] = {}  # as they were read, and as this run has committed them since
+        self.has_marks = False  # whether any entry may be partial
         self._tables: set[str] | None = None  # those that exist, once that is known
         self._usable: bool | None = None
         self._lock = threading.Lock()
@@ -52,6 +53,9 @@ class Ledger:
         database, schema, name = self._warehouse.key(relation)
         return "" if database == self._warehouse.key(self.schema)[0] else database, schema, name
 
+    def relation_of(self, entry: Entry) -> Relation:
+        return Relation(entry.database_name or self.schema.database, entry.schema_name, entry.relation_name)
+
     def entry(self, relation: Relation) -> Entry | None:
         return self.entries.get(self.key(relation))
 
@@ -71,18 +75,24 @@ class Ledger:
 
     def read_again(self, connection: Connection, relation: Relation) -> Entry | None:
         """The entry as it is now. Under the relation's lock, no other run can change it."""
-        if not self._usable:
-            return None
-        rows = connection.rows(f"{self._select()} where {self.matching(self.key(relation))}")
-        return Entry.of_row(rows[0]) if rows else None
+        return self._read_one(connection, relation) if self._usable else None
+
+    def look_up(self, relation: Relation) -> Entry | None:
+        """An entry of another target's ledger, which may not exist or be ours to read."""
+        with self._warehouse.connection() as connection, suppress(DatabaseError):
+            return self._read_one(connection, relation)
+        return None
+
+    def forget_sql(self, entry: Entry) -> str:
+        return f"delete from {self.table('relations')} where {self.matching(entry.key)}"
 
     def write(self, connection: Connection, entry: Entry) -> None:
         """Part of the open transaction. Put the entry into `entries` once that is committed."""
         if self._usable:
-            table = self.table("relations")
-            insert = f"insert into {table} ({', '.join(COLUMNS)}) values ({entry.as_sql()})"
+            self.has_marks |= bool(entry.partial)
+            insert = f"insert into {self.table('relations')} ({', '.join(COLUMNS)}) values ({entry.as_sql()})"
             with connection.atomic():
-                connection.run(f"delete from {table} where {self.matching(entry.key)}; {insert}")
+                connection.run(f"{self.forget_sql(entry)}; {insert}")
 
     def shares_transactions_with(self, relation: Relation) -> bool:
         """A transaction writes to one database only."""
@@ -96,6 +106,10 @@ class Ledger:
     def _select(self) -> str:
         return f"select {', '.join(COLUMNS)} from {self.table('relations')}"
 
+    def _read_one(self, connection: Connection, relation: Relation) -> Entry | None:
+        rows = connection.rows(f"{self._select()} where {self.matching(self.key(relation))}")
+        return Entry.of_row(rows[0]) if rows else None
+
     def _read(self, connection: Connection) -> None:
         tables = {str(each.identifier) for each in connection.read_relations(self.schema)}
         if "format" in tables:
@@ -108,6 +122,7 @@ class Ledger:
                 )
         if "relations" in tables:
             self.entries = {entry.key: entry for entry in map(Entry.of_row, connection.rows(self._select()))}
+            self.has_marks = any(entry.partial for entry in self.entries.values())
         self._tables = tables
 
     def _prepare_writing(self, connection: Connection) -> None:

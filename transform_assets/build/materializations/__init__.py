@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from transform_assets.build.ledger.trials import is_left_alone
 from transform_assets.build.materializations import functions, incremental, models, overrides, seed, snapshot, test
 from transform_assets.graph.nodes import Macro
 from transform_assets.templating.context import Context
@@ -30,7 +31,9 @@ _GUARDED: dict[str, Callable[[Context], Any]] = {
 
 def materialize(context: Context, name: str) -> None:
     found = context.templates.macros.materialization(name)
-    if isinstance(found, Macro) and name in _GUARDED:
+    if is_left_alone(context):
+        context.log("info", f"{context.node.name} was not built: a trial run leaves its stored rows as they are.")
+    elif isinstance(found, Macro) and name in _GUARDED:
         _GUARDED[name](context)
     else:
         context.calls.invoke(found)

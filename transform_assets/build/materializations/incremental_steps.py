@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
+from transform_assets.build.ledger.recording import intent_of
 from transform_assets.build.materializations.steps import Build, building
 from transform_assets.build.materializations.stored_contract import checked_for_rounding, constraints_held
 from transform_assets.build.materializations.unique_keys import marked_keys, refuse_ambiguous_merge
@@ -40,8 +41,11 @@ def incremental_build(
 ) -> Iterator[IncrementalBuild]:
     """One transaction, with the model compiled for the table as it is once no other run can change it."""
 
+    def starts_anew() -> bool:
+        return refresh or (first and intent_of(context).fills)
+
     def compiled_for(existing: Relation | None) -> str:
-        incremental = is_table(existing) and not refresh
+        incremental = is_table(existing) and not starts_anew()
         has_changed = context.incremental not in (None, incremental)
         context.incremental = incremental
         return compile_code(context) if context.sql is None or has_changed else context.sql
@@ -49,7 +53,7 @@ def incremental_build(
     compiled_for(context.connection.find(context.this))  # as in dbt, what it queries is seen before the hooks run
     with building(context, Relation.Table, pre_hooks=first, post_hooks=last) as build:
         sql = compiled_for(build.existing)
-        if is_table(build.existing) and (context.settings.empty or not refresh):
+        if is_table(build.existing) and (intent_of(context).is_dry or not starts_anew()):
             with constraints_held(context, build.target) if first else nullcontext():
                 yield IncrementalBuild(build, sql, keeps_rows=True)
         else:
@@ -84,10 +88,10 @@ def merges(context: Context) -> bool:
 
 
 def strategy_arguments(context: Context, staged: Relation, target: Relation) -> dict[str, Any] | None:
-    """Make the target fit the staged rows, and give dbt's `arg_dict`. None under `--empty`, which writes no row."""
+    """Make the target fit the staged rows, and give dbt's `arg_dict`. None in a dry run, which writes no row."""
     config = context.config
     mode = schema_changes.incremental_validate_on_schema_change(context, config.get("on_schema_change"))
-    if context.settings.empty:
+    if intent_of(context).is_dry:
         if context.incremental:  # it may add columns, so that the models below can be tried too
             process_schema_changes(context, mode.replace("sync_all", "append_new"), staged, target)
         return None

@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
+from transform_assets.build.ledger.recording import intent_of
 from transform_assets.build.materializations.batches.writing import Batches
 from transform_assets.build.materializations.incremental import write_increment
 from transform_assets.build.materializations.incremental_steps import is_table, with_checked_key
 from transform_assets.build.materializations.seed import may_be_refilled
 from transform_assets.build.materializations.snapshot import (
     ONE_ROW_A_KEY,
-    for_rows_read,
     refuse_changed_open_end,
     snapshot,
 )
@@ -49,7 +49,7 @@ _USE_STRATEGY = (
 
 
 def guarded_incremental(context: Context) -> Any:
-    if _is_dry_run(context):
+    if intent_of(context).is_dry:  # only the built-in one knows how to write no row
         return write_increment(context)
     partitioning, reached = partitioning_of(context.node), _reached(context)
     if partitioning and MATERIALIZATIONS["incremental"] not in reached:
@@ -81,7 +81,7 @@ class _OwnBatches(Batches):
             batch.names["post_hooks"] = []
         rows = self._call(batch, part)
         self.outcome.replaced |= not batch.incremental and (refresh or old is not None)
-        self.record.add_afterwards(self._state_of(part, anew=not batch.incremental), anew=not batch.incremental)
+        self.record.add_afterwards(self._state_of(part), anew=not batch.incremental)
         return rows
 
     def _write_draft(self, batch: Context, part: Slice) -> int | None:
@@ -120,7 +120,7 @@ class _OwnBatches(Batches):
 
 
 def guarded_snapshot(context: Context) -> Any:
-    if _is_dry_run(context):
+    if intent_of(context).is_dry:
         return snapshot(context)
 
     staged: list[tuple[Any, Sequence[Column]]] = []  # the key and the source's columns
@@ -129,7 +129,7 @@ def guarded_snapshot(context: Context) -> Any:
         refuse_duplicates(context, f"(\n{sql}\n) as sbq", listed(strategy["unique_key"]), ONE_ROW_A_KEY)
         refuse_changed_open_end(context, History(context, target_relation))
         staged.append((strategy["unique_key"], context.connection.describe(sql)))
-        return build_snapshot_staging_table(context, for_rows_read(context, strategy), sql, target_relation)
+        return build_snapshot_staging_table(context, strategy, sql, target_relation)
 
     def merge(target: Relation, source: Any, insert_cols: Sequence[str]) -> Any:
         """Versions may share a `dbt_scd_id`, which is all that the macro has to find them by."""
@@ -162,11 +162,6 @@ def _add_constraints(context: Context, table: Relation) -> None:
     if context.config.contract_enforced:
         with context.connection.atomic(), constraints_held(context, table):
             pass
-
-
-def _is_dry_run(context: Context) -> bool:
-    """Only the built-in materializations know to leave stored rows alone under `--empty`."""
-    return context.settings.empty and is_table(context.connection.find(context.this))
 
 
 def _own(context: Context) -> AnyMacro:

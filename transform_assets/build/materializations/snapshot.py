@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from transform_assets.build.ledger.recording import intent_of
 from transform_assets.build.materializations import unique_keys
 from transform_assets.build.materializations.replace import temporary_table
 from transform_assets.build.materializations.steps import Build, building
@@ -38,7 +39,7 @@ def snapshot(context: Context) -> dict[str, Any]:
     sql = context.sql or compile_code(context)
     with building(context, Relation.Table) as build:
         context.run_header()  # the check strategy looks at the query before any table is made of it
-        if build.existing is None:
+        if build.existing is None or intent_of(context).fills:
             _begin_history(context, build, sql)
         elif not build.existing.is_table:
             raise DataError(f"{build.target} is a {build.existing.type}, not a snapshot table.", hint="Drop it first.")
@@ -52,12 +53,6 @@ def snapshot(context: Context) -> dict[str, Any]:
 def _strategy(context: Context, *, target_exists: bool) -> dict[str, Any]:
     make, model = strategy_dispatch(context, context.config.get("strategy")), context.model
     return dict(make(model, "snapshotted_data", "source_data", model["config"], target_exists))
-
-
-def for_rows_read(context: Context, strategy: Strategy) -> dict[str, Any]:
-    """A row that is not in a sample was not deleted."""
-    spared = {"hard_deletes": "ignore", "invalidate_hard_deletes": False} if context.settings.sample else {}
-    return {**strategy, **spared}
 
 
 def _begin_history(context: Context, build: Build, sql: str) -> None:
@@ -78,7 +73,7 @@ def _continue_history(context: Context, source: Relation, target: Relation) -> N
     context.connection.analyze(source)
     unique_keys.refuse_duplicates(context, source, keys, ONE_ROW_A_KEY)
     _add_new_columns(context, strategy, rows, History(context, target))
-    if context.settings.empty:
+    if intent_of(context).is_dry:
         context.execute("", "main")
         return
     fit_column_types(context, source, target)
@@ -86,7 +81,6 @@ def _continue_history(context: Context, source: Relation, target: Relation) -> N
     history = History(context, target)
     refuse_changed_open_end(context, history)
     _warn_of_damage(context, history, keys)
-    strategy = for_rows_read(context, strategy)
     strategy["unique_key"] = _marked_key(context, strategy, source, history)
     with _staging_table(context, strategy, rows, target) as staging:
         context.execute(_merge_sql(context, strategy, staging, history, incoming), "main")

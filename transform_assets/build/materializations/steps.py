@@ -5,7 +5,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from transform_assets.build.ledger.recording import committed, record_with_the_rows
+from transform_assets.build.ledger.recording import committed, intent_of, record_with_the_rows
+from transform_assets.build.ledger.trials import confirm
 from transform_assets.build.materializations.replace import replace_relation
 from transform_assets.core.errors import TemplateError
 from transform_assets.macros.statements import run_hooks
@@ -14,8 +15,6 @@ from transform_assets.sql.schema.replacing import existing
 from transform_assets.templating.context import Context
 from transform_assets.warehouses.connection import QueryResult
 from transform_assets.warehouses.relation import Relation
-
-_KEEPING_ROWS = ("incremental", "snapshot")
 
 
 @dataclass
@@ -53,10 +52,9 @@ def building(
         )
     context.warehouse.check_name(target.identifier)
     hooks_inside = context.warehouse.begins_transactions
-    is_dry_run = context.settings.empty and context.config.materialized in _KEEPING_ROWS
-    if is_dry_run and (context.names["pre_hooks"] or context.names["post_hooks"]) and connection.find(target):
+    if intent_of(context).is_dry and (context.names["pre_hooks"] or context.names["post_hooks"]):
         hint = "What hooks do to the stored rows could not be undone. Exclude the model, or use another target."
-        context.require(context.warehouse.transactional_ddl, "--empty for a stored table with hooks", hint)
+        context.require(context.warehouse.transactional_ddl, "A trial run for a stored table with hooks", hint)
 
     _run_hooks(context, "pre_hooks", pre_hooks, inside=False)
     _run_hooks(context, "pre_hooks", pre_hooks and not hooks_inside, inside=True)
@@ -66,6 +64,8 @@ def building(
     connection.find(target)  # the cache is filled only outside transactions
     with connection.transaction():
         stored = connection.lock(target)
+        if pre_hooks:  # not again for later batches
+            confirm(context, stored)
         if _run_hooks(context, "pre_hooks", pre_hooks and hooks_inside, inside=True):
             connection.begin()  # a hook may have committed, and so let go of the lock
             connection.lock(target)
@@ -73,7 +73,7 @@ def building(
             build = Build(context, target, existing(context, target), undo)
             yield build
         _run_hooks(context, "post_hooks", post_hooks and hooks_inside, inside=True)
-        if is_dry_run and stored and stored.is_table:
+        if intent_of(context).is_dry and stored and stored.is_table:
             _undo_hooks(context, target)
         entry = None
         if pre_hooks or post_hooks or build.replaced:  # not again for each batch in between

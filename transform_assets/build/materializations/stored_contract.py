@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
+from transform_assets.build.ledger.recording import intent_of
 from transform_assets.build.materializations.replace import temporary_table
 from transform_assets.core.errors import DatabaseError, DataError
 from transform_assets.sql.schema.column_types import by_name, casts_of, contract_columns, give_contract_types
@@ -36,7 +37,7 @@ def _may_be_rounded(context: Context, sql: str) -> bool:
 @contextmanager
 def constraints_held(context: Context, table: Relation) -> Iterator[None]:
     """Around a write. A constraint that the contract does not name stays: nothing tells it from one made by hand."""
-    if not context.config.contract_enforced or context.settings.empty:
+    if not context.config.contract_enforced or intent_of(context).is_dry:
         yield
         return
     try:

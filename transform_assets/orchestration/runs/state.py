@@ -39,7 +39,7 @@ class RunState:
         involved = {self.graph.nodes[key].project for key in self.selected}
         projects = [project for project in self.graph.projects.values() if project.name in involved]
         return {
-            project.name: Session(project, self.listener, self.selected, self.layout.logic[project.name])
+            project.name: Session(project, self.listener, self.selected, self.layout.logic[project.name], self.graph)
             for project in projects
         }
 

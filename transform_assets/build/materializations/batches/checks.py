@@ -114,8 +114,6 @@ class SlicedModel:
         this = self.context.this
         if not self.has_rows(this, self.within(part)) or self.has_same_rows(staged, this, part):
             return True
-        if batch.settings.sample:
-            return False
         is_provisional = digest is not None and self.held(this, part, digests=True).get(part) == digest
         if not (is_provisional or self.has_same_keys(staged, this, part)):
             return False

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from transform_assets.build.ledger.recording import intent_of
 from transform_assets.build.ledger.slices import State
 from transform_assets.build.materializations.batches.checks import SlicedModel
 from transform_assets.build.materializations.batches.record import SliceRecord
@@ -30,13 +31,13 @@ def plan_batches(model: SlicedModel, record: SliceRecord, *, refresh: bool) -> P
     grain, begin, settings = partitioning.grain, partitioning.begin, context.settings
     if grain is None or begin is None:
         batches = [Slice(keys=(key,)) for key in _asked_keys(context, partitioning)]
-        return Plan(batches, refresh, frozenset(batches if settings.sample else ()))
+        return Plan(batches, refresh)
     now = context.execute(f"select {context.dialect.local_now()}", fetch=True, begin=False).rows[0][0]
     start, end = _asked_range(context)
     end = end or now
     failed = settings.retry_batches.get(context.node.unique_id)
     refresh = refresh and not failed
-    keeps_rows = not refresh and is_table(context.connection.find(context.this))
+    keeps_rows = not (refresh or intent_of(context).fills) and is_table(context.connection.find(context.this))
     catches_up = start is None or isinstance(context.slice, CatchUp)
     held = None
     if keeps_rows and record.is_kept and not settings.empty and (catches_up or not record.slices.states):
@@ -49,7 +50,7 @@ def plan_batches(model: SlicedModel, record: SliceRecord, *, refresh: bool) -> P
         plan = Plan(batches, refresh, frozenset(part for part in batches if catches_up and _before(part, lookback)))
     elif not (keeps_rows and catches_up) or settings.empty:
         batches = list(windows(begin if catches_up else start or begin, end, grain))
-        plan = Plan(batches, refresh, frozenset(batches if settings.sample else ()))
+        plan = Plan(batches, refresh)
     elif held is None:
         plan = _by_newest_row(model, grain, begin, lookback, end)
     else:

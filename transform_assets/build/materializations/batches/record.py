@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from uuid import uuid4
 
-from transform_assets.build.ledger.recording import run_of
+from transform_assets.build.ledger.recording import intent_of, run_of
 from transform_assets.build.ledger.slices import COLUMNS, FOLDED, Slices, State
 from transform_assets.build.materializations.batches.checks import SlicedModel
 from transform_assets.build.materializations.incremental_steps import is_table
@@ -14,7 +14,7 @@ from transform_assets.warehouses.relation import literal
 
 
 class SliceRecord:
-    """Without a usable ledger it is empty, and writes nothing."""
+    """Without a usable ledger, and in a dry run, it is empty, and writes nothing."""
 
     def __init__(self, model: SlicedModel):
         self._model = model
@@ -22,7 +22,7 @@ class SliceRecord:
         self._ledger = ledger = run_of(context).ledger
         self._key = ledger.key(context.this)
         self._table = ledger.table("slices")
-        self.is_kept = ledger.is_usable
+        self.is_kept = ledger.is_usable and not intent_of(context).is_dry
         self.goes_with_the_rows = ledger.shares_transactions_with(context.this)
         self.slices = self._read()  # as the run found them
 

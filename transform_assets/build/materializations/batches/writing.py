@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from transform_assets.build.ledger.recording import intent_of
 from transform_assets.build.ledger.slices import State
 from transform_assets.build.materializations.batches import refresh
 from transform_assets.build.materializations.batches.checks import SlicedModel
@@ -47,7 +48,8 @@ class Batches:
         self.context = context
         self.model = SlicedModel(context, partitioning)
         self.record = SliceRecord(self.model)
-        if context.slice and not context.connection.find(context.this):
+        intent = intent_of(context)
+        if intent.fills or (context.slice and not context.connection.find(context.this)):
             refresh = False  # another run of the same backfill may make the table first
         self.plan = plan = plan_batches(self.model, self.record, refresh=refresh)
         self.strays = Strays(self.model, plan.late_before)
@@ -55,7 +57,7 @@ class Batches:
         self.followers: set[Slice] = set()  # tentative too, and added on the way
         self.draft: Relation | None = None  # of a full refresh
         self.outcome = context.outcome or NodeResult(node=context.node)
-        self.parts = plan.batches[-1:] if self.context.settings.empty else list(plan.batches)
+        self.parts = plan.batches[-1:] if context.settings.empty or intent.is_dry else list(plan.batches)
         self._held_parts = [part for part in self.parts if part in (plan.held or ())]
         self.any_stored = False
         self.checked = False  # whether `_check_once` has looked at the stored table
@@ -66,7 +68,7 @@ class Batches:
     def write_all(self) -> None:
         context, failures = self.context, []
         refresh.drop_leftovers(context)
-        in_steps = self.plan.refresh and (len(self.parts) > 1 or context.slice) and not context.settings.empty
+        in_steps = self.plan.refresh and (len(self.parts) > 1 or context.slice) and not intent_of(context).is_dry
         if in_steps and self.parts and context.connection.find(context.this):
             failures = self._refresh()
         else:
@@ -123,7 +125,7 @@ class Batches:
                 self._check_once(batch, part)
                 with temporary_table(batch, sql) as staged:
                     rows = self._store(batch, part, staged, lambda: strategy_arguments(batch, staged, build.target))
-            state = self._state_of(part, anew=not keeps_rows)
+            state = self._state_of(part)
             if self.record.goes_with_the_rows:
                 self.record.add(state, anew=not keeps_rows)
         if not self.record.goes_with_the_rows:
@@ -132,12 +134,10 @@ class Batches:
         self.outcome.replaced |= build.replaced and (anew or build.existing is not None)
         return rows
 
-    def _state_of(self, part: Slice, *, anew: bool) -> dict[Slice, State]:
+    def _state_of(self, part: Slice) -> dict[Slice, State]:
         """What to record of the batch that was just written."""
-        settings, before = self.context.settings, None if anew else self.record.slices.states.get(part)
-        if settings.empty or settings.sample:
-            changed = anew or not (settings.empty or before is State.STORED or part in self.kept)
-            return {part: State.OPEN} if changed else {}
+        if self.context.settings.is_partial:
+            return {part: State.OPEN}
         if self.kept.get(part):
             return {}
         if part.end and part.end > self.plan.open_after:
@@ -157,7 +157,7 @@ class Batches:
 
         def write(batch: Context, part: Slice) -> int | None:
             rows = self._write_draft(batch, part)
-            states.update(self._state_of(part, anew=True))
+            states.update(self._state_of(part))
             return rows
 
         def hooks_context(part: Slice) -> Context:
@@ -222,10 +222,9 @@ class Batches:
         """Put the staged rows in their slice's place. None where the stored ones stay."""
         model = self.model
         rows = self.strays.settle(batch, staged, part)
-        only_merges = self.strays.merged and not batch.settings.sample
         if self._is_tentative(part) and not self.draft:
             rows -= self._leave_out_superseded(batch, part, staged) if rows else 0
-            if not (only_merges or model.may_replace(batch, part, staged, self.record.slices.digests.get(part))):
+            if not (self.strays.merged or model.may_replace(batch, part, staged, self.record.slices.digests.get(part))):
                 return self._keep(batch, part, staged, prepare)
         if arguments := prepare():
             model.refuse_rows_hidden_by_this(batch, part, staged)
@@ -255,7 +254,7 @@ class Batches:
         """The stored rows stay. A unique_key tells which of the staged ones are new, and can be added."""
         lacks_rows = not self.model.has_same_keys(batch.this, staged, part)
         keys = _replacing_keys(batch)
-        if lacks_rows and keys and self.record.is_kept and not batch.settings.sample and (arguments := prepare()):
+        if lacks_rows and keys and self.record.is_kept and (arguments := prepare()):
             batch.execute(f"delete from {staged} where {key_is_in(batch, keys, batch.this, staged)}")
             batch.execute(strategy_macro(batch)(arguments | {"keeps_window": True}))
             lacks_rows = False
@@ -298,7 +297,7 @@ class Batches:
 
     def _warnings(self) -> Iterator[str]:
         name, model = self.context.node.name, self.model
-        if self.kept and not self.context.settings.sample:
+        if self.kept:
             yield (
                 f"{name} keeps the batch {self._labels(self.kept)} with the rows that it held, because the model "
                 "no longer gives them all. To replace them all the same, run or backfill that partition."
