@@ -71,6 +71,8 @@ class NodeResult:
     failed_sql: str | None = None
     batches: list[Batch] = field(default_factory=list)
     replaced: bool = False  # the table was built anew, so slices that it held before are gone
+    held_back: bool = False  # its new rows failed a test, and were not published
+    tests: list[NodeResult] = field(default_factory=list)  # of those that ran before publishing, and need not again
     freshness: Freshness | None = None
     thread: str = "main"
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))

@@ -121,7 +121,7 @@ class Adapter:
         connection = self._context.connection
         if auto_begin:
             connection.begin()
-        result = connection.execute(str(sql), list(bindings) if bindings else None, fetch=True)
+        result = connection.execute(self._context.runnable(str(sql)), list(bindings) if bindings else None, fetch=True)
         rows = iter(result.rows)
         return None, SimpleNamespace(
             rowcount=result.rows_affected, fetchall=lambda: list(rows), fetchone=lambda: next(rows, None)

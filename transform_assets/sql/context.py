@@ -121,6 +121,8 @@ class SqlContext(ABC):
             sql = sqltext.with_table_renamed(
                 sql, self.node.schema, self.node.alias, self.draft.include(False, False).render()
             )
+        if self._lease and self._lease.draft:
+            sql = self._lease.draft.redirected(sql)
         return sqltext.with_aliases(self.stand_ins.with_ctes(sql) if self.stand_ins else sql, self.subqueries)
 
     def require(self, supported: bool, what: str, hint: str) -> None:

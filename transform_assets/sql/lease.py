@@ -1,11 +1,13 @@
 """A node's hold on a connection."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from enum import Enum, auto
 from functools import cached_property
 
 from transform_assets.core.errors import TemplateError
+from transform_assets.sql.drafts import Draft
+from transform_assets.sql.review import Review
 from transform_assets.warehouses.base import Warehouse
 from transform_assets.warehouses.connection import Connection, StatementOrigin
 
@@ -25,6 +27,8 @@ class Lease:
         self.warehouse = warehouse
         self.begin = Begin.NEVER
         self.maker: StatementOrigin | None = None
+        self.review = Review()
+        self.draft: Draft | None = None  # SQL that names its target is sent to its rows instead
         self._query_comment = query_comment
         self._stack = ExitStack()
         self._connection: Connection | None = None
@@ -34,13 +38,17 @@ class Lease:
         if self._connection is None:
             if not self.warehouse.project.settings.introspect:
                 raise TemplateError("This code queries the warehouse.", hint="Compile it without --no-introspect.")
-            annotate = self._query_comment()
-            self._connection = borrowed = self._stack.enter_context(self.warehouse.connection())
+            self._connection = self._stack.enter_context(self._borrowing(self._query_comment()))
+        return self._connection
+
+    @contextmanager
+    def _borrowing(self, annotate: Callable[[str], str] | None) -> Iterator[Connection]:
+        with self.warehouse.connection() as borrowed:
             borrowed.annotate, borrowed.maker = annotate, self.maker
             borrowed.begin_on_next_execute = (
                 borrowed.driver_autobegins if self.begin is Begin.AS_DBT else self.begin is Begin.ALWAYS
             )
-        return self._connection
+            yield borrowed
 
     @cached_property
     def time_zone(self) -> str:

@@ -127,14 +127,19 @@ def reset_csv_table(
     return f"truncate table {old_relation.render()}"
 
 
+def load_file(context: SqlContext, table: Relation, rows: SeedTable) -> None:
+    columns = get_seed_column_quoted_csv(context, context.model, rows.column_names)
+    with rows._seed.as_csv() as file:
+        context.connection.load_csv(table, columns, file)
+
+
 @dispatched
 def load_csv_rows(context: SqlContext, model: Any, agate_table: Any) -> str:
     connection, this = context.connection, context.this
     columns = get_seed_column_quoted_csv(context, model, agate_table.column_names)
     connection.begin()
     if isinstance(agate_table, SeedTable):
-        with agate_table._seed.as_csv() as file:
-            connection.load_csv(this, columns, file)
+        load_file(context, this, agate_table)
         return f"copy {this.render()} ({columns}) from stdin"
     # A table that a project's macro has made or changed.
     insert, size = f"insert into {this.render()} ({columns}) values ", get_batch_size(context)

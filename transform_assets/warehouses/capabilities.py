@@ -11,6 +11,9 @@ class Capabilities:
     # until the new one is finished, and refuse what only a rollback would make safe.
     transactional_ddl: ClassVar[bool] = False
     primary_keys_are_cheap: ClassVar[bool] = False  # whether the ledger's tables are the better for having one
+    # Whether readers wait for a transaction that has replaced, emptied or altered a relation. Such a warehouse must
+    # have savepoints: see `Connection.set_mark`.
+    ddl_blocks_readers: ClassVar[bool] = False
     renames_indexed_tables: ClassVar[bool] = False
     views_follow_renames: ClassVar[bool] = False  # or else a view reads whatever bears the name in its query
 

@@ -69,6 +69,8 @@ class Connection(ABC):
     python_session: Any = None  # what Python models are handed, for `supports_python_models`
     maker: StatementOrigin | None = None  # set while a run hook or an operation has the connection
     begin_on_next_execute = False  # the next `execute` begins a transaction, unless a commit or a rollback comes first
+    instead_of_commit: Callable[[], None] | None = None  # set while the transaction is someone else's to end
+    ended_transactions = 0
 
     def __init__(self, warehouse: WarehouseState):
         self.warehouse = warehouse
@@ -146,6 +148,16 @@ class Connection(ABC):
     def savepoint(self) -> AbstractContextManager[None]:
         """Where the warehouse can, an error inside undoes only what was done inside."""
         return nullcontext()
+
+    def set_mark(self, name: str) -> None:  # noqa: B027
+        """In the open transaction, before statements that may fail."""
+
+    def return_to_mark(self, name: str) -> bool:
+        """Undo as much as the warehouse can of what was done since. False if an error has ended the transaction."""
+        return self.in_transaction
+
+    def hold_for_reading(self, relation: Relation) -> None:  # noqa: B027
+        """Make sure that the open transaction can read it without a wait, or else raise DatabaseError."""
 
     def analyze(self, relation: Relation) -> None:  # noqa: B027
         """Give the planner statistics on a new table, where it does not gather them itself."""
@@ -226,6 +238,9 @@ class Connection(ABC):
 
     def commit(self) -> None:
         """Does nothing outside a transaction."""
+        if self.instead_of_commit:
+            self.instead_of_commit()
+            return
         self.begin_on_next_execute = False
         if self.in_transaction:
             self.warehouse.refuse_if_cancelled()
@@ -328,6 +343,8 @@ class Connection(ABC):
         elif self._changes:
             self.warehouse.cache.apply(self._changes)
         self._changes = {}
+        self.ended_transactions += 1
+        self.instead_of_commit = None
         self.before_commit.clear()
         self.after_hooks.clear()
         self._unknown_changes = False

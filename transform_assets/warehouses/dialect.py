@@ -1,6 +1,7 @@
 """The SQL that differs between warehouses, as text. None of it needs a connection."""
 
 import datetime
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
@@ -139,6 +140,7 @@ class Dialect(CrossDatabaseMacros, ABC):
     """Adds the SQL that our own statements need. These methods are no macros."""
 
     column_class: ClassVar[type[Column]] = Column
+    catalog_names: ClassVar[re.Pattern[str]] = re.compile("information_schema")  # words of SQL that asks the catalog
     sqlglot_name: ClassVar[str] = ""
     ignores_case: ClassVar[bool] = False  # whether even quoted names match in any letter case
     contracts_compare_sizes: ClassVar[bool] = False  # whether numeric(6,3) breaks a contract for numeric(6,2)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from transform_assets.macros.statements import statement
 from transform_assets.sql.schema import ddl
+from transform_assets.sql.schema.column_types import contract_columns
 from transform_assets.sql.schema.indexes import create_indexes
 from transform_assets.sql.schema.relations import make_temp_relation
 from transform_assets.sql.schema.replacing import drop_on_failure, existing, swap
@@ -21,15 +22,19 @@ class Replacement(NamedTuple):
 
 def replace_relation(context: Context, relation: Relation, sql: str, language: str, undo: ExitStack) -> Replacement:
     """Make `relation`, of its type, from a query. The caller's transaction makes that atomic, or else `undo` does."""
-    old = existing(context, relation)
+    old, review = existing(context, relation), context.lease.review
     # Without a rollback, a table that is only half made must never bear the real name.
     in_place = _in_place if context.warehouse.transactional_ddl or relation.is_view else _from_draft
     is_contracted = relation.is_table and context.config.contract_enforced
     if is_contracted and (language != "sql" or (old and _needs_own_name(context))):
         # Python's rows must be in a table to be held against a contract, and the old table must go before the new.
         with temporary_table(context, sql, language) as staged:
-            return in_place(context, relation, f"select * from {staged.render()}", "sql", undo)
-    return (in_place if relation.is_view or old is None else _from_draft)(context, relation, sql, language, undo)
+            if review.wants_draft:
+                review.test_draft(_as_contracted(context, staged))
+            return review.install(lambda: in_place(context, relation, f"select * from {staged.render()}", "sql", undo))
+    if old is None or (relation.is_view and not review.wants_draft):
+        return review.install(lambda: in_place(context, relation, sql, language, undo))
+    return _from_draft(context, relation, sql, language, undo)
 
 
 @contextmanager
@@ -42,6 +47,12 @@ def temporary_table(context: Context, sql: str, language: str | None = None) -> 
     # After an error there is nothing to drop: the transaction's end takes the table with it.
     with context.connection.changing(relation, None):
         context.execute(f"drop table {relation.render()}")
+
+
+def _as_contracted(context: Context, staged: Relation) -> Relation:
+    """A query that gives the staged rows as the contract's table will hold them."""
+    casts = (f"cast({each.quoted} as {each.exact_type}) as {each.quoted}" for each in contract_columns(context))
+    return Relation(external=f"(select {', '.join(casts)} from {staged.render()})")
 
 
 def _needs_own_name(context: Context) -> bool:
@@ -65,7 +76,11 @@ def _from_draft(context: Context, relation: Relation, sql: str, language: str, u
     drop_on_failure(context, draft, undo)
     with context.connection.changing(draft, None):
         result = _create(context, draft, sql, language, with_indexes=indexed_early)
-    is_new = swap(context, relation, lambda: ddl.rename_relation(context, draft, relation), undo)
+    review = context.lease.review
+    review.test_draft(draft)
+    is_new = review.install(
+        lambda: swap(context, relation, lambda: ddl.rename_relation(context, draft, relation), undo)
+    )
     if not indexed_early:
         create_indexes(context, relation)
     return Replacement(result, is_new)

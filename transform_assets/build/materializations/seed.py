@@ -1,5 +1,7 @@
 """Seeds. The table always has the file's columns and types."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from transform_assets.build.materializations.steps import building
@@ -26,7 +28,7 @@ def seed(context: Context) -> dict[str, Any]:
         load()
         create_indexes(context, build.target)
 
-    with building(context, Relation.Table) as build:
+    def fill() -> None:
         old = build.existing
         has_own_reset = context.overridden(seeds.reset_csv_table)
         if old and old.is_table and (has_own_reset or (not full_refresh and may_be_refilled(context, old, rows))):
@@ -34,6 +36,14 @@ def seed(context: Context) -> dict[str, Any]:
             load()
         else:
             build.keeps_grants = not swap(context, build.target, create, build.undo)
+
+    with building(context, Relation.Table) as build:
+        review = context.lease.review
+        if review.wants_draft and not context.overridden(seeds.create_csv_table, seeds.load_csv_rows):
+            with _empty_table(context, rows) as draft:
+                seeds.load_file(context, draft, rows)
+                review.test_draft(draft)
+        review.install(fill)
         code = "CREATE" if full_refresh else "INSERT"
         context.results["main"] = StatementResult(Response(f"{code} {len(rows)}", code, len(rows)))
     if context.outcome and not context.config.hooks("post-hook"):
@@ -41,14 +51,20 @@ def seed(context: Context) -> dict[str, Any]:
     return build.relations
 
 
+@contextmanager
+def _empty_table(context: Context, rows: Any) -> Iterator[Relation]:
+    """A temporary one with the file's columns."""
+    table = Relation(identifier=context.warehouse.scratch_name(context.this.identifier), type=Relation.Table)
+    context.connection.execute(f"create temporary table {table} ({seeds.column_definitions(context, rows)})")
+    yield table
+    context.connection.run(f"drop table {table}")
+
+
 def may_be_refilled(context: Context, table: Relation, rows: Any) -> bool:
     """Whether the table has the file's columns, and would get its rows back if the load failed after emptying it."""
     if not context.warehouse.transactional_ddl:
         return False
     # Only the warehouse knows which names and types the definitions come to, so an empty table is made to compare.
-    connection = context.connection
-    probe = Relation(identifier=context.warehouse.scratch_name(table.identifier), type=Relation.Table)
-    connection.execute(f"create temporary table {probe} ({seeds.column_definitions(context, rows)})")
-    stored, wanted = (connection.describe(f"select * from {each}") for each in (table, probe))
-    connection.run(f"drop table {probe}")
+    with _empty_table(context, rows) as probe:
+        stored, wanted = (context.connection.describe(f"select * from {each}") for each in (table, probe))
     return [(c.name, c.exact_type) for c in stored] == [(c.name, c.exact_type) for c in wanted]

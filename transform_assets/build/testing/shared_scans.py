@@ -8,10 +8,9 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from transform_assets.build.materializations.test import DEFAULT_RULES, stores_failures
+from transform_assets.build.materializations.test import DEFAULT_RULES, is_built_in, stores_failures
 from transform_assets.graph.nodes import Node
 from transform_assets.graph.results import NodeResult, Status
-from transform_assets.sql.builtin import Builtin
 from transform_assets.sql.data_tests import get_test_sql, unaccepted
 from transform_assets.sql.queries import get_limit_sql
 from transform_assets.templating.compiling import compile_code, inlined
@@ -80,7 +79,7 @@ def _member(context: Context, rows: int | None) -> _Member | None:
                 test is None
                 or context.templates.macros.overridden(f"test_{test.name}", context.node.package)
                 or context.overridden(get_test_sql, get_limit_sql)
-                or not isinstance(context.templates.macros.materialization(context.config.materialized), Builtin)
+                or not is_built_in(context)
                 or stores_failures(context)
             ):
                 return None
@@ -97,7 +96,7 @@ def _member(context: Context, rows: int | None) -> _Member | None:
 
 
 def _is_table(context: Context, model: object) -> bool:
-    if not isinstance(model, Relation) or model.is_cte or model.external:
+    if not isinstance(model, Relation) or model.is_cte or model.external or context.lease.draft:
         return False
     found = context.connection.find(model)
     return found is not None and found.is_table

@@ -88,13 +88,14 @@ def get_columns_in_relation(context: SqlContext, relation: Any) -> list[Column]:
     if context.run is None:
         return []
     if isinstance(relation, str):
-        return context.connection.describe(f"select * from {relation}")
+        return context.connection.describe(context.runnable(f"select * from {relation}"))
     if not isinstance(relation, Relation):  # packages also pass the nodes of `graph`
         identifier = relation.get("identifier") or relation.get("alias")
         relation = Relation.create(relation.get("database"), relation.get("schema"), identifier)
     if context.draft and context.warehouse.key(relation) == context.warehouse.key(Relation.of(context.node)):
         relation = context.draft
-    return context.connection.columns(relation)
+    draft = context.lease.draft
+    return context.connection.columns(draft.instead_of(relation) if draft else relation)
 
 
 @dispatched

@@ -2,8 +2,8 @@
 
 import re
 import threading
-from collections.abc import Callable, Collection, Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,9 @@ from transform_assets.warehouses.state import WarehouseState
 
 _COMMENTS = r"(?:\s|--[^\n]*+|/\*.*?\*/)*+"
 _MAY_CONTROL_TRANSACTIONS = re.compile(rf"(?:\A|;){_COMMENTS}(begin|start|commit|end|rollback|abort)\b", re.I | re.S)
+_MAKES_TEMPORARY = re.compile(
+    r'\bcreate\s+temp(?:orary)?\s+(table|view|macro|function)\s+(?!if\s)("[^"]+"|\w+)', re.IGNORECASE
+)
 _MAX_BITS = 1_000_000_000  # DuckDB's limit
 
 
@@ -34,6 +37,8 @@ class DuckDBConnection(Connection):
         self._in_transaction = False  # DuckDB does not tell, so we follow the statements
         self._statements: list[str] = []  # of the open transaction
         self._held: list[threading.Lock] = []
+        self._mark = 0  # a position in `_statements`
+        self._may_have_failed = False
 
     @property
     def in_transaction(self) -> bool:
@@ -48,8 +53,17 @@ class DuckDBConnection(Connection):
             sql = with_absolute_paths(sql, self.warehouse.project.working_dir)
         return super().execute(sql, bindings, fetch=fetch)
 
+    @contextmanager
+    def _errors_noted(self, sql: str) -> Iterator[None]:
+        try:
+            with translated_errors(sql):
+                yield
+        except DatabaseError:
+            self._may_have_failed = True
+            raise
+
     def run(self, sql: str, bindings: Sequence[Any] | None = None, *, fetch: bool = False) -> QueryResult:
-        with translated_errors(sql):
+        with self._errors_noted(sql):
             if sql in ("begin", "commit", "rollback"):
                 return self._control_transaction(sql)
             if not _MAY_CONTROL_TRANSACTIONS.search(sql):
@@ -108,6 +122,23 @@ class DuckDBConnection(Connection):
                     raise
         return self.cursor.execute(statement, bindings)
 
+    def set_mark(self, name: str) -> None:
+        """DuckDB has no savepoints. But it can let a transaction outlive a statement that could not even start."""
+        if not self._database.has_locked_settings:
+            self.run("set current_transaction_invalidation_policy = 'SYNTACTIC_ERRORS_DO_NOT_INVALIDATE'")
+        self._mark = len(self._statements)
+
+    def return_to_mark(self, name: str) -> bool:
+        """Of all that was done, only new temporary objects go."""
+        made = _MAKES_TEMPORARY.findall(";".join(self._statements[self._mark :]))
+        try:
+            if made or self._may_have_failed:
+                self.run("".join(f"drop {kind} if exists temp.{each};" for kind, each in reversed(made)) + "select 1")
+        except DatabaseError:
+            return False
+        self._mark, self._may_have_failed = len(self._statements), False
+        return self._in_transaction
+
     def interrupt(self) -> None:
         with suppress(duckdb.ConnectionException):  # it was closed meanwhile
             self.cursor.interrupt()
@@ -150,7 +181,7 @@ class DuckDBConnection(Connection):
         sql = f"select * from {relation.render()}"
         if relation.external:
             return self.describe(sql)
-        with translated_errors(sql):
+        with self._errors_noted(sql):
             bound = self.cursor.sql(sql)  # never run, and so several times as quick as `describe`
         return [DuckDBColumn(name, str(dtype)) for name, dtype in zip(bound.columns, bound.types, strict=True)]
 

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -60,6 +61,11 @@ class Database:
             self._root = self._open_when_free()
         with _guard:
             self.shared = Shared() if self.path == ":memory:" else _shared.setdefault(self.path, Shared())
+
+    @cached_property
+    def has_locked_settings(self) -> bool:
+        with self.cursor() as cursor, translated_errors():
+            return bool(cursor.execute("select current_setting('lock_configuration')").fetchall()[0][0])
 
     def cursor(self) -> duckdb.DuckDBPyConnection:
         with translated_errors():

@@ -250,6 +250,16 @@ class PostgresConnection(Connection):
                 raise
             self.run("release attempt")
 
+    def set_mark(self, name: str) -> None:
+        self.run(f"savepoint {name}")
+
+    def return_to_mark(self, name: str) -> bool:
+        self.run(f"rollback to {name}")
+        return True
+
+    def hold_for_reading(self, relation: Relation) -> None:
+        self.run(f"{waiting.limit_sql(0.1)}; select from {relation.render()} limit 0; {waiting.END_LIMIT_SQL}")
+
     def commit(self) -> None:
         # Neither state is an error to psycopg: the server answers the first with a rollback, the second looks idle.
         if self._driver.pgconn.transaction_status in (TransactionStatus.INERROR, TransactionStatus.UNKNOWN):
@@ -316,6 +326,8 @@ class PostgresConnection(Connection):
         return [CatalogColumn(*row) for row in self.rows(sql)]
 
     def columns(self, relation: Relation) -> list[Column]:
+        if relation.external:
+            return self.describe(f"select * from {relation.render()} as external")
         if not relation.identifier:
             return []
         attributes = f"{self._pg_class_rows(relation)} join pg_attribute x on x.attrelid = c.oid"

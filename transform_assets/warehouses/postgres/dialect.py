@@ -1,5 +1,6 @@
 """PostgreSQL's columns and SQL."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -46,6 +47,10 @@ class PostgresColumn(Column):
 class PostgresDialect(Dialect):
     column_class = PostgresColumn
     sqlglot_name = "postgres"
+    catalog_names = re.compile(
+        r"information_schema|(to_)?regclass|has_\w+_privilege|(obj|col)_description|pg_(class|attribute|attrdef|tables"
+        r"|(mat)?views|index(es)?|constraint|description|trigger|polic(y|ies)|depend|inherits|stat\w*|\w+_size)"
+    )
 
     def any_value(self, expression: Any) -> str:
         return f"min({expression})"
