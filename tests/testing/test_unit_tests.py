@@ -1,5 +1,6 @@
 import dagster as dg
 import pytest
+import yaml
 from dagster_runs import definitions, launch
 from model_helpers import model
 
@@ -29,7 +30,8 @@ def test_a_failing_unit_test_shows_the_rows_and_keeps_the_model_from_building(pr
     )
     outcome = project.ta("build", exit=1)
     assert sorted(result["status"] for result in outcome.results) == ["fail", "skipped", "success"]
-    assert "expected  7 | 2" in outcome.output and "actual    1 | 2" in outcome.output
+    table = ["| only in  | id | price |", "| -------- | -- | ----- |", "| expected | 7  | 2", "| actual   | 1  | 2"]
+    assert all(line in outcome.output for line in table)
     assert project.relations() == {"prices": "VIEW"}
 
 
@@ -141,3 +143,35 @@ def test_a_fixture_that_is_ambiguous_or_missing_is_refused(duck, given, says):
     """
     outcome = duck.write({"models/m.yml": unit_test}).ta("test", exit=None)
     assert outcome.code and says in outcome.output
+
+
+@pytest.mark.parametrize(
+    ("model", "given", "expected", "blamed"),
+    [
+        ("nope", "select 'x' as a", "select 1 as n", "models/m.sql: "),
+        ("from from", "select 'x' as a", "select 1 as n", "models/m.sql: "),
+        ("cast(a as integer)", "select cast('x' as text) as a", "select 1 as n", "models/m.sql: "),
+        ("1", "select nope as a", "select 1 as n", "models/unit.yml: In the rows given for ref('p'): "),
+        ("1", "select 'x' as a", "select nope as n", "models/unit.yml: In the expected rows: "),
+    ],
+)
+def test_a_sql_error_is_blamed_on_the_file_that_has_it(project, model, given, expected, blamed):
+    fixtures = {
+        "given": [{"input": "ref('p')", "format": "sql", "rows": given}],
+        "expect": {"format": "sql", "rows": expected},
+    }
+    project.write(
+        {
+            "models/p.sql": "select '1' as a",
+            "models/m.sql": f"select {model} as n from {{{{ ref('p') }}}}",
+            "models/unit.yml": yaml.safe_dump({"unit_tests": [{"name": "u", "model": "m", **fixtures}]}),
+        }
+    )
+    assert f"ERROR in unit test u ({blamed.split(':')[0]})\n  {blamed}" in project.ta("build", exit=1).output
+
+
+def test_an_error_in_an_ephemeral_input_names_that_model(duck):
+    unit_test = "{name: u, model: m, given: [{input: ref('p'), rows: []}], expect: {rows: []}}"
+    duck.write({"models/m.sql": "select * from {{ ref('p') }}", "models/unit.yml": f"unit_tests: [{unit_test}]"})
+    duck.write({"models/p.sql": "{{ config(materialized='ephemeral') }} select nope"})
+    assert "models/p.sql: Binder Error" in duck.ta("test", exit=1).output

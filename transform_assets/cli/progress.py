@@ -87,6 +87,8 @@ class Progress(Listener):
         line = f"{self._count(index)} {click.style(word.ljust(7), fg=color)} {describe(node)}"
         if status not in (Status.SKIPPED, Status.NO_OP):
             line += f" [{', '.join(details)}]"
+        elif status is Status.SKIPPED and result.message:
+            line += f" [{result.message}]"
         data = {
             "node_info": self._node_info(node, status.value),
             "status": status.value,
@@ -151,6 +153,9 @@ def report_failures(console: Console, graph: Graph, results: Sequence[NodeResult
         project = graph.project_of(node)
         word, color, _ = _OUTCOMES[result.status]
         path = project.display_path(node)
+        if node.kind is Kind.UNIT_TEST:  # the error may be its model's
+            of_model = project.display_path(graph.nodes[node.depends_on[0]])
+            path = of_model if (result.message or "").startswith(f"{of_model}:") else path
         place = path if len(graph.projects) == 1 else f"{project.name}: {path}"
         body = [result.message or f"Its status is {result.status}."]
         if result.status.failed and (sql := result.failed_sql or (node.kind is Kind.TEST and result.compiled_code)):

@@ -1,9 +1,7 @@
 """The commands that render SQL without building: `compile` and `show`."""
 
 import json
-import math
 from collections.abc import Collection, Sequence
-from decimal import Decimal
 from typing import Any
 
 import click
@@ -14,16 +12,15 @@ from transform_assets.cli.invocation import Invocation, command
 from transform_assets.cli.progress import Progress, counted, report_failures
 from transform_assets.cli.sessions import in_threads, open_sessions
 from transform_assets.core.errors import ProjectError
-from transform_assets.core.secrets import MASK
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import BUILDABLE, Kind, Node
 from transform_assets.graph.results import NodeResult
-from transform_assets.sql.results import bytes_text, distinct_names
-from transform_assets.warehouses.connection import Infinite, QueryResult
+from transform_assets.sql.results import distinct_names
+from transform_assets.sql.shown_rows import cell, json_value, text_table
+from transform_assets.warehouses.connection import QueryResult
 
 COMPILABLE = BUILDABLE | {Kind.TEST, Kind.ANALYSIS, Kind.OPERATION}
 
-_CELL_WIDTH = 40
 _COMPILE_AND_SHOW = (
     *options.SELECTION,
     options.FULL_REFRESH,
@@ -103,7 +100,7 @@ def preview_nodes(call: Invocation, graph: Graph, nodes: Sequence[Node], limit: 
             results.append(result)
             if not result.status.failed:
                 found.columns = distinct_names([call.console.secrets.mask_names(name) for name in found.columns])
-                found.rows = [tuple(_json_value(call, value) for value in row) for row in found.rows]
+                found.rows = [tuple(json_value(call.console.secrets, value) for value in row) for row in found.rows]
                 records = [dict(zip(found.columns, row, strict=True)) for row in found.rows]
                 _print(call, node, "show", records, _table(found))
     return results
@@ -131,36 +128,5 @@ def _exit_code(call: Invocation, graph: Graph, results: Sequence[NodeResult]) ->
     return 2 if any(result.status.failed for result in results) else 0
 
 
-def _json_value(call: Invocation, value: Any) -> Any:
-    """A value of the warehouse as JSON has it."""
-    secrets = call.console.secrets
-    if value is None or isinstance(value, bool):
-        return value
-    if isinstance(value, list | tuple):
-        return [_json_value(call, item) for item in value]
-    if isinstance(value, dict):
-        return {secrets.mask_names(str(key)): _json_value(call, item) for key, item in value.items()}
-    if isinstance(value, Decimal) and value.is_finite() and Decimal(str(float(value))) == value:
-        value = int(value) if value == value.to_integral_value() else float(value)
-    if isinstance(value, float) and not math.isfinite(value):
-        return str(Decimal(value))  # JSON has no such numbers
-    if isinstance(value, int | float):
-        return value if secrets.mask_names(str(value)) == str(value) else MASK
-    if isinstance(value, bytes):
-        return MASK if secrets.occur_in(value.decode(errors="replace")) else bytes_text(value)
-    if isinstance(value, str):
-        return secrets.mask(value)
-    is_moment = hasattr(value, "isoformat") and not isinstance(value, Infinite)
-    return secrets.mask_names(value.isoformat() if is_moment else str(value))
-
-
 def _table(found: QueryResult) -> str:
-    def text(value: Any) -> str:
-        # Control characters in data must not reach the terminal.
-        shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in ("" if value is None else str(value)))
-        return shown if len(shown) <= _CELL_WIDTH else f"{shown[: _CELL_WIDTH - 3]}..."
-
-    lines = [[text(value) for value in row] for row in (found.columns, *found.rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
-    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths, strict=True))} |" for line in lines)
+    return text_table(list(map(cell, found.columns)), [[cell(value, null="") for value in row] for row in found.rows])

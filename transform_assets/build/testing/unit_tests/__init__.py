@@ -6,12 +6,13 @@ from typing import Any
 
 from transform_assets.build.testing.unit_tests.comparison import difference
 from transform_assets.build.testing.unit_tests.fixtures import given_sql
-from transform_assets.core.errors import TemplateError
+from transform_assets.core.errors import DatabaseError, TemplateError
 from transform_assets.graph.nodes import Fixture, Node, UnitTest
 from transform_assets.graph.results import NodeResult, Status
 from transform_assets.macros.adapter import Adapter
 from transform_assets.sql import sqltext
 from transform_assets.sql.schema.relations import get_columns_in_relation
+from transform_assets.sql.shown_rows import text_table
 from transform_assets.sql.stand_ins import StandIns
 from transform_assets.templating.compiling import render_code
 from transform_assets.templating.context import Context
@@ -30,14 +31,43 @@ def run(context: Context, result: NodeResult) -> None:
         raise TemplateError(f"A unit test cannot run the Python model {model.name}.", hint="Use a data test.")
     sql = _model_on_fixtures(context, test, model)
     context.use_sql(sql)
-    result.message = difference(context, sql, test.expect, model.name)
-    result.status, result.failures = (Status.FAIL, 1) if result.message else (Status.PASS, 0)
+    try:
+        table = difference(context, sql, test.expect, model.name)
+    except DatabaseError as error:
+        raise _with_its_file(error, context, test, model) from None
+    result.status, result.failures = (Status.FAIL, 1) if table else (Status.PASS, 0)
+    if table:
+        result.message = f"The actual rows differ from the expected ones.\n{text_table(table[0], table[1:])}"
+
+
+def _with_its_file(error: DatabaseError, context: Context, test: UnitTest, model: Node) -> DatabaseError:
+    """The model and the fixtures ran as one query. Running each by itself tells whose error it is."""
+    context.connection.rollback()
+    for fixture in test.given:
+        try:
+            sql = given_sql(context, fixture, _parent(context, fixture, model))
+            context.execute(f"select * from (\n{sql}\n) as given", fetch=True)
+        except DatabaseError as own:
+            own.message = f"In the rows given for {fixture.input}: {own.message}"
+            return own
+    try:
+        context.execute(f"select * from (\n{context.sql}\n) as actual", fetch=True)
+    except DatabaseError as own:
+        path_of = context.project.display_path
+        own.hint = f"The unit test {context.node.name} ran this model on the rows given in {path_of(context.node)}."
+        return own.at(path_of(model))
+    error.message = f"In the expected rows: {error.message}"
+    return error
+
+
+def _parent(context: Context, fixture: Fixture, model: Node) -> Node:
+    return model if (fixture.input or "").strip() == "this" else _input_node(context, fixture)
 
 
 def _model_on_fixtures(context: Context, test: UnitTest, model: Node) -> str:
     given = []
     for fixture in test.given:
-        parent = model if (fixture.input or "").strip() == "this" else _input_node(context, fixture)
+        parent = _parent(context, fixture, model)
         given.append((parent, given_sql(context, fixture, parent)))
     inner = context.derive(model, **test.overrides.get("vars") or {})
     inner.incremental = False

@@ -10,6 +10,8 @@ from transform_assets.build.testing.unit_tests.fixtures import in_order, named, 
 from transform_assets.build.testing.unit_tests.values import holds, is_long_form, is_number, shown
 from transform_assets.graph.nodes import Fixture
 from transform_assets.sql import sqltext
+from transform_assets.sql.results import distinct_names
+from transform_assets.sql.shown_rows import cell
 from transform_assets.templating.context import Context
 from transform_assets.warehouses.column import Column
 from transform_assets.warehouses.types.names import Kind, parse_type
@@ -17,8 +19,8 @@ from transform_assets.warehouses.types.names import Kind, parse_type
 _SHOWN_ROWS = 20
 
 
-def difference(context: Context, sql: str, expect: Fixture, model: str) -> str | None:
-    """None where the query gives the expected rows, in any order."""
+def difference(context: Context, sql: str, expect: Fixture, model: str) -> list[list[str]] | None:
+    """The rows that only one side has, below a heading. None where the query gives the expected rows, in any order."""
     columns = context.connection.describe(sql)
     impossible = []  # expected rows with a value that the model's column cannot hold
     if isinstance(expect.rows, str):
@@ -33,17 +35,23 @@ def difference(context: Context, sql: str, expect: Fixture, model: str) -> str |
             if all(holds(column.exact_type, value) for column, value in zip(compared, row, strict=True)):
                 possible.append(row)
             else:
-                impossible.append(" | ".join(map(shown, row)))
+                impossible.append([None if value is None else shown(value) for value in row])
         expected_sql = rows_sql(context, possible, compared)
     actual, wanted = _fetch(context, sql, expected_sql, list(map(_Pair, compared, expected, strict=True)))
     if not impossible and actual.counts == wanted.counts:
         return None
-    lines = ["The actual rows differ from the expected ones.", f"{'':10}{' | '.join(c.name for c in compared)}"]
-    for label, texts in (("expected", impossible + wanted.without(actual)), ("actual", actual.without(wanted))):
-        lines += [f"{label:10}{text}" for text in sorted(texts)[:_SHOWN_ROWS]]
-        if len(texts) > _SHOWN_ROWS:
-            lines.append(f"{label:10}and {len(texts) - _SHOWN_ROWS} more")
-    return "\n".join(lines)
+    table = [distinct_names(["only in", *(cell(column.name, None) for column in compared)])]
+    for label, rows in (("expected", [*impossible, *wanted.without(actual)]), ("actual", actual.without(wanted))):
+        table += sorted([label, *(_shown(context, value) for value in row)] for row in rows)[:_SHOWN_ROWS]
+        if len(rows) > _SHOWN_ROWS:
+            table.append([f"and {len(rows) - _SHOWN_ROWS} more", *[""] * len(compared)])
+    return table
+
+
+def _shown(context: Context, value: Any) -> str:
+    """In full, and in quotes where the table would hide what sets it apart."""
+    text = None if value is None else context.project.secrets.mask(str(value))
+    return cell(repr(text) if text is not None and (text in ("", "NULL") or text != text.strip()) else text, None)
 
 
 class _Pair:
@@ -90,9 +98,8 @@ class _Rows:
         self._rows = dict(zip(keys, rows, strict=True))
         self.counts = Counter(keys)
 
-    def without(self, other: _Rows) -> list[str]:
-        left = self.counts - other.counts
-        return [" | ".join("NULL" if v is None else str(v) for v in self._rows[key]) for key in left.elements()]
+    def without(self, other: _Rows) -> list[Sequence[Any]]:
+        return [self._rows[key] for key in (self.counts - other.counts).elements()]
 
 
 def _fetch(context: Context, actual: str, expected: str, pairs: Sequence[_Pair]) -> tuple[_Rows, _Rows]:

@@ -69,7 +69,11 @@ def _select(rows: Sequence[Sequence[str]], columns: Sequence[Column]) -> str:
 
 def _input_columns(context: Context, fixture: Fixture, parent: Node) -> list[Column]:
     if parent.is_ephemeral:
-        return context.connection.describe(compile_code(context.derive(parent)))
+        inlined = context.derive(parent)
+        try:
+            return context.connection.describe(compile_code(inlined))
+        except Exception as error:
+            raise inlined.explain(error) from None
     relation = References(context).located(parent)
     if relation.external or context.connection.find(relation):
         return context.connection.describe(f"select * from {relation}")
