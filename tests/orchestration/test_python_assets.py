@@ -6,7 +6,7 @@ from functools import partial
 import dagster as dg
 import duckdb
 import pytest
-from dagster_runs import definitions, history, key, launch, recorded
+from dagster_runs import definitions, history, launch, recorded
 from dev_ui import dev_server
 from waiting import wait_for
 from webhook import TOKEN, running_webhook
@@ -111,11 +111,11 @@ def test_dagsters_duckdb_io_manager_finds_the_schema_and_loads_only_the_runs_par
     duck.write({"models/_sources.yml": source, "models/daily.sql": model})
     project, got = definitions(duck, io_manager_key="tables", declare_sources=True), {}
 
-    @dg.asset(partitions_def=project.resolve_assets_def(key("x/daily")).partitions_def)
+    @dg.asset(partitions_def=dg.DailyPartitionsDefinition("2024-01-01"))
     def one_day(context, daily: pd.DataFrame) -> None:
         got[context.partition_key] = list(daily["n"])
 
-    @dg.asset
+    @dg.asset(ins={"t": dg.AssetIn(["raw", "t"])})
     def whole(daily: pd.DataFrame, t: pd.DataFrame) -> None:
         got["whole"] = sorted(daily["n"]), len(t)
 
