@@ -79,6 +79,18 @@ def test_a_failed_command_sends_one_message_with_causes_and_a_link_but_no_rows(p
     assert causes(second).keys() == {"cast"} and "private" not in str(hook.messages)
 
 
+def test_a_node_that_is_held_back_is_told_of_by_a_command_and_by_the_sensor(duck, hook):
+    alerting(duck, f"{URL}, when: held_back").write({"tests/t.sql": "select * from {{ ref('fine') }} where id > 1"})
+    duck.ta("build")
+    duck.write({"models/fine.sql": "select 2 as id"}).ta("build", exit=1)
+    with dg.DagsterInstance.ephemeral() as instance:
+        sensor = Sensor(defs := definitions(duck), instance)
+        launch(defs, instance)
+        sensor.tick()
+    cause = "analytics.fine was not published: held back by t. Readers keep the old rows."
+    assert [causes(message) for message in hook.messages] == [{"fine": cause}] * 2
+
+
 def test_the_manual_shows_a_real_alert_and_the_keys_of_a_real_message(duck, hook, monkeypatch):
     monkeypatch.setenv("DBT_ENV_SECRET_SLACK_WEBHOOK", hook.url)
     alerting(duck).write(BROKEN).ta("build", exit=1)

@@ -31,7 +31,7 @@ def finding_of(graph: Graph, result: NodeResult) -> Finding | None:
     if node.kind is Kind.SOURCE and (result.status.failed or result.status is Status.WARN):
         trouble, name = Trouble.SOURCE_STALE, node.full_name
     elif result.status.failed:
-        trouble, name = Trouble.RUN_FAILED, node.name
+        trouble, name = Trouble.HELD_BACK if result.held_back else Trouble.RUN_FAILED, node.name
     else:
         return None
     below = graph.descendants([node.unique_id]) if node.unique_id in graph.nodes else ()  # a run hook is in no graph

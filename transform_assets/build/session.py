@@ -1,19 +1,20 @@
 """One project during one run: the only way into execution."""
 
 import threading
-import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, Self
 
 from transform_assets.artifacts.logic import ProjectLogic
 from transform_assets.artifacts.state import Deferral
 from transform_assets.build import freshness, operations, run_hooks
+from transform_assets.build.attempts import Work, attempt
 from transform_assets.build.ledger.builds import entered_in_ledger
 from transform_assets.build.ledger.recording import RecordedRun
 from transform_assets.build.ledger.store import Ledger
 from transform_assets.build.materializations import BUILT_IN, materialize
 from transform_assets.build.materializations.test import stores_failures
+from transform_assets.build.publishing.publisher import Publisher
 from transform_assets.build.testing import data_tests, unit_tests
 from transform_assets.build.testing.shared_scans import pass_together
 from transform_assets.build.version_pointers import point_at
@@ -34,7 +35,6 @@ from transform_assets.warehouses import warehouse_class
 from transform_assets.warehouses.connection import QueryResult, StatementOrigin
 from transform_assets.warehouses.relation import Relation
 
-Work = Callable[[Context, NodeResult], object]
 _BUILDING = ("build", "run", "seed", "snapshot", "clone")
 
 
@@ -134,8 +134,11 @@ class Session:
             self._run.listener.finished(results[-1])
         return results
 
-    def run(self, node: Node, part: Slice | None = None) -> NodeResult:
-        """Build or test one node. `part` is the partitions that the run asks of a partitioned model."""
+    def run(self, node: Node, part: Slice | None = None, tests: Sequence[Node] = ()) -> NodeResult:
+        """Build or test one node. `part` is the partitions that the run asks of a partitioned model.
+
+        `tests` are the data tests that the run has for this node alone. They may hold it back.
+        """
         if node.kind is Kind.TEST:
             return self._attempt(node, self._test, Begin.AS_DBT, commit=False)
         if node.kind is Kind.UNIT_TEST:
@@ -144,7 +147,8 @@ class Session:
             return NodeResult(node=node, status=Status.NO_OP, message="NO-OP")
         if node.is_ephemeral:
             return NodeResult(node=node)
-        return self._attempt(node, lambda context, result: self._build(context, result, part), Begin.AS_DBT)
+        publisher = Publisher(self.context, self._ensure_schema)
+        return publisher.build(node, lambda context, result: self._build(context, result, part), tests)
 
     def run_tests(self, tests: Sequence[Node]) -> list[NodeResult]:
         """Run tests, in their order. Built-in ones on one relation share scans."""
@@ -207,27 +211,9 @@ class Session:
         commit: bool = True,
         maker: StatementOrigin | None = None,
     ) -> NodeResult:
-        """Without `commit`, a transaction that the work leaves open is rolled back."""
-        result = NodeResult(node=node, thread=threading.current_thread().name)
-        mask, started = self.project.secrets.mask, time.perf_counter()
         context = self.context(node)
-        context.outcome, context.lease.begin, context.lease.maker = result, begin, maker
-        try:
-            with context:
-                work(context, result)
-                if commit:
-                    context.commit()
-        except Exception as error:
-            explained = context.explain(error)
-            if result.status is not Status.PARTIAL_SUCCESS:
-                result.status = Status.ERROR
-            result.message = str(explained)
-            if isinstance(explained, DatabaseError) and explained.sql:
-                result.failed_sql = self.project.mask_sql(node, explained.sql)
-        result.message = result.message and mask(result.message)
-        result.compiled_code = context.sql and self.project.mask_sql(node, context.sql)
-        result.seconds = time.perf_counter() - started
-        return result
+        context.lease.begin, context.lease.maker = begin, maker
+        return attempt(context, work, commit=commit)
 
     def _build(self, context: Context, result: NodeResult, part: Slice | None) -> None:
         node = context.node

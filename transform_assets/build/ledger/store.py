@@ -41,6 +41,11 @@ class Ledger:
         return bool(self._usable)
 
     @property
+    def tables(self) -> set[str]:
+        """The names of those in its schema, as they were read. Whoever adds or drops another says so here."""
+        return set() if self._tables is None else self._tables
+
+    @property
     def what_to_grant(self) -> str:
         """The hint of a feature that needs a ledger, where there is none."""
         schema = self.schema.schema

@@ -56,6 +56,16 @@ def building(
         hint = "What hooks do to the stored rows could not be undone. Exclude the model, or use another target."
         context.require(context.warehouse.transactional_ddl, "A trial run for a stored table with hooks", hint)
 
+    def finish() -> None:
+        _run_hooks(context, "post_hooks", post_hooks and hooks_inside, inside=True)
+        if intent_of(context).is_dry and stored and stored.is_table:
+            _undo_hooks(context, target)
+        if pre_hooks or post_hooks or build.replaced:  # not again for each batch in between
+            revoke = grants.should_revoke(context, build.existing, not build.keeps_grants)
+            grants.apply_grants(context, target, context.config.get("grants"), revoke)
+            if context.config.get("persist_docs") or context.overridden(comments.persist_docs):
+                comments.persist_docs(context, target, context.model)
+
     _run_hooks(context, "pre_hooks", pre_hooks, inside=False)
     _run_hooks(context, "pre_hooks", pre_hooks and not hooks_inside, inside=True)
     # What compiling wrote stands or falls with the build, as in dbt. Otherwise the transaction starts with the lock.
@@ -66,23 +76,17 @@ def building(
         stored = connection.lock(target)
         if pre_hooks:  # not again for later batches
             confirm(context, stored)
+        context.lease.review.begin(stored)
         if _run_hooks(context, "pre_hooks", pre_hooks and hooks_inside, inside=True):
             connection.begin()  # a hook may have committed, and so let go of the lock
             connection.lock(target)
         with ExitStack() as undo:
             build = Build(context, target, existing(context, target), undo)
             yield build
-        _run_hooks(context, "post_hooks", post_hooks and hooks_inside, inside=True)
-        if intent_of(context).is_dry and stored and stored.is_table:
-            _undo_hooks(context, target)
-        entry = None
-        if pre_hooks or post_hooks or build.replaced:  # not again for each batch in between
-            revoke = grants.should_revoke(context, build.existing, not build.keeps_grants)
-            grants.apply_grants(context, target, context.config.get("grants"), revoke)
-            if context.config.get("persist_docs") or context.overridden(comments.persist_docs):
-                comments.persist_docs(context, target, context.model)
-            entry = record_with_the_rows(context)
-    committed(context, entry)
+        context.lease.review.conclude(finish, last=post_hooks)
+        entry = record_with_the_rows(context) if pre_hooks or post_hooks or build.replaced else None
+    if not connection.instead_of_commit:  # or else it is committed with a later batch
+        committed(context, entry)
     _run_hooks(context, "post_hooks", post_hooks and not hooks_inside, inside=True)
     _run_hooks(context, "post_hooks", post_hooks, inside=False)
 
@@ -101,5 +105,6 @@ def _undo_hooks(context: Context, table: Relation) -> None:
 def _run_hooks(context: Context, name: str, wanted: bool, *, inside: bool) -> bool:
     hooks = context.names[name] if wanted else []
     if hooks:
-        run_hooks(context, hooks, inside)
+        with context.lease.review.running_hooks(after=name == "post_hooks"):
+            run_hooks(context, hooks, inside)
     return bool(hooks)

@@ -137,6 +137,7 @@ class _Watcher:
             status=Status(values["status"]),
             message=message or None,
             failures=values.get("failures"),
+            held_back=values.get("held_back", False),
             compiled_code=values.get("compiled_code"),
         )
 

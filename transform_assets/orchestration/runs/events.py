@@ -22,6 +22,8 @@ def _metadata(result: NodeResult) -> dict[str, Any]:
     }
     if result.failures is not None:
         metadata["failures"] = result.failures
+    if result.held_back:
+        metadata["held_back"] = True
     if result.compiled_code:
         metadata["compiled_code"] = dg.MetadataValue.md(code_block(result.compiled_code, result.node.language))
     return metadata
@@ -110,6 +112,7 @@ def result_of_event(event: dg.DagsterEvent, run: RunState) -> NodeResult | None:
         status=Status(values["status"]),
         message=message,
         failures=values.get("failures"),
+        held_back=values.get("held_back", False),
         seconds=values[_DURATION],
     )
 

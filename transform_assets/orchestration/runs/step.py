@@ -1,6 +1,6 @@
 """One Dagster step: a node's unit tests, the node, then its data tests."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -74,20 +74,24 @@ class _Attempt:
             self._run_blocking_tests()
         unit_tests = [test for test in self._checks if test.kind is Kind.UNIT_TEST]
         tested = self._test(unit_tests)
+        data_tests = [test for test in self._checks if test.kind is Kind.TEST]
         built = None
         if self._spec and not any(result.status.failed for result in tested):
-            built = self._build(self._spec)
-            if built.status.failed and self._will_retry():
+            built = self._build(self._spec, data_tests)
+            if built.status.failed and not built.held_back and self._will_retry():
                 self._run.listener.message("warning", f"Retrying {self._node.name}, which failed: {built.message}")
                 yield from self._report_build(self._spec, built)
                 raise events.failure(built, retry=True)
             self._run.record(built)
             yield from self._report_build(self._spec, built)
-        if not self._spec or (built and not built.status.failed) or self._node.config.continues_on_error:
-            tested += self._test([test for test in self._checks if test.kind is Kind.TEST])
+        if built and built.held_back:
+            # No other test is reported, so that a retry from failure has all of them judge the new rows.
+            tested += self._test([result.node for result in built.tests], built.tests)
+        elif not self._spec or (built and not built.status.failed) or self._node.config.continues_on_error:
+            tested += self._test(data_tests, built.tests if built else ())
         yield from self._report_tests(tested)
         if built and built.status.failed:
-            raise events.failure(built, retry=not self._run.is_cancelled)
+            raise events.failure(built, retry=not (built.held_back or self._run.is_cancelled))
         if not self._run.reports_assets and (failed := [result for result in tested if result.status.failed]):
             raise events.failure(failed[0], retry=False)
 
@@ -104,12 +108,12 @@ class _Attempt:
         policy = self._context.op.retry_policy or self._context.op_def.retry_policy
         return policy is not None and self._context.retry_number < policy.max_retries and not self._run.is_cancelled
 
-    def _build(self, spec: dg.AssetSpec) -> NodeResult:
+    def _build(self, spec: dg.AssetSpec, tests: list[Node]) -> NodeResult:
         partitions, keys = spec.partitions_def, self._requested_range
         part = slice_of(partitions, keys) if partitions and keys else None
         if not self._node.is_ephemeral and not self._context.retry_number:
             self._run.listener.started(self._node)
-        return self._run.session(self._node).run(self._node, part)
+        return self._run.session(self._node).run(self._node, part, tests)
 
     def _report_build(self, spec: dg.AssetSpec, result: NodeResult) -> Iterator[Any]:
         succeeded = not result.status.failed
@@ -136,12 +140,15 @@ class _Attempt:
             steps.describe_materialization(self._context, metadata)
             yield dg.Output(None, RESULT, tags=tags)
 
-    def _test(self, tests: list[Node]) -> list[NodeResult]:
-        if not tests or self._run.is_cancelled:
-            return []
+    def _test(self, tests: list[Node], known: Sequence[NodeResult] = ()) -> list[NodeResult]:
+        """`known` are the results of those that ran before the node was published."""
+        by_test = {result.node: result for result in known}
+        tests = [test for test in tests if test in by_test or not self._run.is_cancelled]
         for test in tests:
             self._run.listener.started(test)
-        results = self._run.session(tests[0]).run_tests(tests)
+        if rest := [test for test in tests if test not in by_test]:
+            by_test |= zip(rest, self._run.session(rest[0]).run_tests(rest), strict=True)
+        results = [by_test[test] for test in tests]
         for result in results:
             self._run.record(result)
         return results

@@ -72,6 +72,7 @@ class Batches:
         if in_steps and self.parts and context.connection.find(context.this):
             failures = self._refresh()
         else:
+            context.lease.review.begin_batches(len(self.parts))
             failures = self._write_each(self._write)
         if not any(isinstance(failure, WarehouseBusy) for failure in failures):
             with suppress(DatabaseError):  # the next run then only has more to read, or to build
@@ -94,6 +95,8 @@ class Batches:
                 failures.append(batch.explain(error))
                 context.connection.rollback()
                 batches.append(Batch(part, context.project.secrets.mask(str(failures[-1]))))
+                if context.lease.review.batch_failed():
+                    batches[:], self.any_stored = [Batch(each.slice, batches[-1].error) for each in batches], False
             if batch.config.get("sql_header") or context.config.get("sql_header"):
                 context.lease.release()  # or what this batch's header created would be in the way of the next one's
             if batch.sql is not None and len(failures) <= bool(batches[-1].error):
