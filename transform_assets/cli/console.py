@@ -54,14 +54,19 @@ class Console(Listener):
         data: Mapping[str, Any] | None = None,
         *,
         stream: TextIO | None = None,
+        on_screen: str | None = None,
     ) -> None:
-        """`level` is one of --log-level's. `name` and `data` are what dbt's JSON log has for such a message."""
+        """`level` is one of --log-level's. `name` and `data` are what dbt's JSON log has for such a message.
+
+        `on_screen` takes the text's place where people read it, and reaches neither the log file nor JSON logs.
+        """
         text = self.secrets.mask(text)
         with self._lock:
             if self._file and _RANKS[level] >= _RANKS[self._flags["log_level_file"]]:
                 line = self._line(self._flags["log_format_file"], level, click.unstyle(text), name, data)
                 self._file.emit(logging.makeLogRecord({"msg": line}))
             if _RANKS[level] >= self._min_rank:
+                text = self.secrets.mask(on_screen) if on_screen and not self.is_json else text
                 line = self._line(self._flags["log_format"], level, text, name, data)
                 self._write(f"{line}\n", self._stdout if self.is_json else stream or self._stdout)
 

@@ -13,9 +13,11 @@ from transform_assets.cli.console import Console
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import BUILDABLE, TESTS, Kind, Node
 from transform_assets.graph.results import Level, Listener, NodeResult, Status
+from transform_assets.sql.shown_rows import text_table
 
 _BAR_WIDTH = 24
 _SQL_LINES = 30
+_COLUMNS = 10
 # The word on a node's line, its colour, and where the summary counts it.
 _OUTCOMES = {
     Status.SUCCESS: ("OK", "green", "pass"),
@@ -165,7 +167,20 @@ def report_failures(console: Console, graph: Graph, results: Sequence[NodeResult
         heading = f"{click.style(word, fg=color, bold=True)} in {describe(node)} ({place})"
         name = "RunResultError" if result.status.failed else "RunResultWarningMessage"
         console.event("info", "", "Formatting")
-        console.event(_level(result.status), heading + "\n" + textwrap.indent("\n".join(body), "  "), name)
+        logged, shown = (
+            heading + "\n" + textwrap.indent("\n".join(lines), "  ")
+            for lines in (body, [body[0], *_failing_rows(result), *body[1:]])
+        )
+        console.event(_level(result.status), logged, name, on_screen=shown)
+
+
+def _failing_rows(result: NodeResult) -> list[str]:
+    """A unit test has its own in its message, as in dbt."""
+    if result.failing_rows is None or result.node.kind is Kind.UNIT_TEST:
+        return []
+    columns, rows = result.failing_rows
+    table = text_table(columns[:_COLUMNS], [row[:_COLUMNS] for row in rows])
+    return ["", table, *([f"and {counted(len(columns) - _COLUMNS, 'more column')}"] if columns[_COLUMNS:] else [])]
 
 
 def report_summary(console: Console, results: Sequence[NodeResult]) -> None:

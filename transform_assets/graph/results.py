@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from transform_assets.graph.nodes import Node
 
@@ -51,6 +51,13 @@ class Batch:
     rows: int | None = None
 
 
+class ShownRows(NamedTuple):
+    """Users' data, as text. It is for the terminal, and for a run history that may hold it."""
+
+    columns: list[str]
+    rows: list[list[str]]
+
+
 @dataclass(slots=True, kw_only=True)
 class Freshness:
     max_loaded_at: datetime | None  # None for an empty source
@@ -65,6 +72,7 @@ class NodeResult:
     status: Status = Status.SUCCESS
     message: str | None = None
     failures: int | None = None
+    failing_rows: ShownRows | None = None  # a few of a data test's, or a unit test's difference
     rows: int | None = None  # how many the relation now holds, if that is known without counting them
     adapter_response: dict[str, Any] = field(default_factory=dict)
     compiled_code: str | None = None

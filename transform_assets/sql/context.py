@@ -47,6 +47,7 @@ class SqlContext(ABC):
         self.run = run
         self._lease = lease
         self.sql: str | None = None  # the node's code, once it is compiled
+        self.counted_sql: str | None = None  # the query whose rows a data test has counted
         self.results: dict[str, StatementResult | None] = {}  # of the statements that have a name
         self.window: Slice | None = None  # parents with an event_time show only its rows
         self.incremental: bool | None = None  # decides is_incremental(), where a materialization knows better

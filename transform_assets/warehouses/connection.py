@@ -36,6 +36,11 @@ class Infinite(date):
         return "-infinity" if self.year == date.min.year else "infinity"
 
 
+class RowCount(NamedTuple):
+    rows: int
+    is_exact: bool
+
+
 class CatalogColumn(NamedTuple):
     table: str
     table_type: str  # BASE TABLE, VIEW or MATERIALIZED VIEW
@@ -200,6 +205,10 @@ class Connection(ABC):
     def proves_unique(self, table: Relation, column: str) -> bool:
         """True where something quicker than grouping shows that no value of the column repeats."""
         return False
+
+    def count_rows(self, table: Relation) -> RowCount | None:
+        """How many rows the table holds, as far as that can be had without a scan that anyone would notice."""
+        return None
 
     # Statements and transactions.
 

@@ -52,5 +52,6 @@ def store_failures(context: Context, sql: str, relation: Relation) -> None:
 
 
 def count_failures(context: Context, sql: str) -> None:
+    context.counted_sql = sql
     fail_calc, warn_if, error_if = (context.config.get(key) or default for key, default in DEFAULT_RULES.items())
     context.execute(get_test_sql(context, sql, fail_calc, warn_if, error_if, None), "main", fetch=True, begin=False)

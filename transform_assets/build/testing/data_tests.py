@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from transform_assets.build.testing.samples import sample
 from transform_assets.core.errors import TemplateError
 from transform_assets.graph.results import NodeResult, Status
 from transform_assets.sql.results import raw_rows
@@ -28,6 +29,8 @@ def judge(context: Context, result: NodeResult) -> None:
         result.message = f"{found}, configured to {result.status} if {context.config['warn_if']}"
     else:
         result.status = Status.PASS
+        return
+    result.failing_rows = sample(context)
 
 
 def _is_true(value: Any) -> bool:

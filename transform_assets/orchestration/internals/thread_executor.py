@@ -45,6 +45,9 @@ class Rules(Protocol):
     def may_start(self, step: str) -> bool:
         """False where something failed that Dagster does not count, such as a test with several parents."""
 
+    def why_not_run(self, step: str) -> str | None:
+        """The end of a sentence, which starts with "because" and names what failed."""
+
     def step_ended(self, step: str) -> None: ...
 
     def disconnect(self) -> None:
@@ -165,7 +168,7 @@ class _Dispatcher:
         self._known_state = self._active.get_known_state()
         self._ready: deque[str] = deque()  # released by Dagster, and waiting for a thread
         self._running: set[str] = set()
-        self._any_failed = False
+        self._failures: dict[str, set[str]] = {}  # by each step that failed or was abandoned, the steps to blame
         self._next_status_check = time.monotonic() + _STATUS_SECONDS
 
     def run(self) -> Events:
@@ -197,7 +200,7 @@ class _Dispatcher:
         return self._context.instance.get_runs_count(dg.RunsFilter([self._context.run_id], statuses=stopped)) > 0
 
     def _ask_dagster(self) -> Events:
-        while self._any_failed and (abandoned := self._active.get_steps_to_abandon()):
+        while self._failures and (abandoned := self._active.get_steps_to_abandon()):
             for step in abandoned:
                 self._abandon(step.key)
         keys = [step.key for step in self._active.get_steps_to_execute()]
@@ -234,10 +237,13 @@ class _Dispatcher:
 
     def _abandon(self, key: str) -> None:
         log = self._context.for_step(self._active.get_step_by_key(key)).log
-        log.error(f"Step {key} does not run, because something before it failed.")
+        before = (self._plan.awaited if key in self._rules else self._plan.get_executable_step_deps()).get(key, ())
+        self._failures[key] = set().union(*(self._failures.get(each, ()) for each in before))
+        why = self._rules[key].why_not_run(key) if key in self._rules else None
+        failed = ", ".join(sorted(self._failures[key]))
+        log.error(f"Step {key} does not run, {why or (f'because {failed} failed' if failed else 'as the run stops')}.")
         self._active.mark_abandoned(key)
         self._pools.free_step(key)
-        self._any_failed = True
         if key in self._rules:
             self._rules[key].step_ended(key)
 
@@ -260,7 +266,8 @@ class _Dispatcher:
                 self._ended(key, failed=not any(event.is_step_success for event in events))
 
     def _ended(self, key: str, *, failed: bool) -> None:
-        self._any_failed |= failed
+        if failed:
+            self._failures[key] = {key}
         if rules := self._rules.get(key):
             rules.step_ended(key)
             for other in self._plan.waiting_for[key] if failed else ():

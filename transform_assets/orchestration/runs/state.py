@@ -6,8 +6,9 @@ from functools import cached_property
 from transform_assets.build.session import Session
 from transform_assets.core.errors import ProjectError
 from transform_assets.graph.gates import awaited_nodes, blocking_tests
-from transform_assets.graph.nodes import Node
+from transform_assets.graph.nodes import Kind, Node
 from transform_assets.graph.results import Listener, NodeResult, Status
+from transform_assets.orchestration.runs.skips import SkipCauses, because_of
 from transform_assets.orchestration.translation.layout import Layout, PlannedStep
 
 
@@ -33,6 +34,7 @@ class RunState:
         self.is_cancelled = False
         self._step_of = {key: step for step, planned in steps.items() for key in planned.nodes}
         self._columns: dict[str, dict[str, str]] = {}
+        self._skip_causes = SkipCauses(self.results, self._before)
         self._sessions = self._new_sessions()
 
     def _new_sessions(self) -> dict[str, Session]:
@@ -95,7 +97,19 @@ class RunState:
         """Record those of the nodes as skipped that have no result."""
         for key in keys:
             if key not in self.results:
-                self.record(NodeResult(node=self.graph.nodes[key], status=Status.SKIPPED))
+                why = self._why_skipped(key)
+                self.record(NodeResult(node=self.graph.nodes[key], status=Status.SKIPPED, message=why))
+
+    def _why_skipped(self, key: str) -> str | None:
+        """Without a failure above it, a run hook or --fail-fast has stopped the whole run."""
+        others = [*self.hook_results, *(list(self.results.values()) if self.is_cancelled else ())]
+        return because_of(self._skip_causes.of(key) or (result for result in others if result.status.failed))
+
+    def _before(self, key: str) -> list[str]:
+        """What a node waits for, with the unit tests that run before it in its own step."""
+        step = self.steps[self._step_of[key]] if key in self._step_of else None
+        own = step.nodes if step and step.step_node == key else ()
+        return [*self._awaited.get(key, ()), *(each for each in own if self.graph.nodes[each].kind is Kind.UNIT_TEST)]
 
     def complete_results(self) -> list[NodeResult]:
         """Give a result to each selected node that has none. Returns all results, those of the hooks first."""
@@ -147,6 +161,9 @@ class RunState:
             return True
         stopped = result.status.failed or result.status is Status.SKIPPED
         return stopped and not result.node.config.continues_on_error
+
+    def why_not_run(self, step: str) -> str | None:
+        return self._why_skipped(self.steps[step].nodes[0])
 
     def step_ended(self, step: str) -> None:
         self.skip(self.steps[step].nodes)

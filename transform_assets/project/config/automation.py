@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from transform_assets.core.errors import ProjectErrors, did_you_mean
+from transform_assets.core.errors import ProjectErrors, TaError, did_you_mean
 from transform_assets.core.problems import Problems, masked
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import BUILDABLE, TESTS, Node
@@ -24,6 +24,7 @@ _KEYS = {
     "sensors": ("name", "description", "sources", "job", "interval", "default_status"),
 }
 _DEFAULT_INTERVAL = 60
+_SHARE = "share_failing_rows"
 VALID_TAG = re.compile(r"([\w.-]{1,63}/)?[\w.-]{1,63}", re.ASCII)  # by Dagster's rule
 
 
@@ -82,6 +83,14 @@ def read_automation(graph: Graph, warn: Callable[[str], object]) -> Automation:
     return automation
 
 
+def shares_failing_rows(graph: Graph, project: Project) -> bool:
+    """Whether a shared instance may hold its rows. A mistake in the file stops no build, and allows nothing."""
+    try:
+        return _Reader(graph, project, str).shares_failing_rows()
+    except TaError:
+        return False
+
+
 class _Reader:
     def __init__(self, graph: Graph, project: Project, warn: Callable[[str], object]):
         self._graph, self._project, self._warn = graph, project, warn
@@ -92,7 +101,9 @@ class _Reader:
         self._jobs: dict[str, Job] = {}
 
     def read_into(self, automation: Automation, problems: Problems) -> None:
-        problems.errors += self._top.unknown_keys(("asset_key_prefix", "default_status", "alerts", *_KEYS))
+        problems.errors += self._top.unknown_keys(("asset_key_prefix", "default_status", "alerts", _SHARE, *_KEYS))
+        with problems:
+            self.shares_failing_rows()
         with problems:
             automation.alerts += read_alerts(self._project, self._top.file.shown)
         if self._is_running(self._top):
@@ -111,6 +122,9 @@ class _Reader:
                         raise entry.error("A name may hold only letters, digits and underscores.", "name")
                     entry.text("description")
                     found.append(read(entry))
+
+    def shares_failing_rows(self) -> bool:
+        return bool(self._top.get(_SHARE, bool))
 
     def _job(self, entry: Entry) -> Job:
         wanted, unwanted, selector = entry.texts("select"), entry.texts("exclude"), entry.text("selector")

@@ -11,7 +11,7 @@ import duckdb
 
 from transform_assets.core.errors import DatabaseError
 from transform_assets.warehouses.column import Column
-from transform_assets.warehouses.connection import LARGE_TABLE, CatalogColumn, Connection, QueryResult, Swap
+from transform_assets.warehouses.connection import LARGE_TABLE, CatalogColumn, Connection, QueryResult, RowCount, Swap
 from transform_assets.warehouses.duckdb import dependents
 from transform_assets.warehouses.duckdb.database import Database, translated_errors
 from transform_assets.warehouses.duckdb.dialect import DuckDBColumn, in_schema_of
@@ -187,6 +187,13 @@ class DuckDBConnection(Connection):
 
     def describe(self, sql: str) -> list[Column]:
         return [DuckDBColumn(name, dtype) for name, dtype, *_ in self.rows(f"describe (\n{sql}\n)")]
+
+    def count_rows(self, table: Relation) -> RowCount | None:
+        """DuckDB counts its own tables without reading a column. Another kind of database would have to be scanned."""
+        name = literal(self.warehouse.key(table)[0])
+        if not self.rows(f"select 1 from duckdb_databases() where lower(database_name) = {name} and type = 'duckdb'"):
+            return None
+        return RowCount(self.rows(f"select count(*) from {table.render()}")[0][0], is_exact=True)
 
     def proves_unique(self, table: Relation, column: str) -> bool:
         """A large table's dense integer keys fit a bitmap, which fills ten times as fast as a hash table."""

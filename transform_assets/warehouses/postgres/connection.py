@@ -13,7 +13,7 @@ from psycopg.pq import TransactionStatus
 
 from transform_assets.core.errors import DatabaseError, TaError
 from transform_assets.warehouses.column import Column
-from transform_assets.warehouses.connection import CatalogColumn, Connection, QueryResult, Swap
+from transform_assets.warehouses.connection import CatalogColumn, Connection, QueryResult, RowCount, Swap
 from transform_assets.warehouses.postgres import waiting
 from transform_assets.warehouses.postgres.catalog import RELATION_TYPE, literal, lock_names_sql, oid
 from transform_assets.warehouses.postgres.dialect import PostgresColumn
@@ -108,6 +108,9 @@ def _settings(warehouse: WarehouseState) -> list[str]:
         schemas = (name if name.startswith('"') else literal(name.lower()) for name in names)
         settings.append(f"search_path = {', '.join(schemas)}")
     return settings
+
+
+_CHEAP_SCAN = 5000  # in the planner's units: about 200,000 short rows, or 40 MB
 
 
 class PostgresConnection(Connection):
@@ -396,6 +399,12 @@ class PostgresConnection(Connection):
 
     def have_same_query(self, view: Relation, other_view: Relation) -> bool:
         return bool(self.rows(f"select pg_get_viewdef({oid(view)}) = pg_get_viewdef({oid(other_view)})")[0][0])
+
+    def count_rows(self, table: Relation) -> RowCount:
+        [([explained],)] = self.rows(f"explain (format json) select from {table.render()}")
+        if explained["Plan"]["Total Cost"] > _CHEAP_SCAN:
+            return RowCount(int(explained["Plan"]["Plan Rows"]), is_exact=False)
+        return RowCount(self.rows(f"select count(*) from {table.render()}")[0][0], is_exact=True)
 
     def delete_listeners(self, table: Relation) -> dict[str, bool]:
         sql = f"""

@@ -8,7 +8,7 @@ from transform_assets.build.testing.unit_tests.comparison import difference
 from transform_assets.build.testing.unit_tests.fixtures import given_sql
 from transform_assets.core.errors import DatabaseError, TemplateError
 from transform_assets.graph.nodes import Fixture, Node, UnitTest
-from transform_assets.graph.results import NodeResult, Status
+from transform_assets.graph.results import NodeResult, ShownRows, Status
 from transform_assets.macros.adapter import Adapter
 from transform_assets.sql import sqltext
 from transform_assets.sql.schema.relations import get_columns_in_relation
@@ -37,7 +37,8 @@ def run(context: Context, result: NodeResult) -> None:
         raise _with_its_file(error, context, test, model) from None
     result.status, result.failures = (Status.FAIL, 1) if table else (Status.PASS, 0)
     if table:
-        result.message = f"The actual rows differ from the expected ones.\n{text_table(table[0], table[1:])}"
+        result.failing_rows = ShownRows(table[0], table[1:])
+        result.message = f"The actual rows differ from the expected ones.\n{text_table(*result.failing_rows)}"
 
 
 def _with_its_file(error: DatabaseError, context: Context, test: UnitTest, model: Node) -> DatabaseError:
