@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 import pytest
-from dagster_runs import definitions, key
+from dagster_runs import definitions, key, launch
 
 from transform_assets.core.errors import ProjectError
 
@@ -101,6 +101,40 @@ def test_build_after_may_wait_for_all_parents(duck):
         assert (daemon.tick(2), daemon.tick(2)) == (set(), set())
         daemon.build("b")
         assert (daemon.tick(2), daemon.tick(2)) == ({"m"}, set())
+
+
+def test_a_child_waits_while_a_blocking_test_of_its_input_fails(duck):
+    eager, hourly = {"meta": condition("eager")}, {"freshness": {"build_after": {"count": 1, "period": "minute"}}}
+    duck.sql("create table raw.t as select null::int as id")
+    ids = "{{ config(materialized='table') }} select id from raw.t"
+    duck.write(
+        {
+            **{f"models/{name}.sql": ids for name in ("a", "warned", "lenient", "strict")},
+            "models/schema.yml": """
+                models:
+                  - {name: a, columns: [{name: id, data_tests: [not_null]}]}
+                  - {name: warned, columns: [{name: id, data_tests: [{not_null: {config: {severity: warn}}}]}]}
+                  - {name: lenient, columns: [{name: id, data_tests: [{not_null: {config: {error_if: "> 5"}}}]}]}
+                  - {name: strict, columns: [{name: id, data_tests: [{not_null: {config: {error_if: "> 0"}}}]}]}
+            """,
+            "models/v.sql": table("a", materialized="view"),
+            "models/child.sql": table("a", **eager),
+            "models/timed.sql": table("a", **hourly),
+            "models/through_a_view.sql": table("v", "warned", **eager),
+            "models/of_warned.sql": table("warned", "lenient", **eager),
+            "models/of_strict.sql": table("strict", **eager),
+        }
+    )
+    daemon = Daemon(duck, "v")
+    checks = [(name, f"not_null_{name}_id") for name in ("a", "warned", "lenient", "strict")]
+    launch(daemon.defs, daemon.instance, [name for name, _ in checks], checks)
+    assert (daemon.tick(2), daemon.tick(2)) == ({"of_warned", "of_strict"}, set())
+    # Only a run can tell the failure of a test with thresholds from its warning.
+    tags = {"dagster/from_automation_condition": "true"}
+    assert launch(daemon.defs, daemon.instance, ["of_warned", "of_strict"], tags=tags).built == {"of_warned"}
+    duck.sql("update analytics.a set id = 1")
+    launch(daemon.defs, daemon.instance, checks=checks[:1])
+    assert daemon.tick(2) == {"child", "timed", "through_a_view"}
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,8 @@ import pytest
 from dagster_runs import definitions, history, key, launch, recorded
 
 from transform_assets import with_hooks
+from transform_assets.graph.partitions import windows
+from transform_assets.orchestration.translation.partitions import keys_of, slice_of
 
 pytestmark = pytest.mark.usefixtures("one_day")
 
@@ -138,6 +140,19 @@ def test_a_begin_that_moves_with_the_date_needs_no_reload(events, instance):
     defs = definitions(events)
     events.write({"models/daily.sql": (events.root / "models/daily.sql").read_text().replace(day(5), day(4))})
     assert launch(defs, instance, tags={"dagster/partition": day(2)}).success
+
+
+@pytest.mark.parametrize("night", ["2024-03-31", "2024-10-27"])
+@pytest.mark.parametrize("grain", ["hour", "day"])
+def test_each_partition_of_a_night_on_which_the_clocks_change_is_marked(duck, night, grain):
+    zoned = "{{ config(meta={'dagster': {'timezone': 'Europe/Berlin'}}) }} select now() as ts"
+    spec = definitions(duck.write({"models/m.sql": microbatch(grain, zoned, begin=night)})).resolve_asset_graph()
+    partitions = spec.get(key("m")).partitions_def
+    with dg.partition_loading_context(effective_dt=datetime.fromisoformat(night) + timedelta(days=6)):
+        for each in partitions.get_partition_keys()[:5]:
+            part = slice_of(partitions, dg.PartitionKeyRange(each, each))
+            marked = keys_of(partitions, windows(part.start, part.end, grain))
+            assert each in marked and {other[:16] for other in marked} == {each[:16]}
 
 
 def test_static_partitions(duck, instance):

@@ -245,6 +245,25 @@ def test_an_hour_that_happens_twice_or_not_at_all_loses_no_event(project):
     ]
 
 
+@pytest.mark.parametrize("night", ["2024-03-31", "2024-10-27"])
+def test_a_models_own_filter_loses_no_event_when_the_clocks_change(project, night):
+    hourly = {"dagster": {"partitions": {"column": "ts", "grain": "hour", "begin": "2024-01-01"}}}
+    own = "{% if model.batch %} ts >= '{{ model.batch.event_time_start }}' and ts < '{{ model.batch.event_time_end }}'"
+    models = {
+        "zoned": model("select * from raw.t where " + IN_WINDOW, meta=hourly),
+        "local": model(
+            f"select * from (select id, cast(ts as timestamp) as ts from raw.t) t where {IN_WINDOW}", meta=hourly
+        ),
+        "micro": microbatch(f"select * from raw.t where {own} {{% endif %}}", batch_size="hour"),
+    }
+    project.write({f"models/{name}.sql": sql for name, sql in models.items()})
+    moments = f"timestamptz '{night} 00:00:00+01' + n * interval '30 minutes' as ts"
+    project.sql(f"create table raw.t as select n as id, {moments} from generate_series(0, 7) as g(n)")
+    project.set_profile(**({"settings": {"TimeZone": "Europe/Berlin"}} if project.type == "duckdb" else {}))
+    project.ta(f"run --event-time-start {night} --event-time-end '{night} 05:00:00'", env={"PGTZ": "Europe/Berlin"})
+    assert {name: ids(project, name) for name in models} == {name: list(range(8)) for name in models}
+
+
 def test_a_midnight_that_happens_twice_loses_no_event(project):
     daily = "select cast(ts as date) as d, count(*) as n from {{ source('raw', 't') }} group by 1"
     project.write(TIMED | {"models/m.sql": microbatch(daily, event_time="d")})

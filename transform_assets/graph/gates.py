@@ -55,6 +55,26 @@ def blocking_tests(graph: Graph, selected: Iterable[str], among: Collection[str]
     return blockers
 
 
+def inputs_by_depth(graph: Graph, key: str) -> list[set[str]]:
+    """A node's parents, then those that it reads through the views and ephemeral models among them, and so on."""
+    levels: list[set[str]] = []
+    seen, passing = {key}, [key]
+    while level := {parent for each in passing for parent in graph.parents[each]} - seen:
+        levels.append(level)
+        seen |= level
+        passing = [each for each in level if graph.nodes[each].config.materialized in ("view", "ephemeral")]
+    return levels
+
+
+def tests_of_inputs(graph: Graph, key: str) -> list[str]:
+    """The data tests that would hold a node back in a build, as far as they are about rows that it reads."""
+    inputs = set().union(*inputs_by_depth(graph, key))
+    tests = {graph.nodes[child] for each in inputs for child in graph.children[each]}
+    blocking = [test.unique_id for test in tests if test.kind is Kind.TEST and not test.config.warns_only]
+    above = inputs if all(inputs.issuperset(graph.parents[test]) for test in blocking) else graph.ancestors([key])
+    return sorted(test for test in blocking if above.issuperset(graph.parents[test]))
+
+
 def _bits_below(order: list[str], parents: Mapping[str, list[str]], counted: set[str]) -> dict[str, int]:
     """The counted descendants of each node, as one bit for each position in the topological order."""
     below = dict.fromkeys(order, 0)

@@ -1,7 +1,7 @@
 """The SQL condition that picks a slice of a table."""
 
 from collections.abc import Callable
-from datetime import datetime, time, timedelta
+from datetime import datetime, time, timedelta, timezone
 from zoneinfo import ZoneInfo
 
 from transform_assets.graph.results import Slice
@@ -26,6 +26,13 @@ def _bound(column: str, operator: str, moment: datetime, zone: str) -> str:
     # beside a looser bound on the column itself, which an index can serve.
     loose = moment - _LONGEST_CLOCK_CHANGE if operator == ">=" else moment
     return f"{column} {operator} timestamp '{loose}' and cast({column} as timestamp) {operator} timestamp '{moment}'"
+
+
+def unambiguous(moment: datetime, zone: str) -> datetime:
+    """A window's bound for the user's own SQL. One that the clock shows twice gets the offset of the first time."""
+    if not _happens_twice(moment, zone):
+        return moment
+    return moment.replace(tzinfo=timezone(ZoneInfo(zone).utcoffset(moment) or timedelta()))
 
 
 def _happens_twice(moment: datetime, zone: str) -> bool:

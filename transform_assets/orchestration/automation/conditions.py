@@ -1,13 +1,14 @@
 """The automation condition that a node asks for, under `meta.dagster` or with `freshness.build_after`."""
 
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
 from typing import Any
 
 import dagster as dg
 
 from transform_assets.core.errors import ProjectError
+from transform_assets.graph.gates import inputs_by_depth, tests_of_inputs
 from transform_assets.graph.graph import Graph, reach
 from transform_assets.graph.nodes import Kind, Node
 from transform_assets.graph.partitions import known_zone
@@ -51,8 +52,42 @@ def with_conditions(layout: Layout, specs: Mapping[str, dg.AssetSpec]) -> dict[s
             parents = _IgnoredParents(layout, specs, key, declared_by)
             distinct = {repr(_declared_condition(node)): node for node in nodes}.values()
             condition = reduce(operator.or_, (_condition(node, parents) for node in distinct))
+            if any(_declared_condition(node) != "lazy" for node in distinct):
+                for waits in _waits_for_tests(layout, specs, key):
+                    condition &= ~waits
             changed[key] = specs[key].replace_attributes(automation_condition=condition)
     return changed
+
+
+def _waits_for_tests(layout: Layout, specs: Mapping[str, dg.AssetSpec], key: str) -> Iterator[Condition]:
+    """True while a blocking test of the rows that the node reads has failed, or has yet to give its result."""
+    graph, on = layout.graph, dg.AutomationCondition
+    levels = inputs_by_depth(graph, key)
+    tests = [test for test in tests_of_inputs(graph, key) if test in layout.checks]
+    unfinished: Condition = on.in_progress() | on.execution_failed()
+    latest: Condition = on.in_latest_time_window()  # a test reads the whole table, so older results are out of date
+
+    def any_check(tests: list[str], state: Condition) -> Condition:
+        keys = (dg.AssetCheckKey(dg.AssetKey(layout.checks[test].asset), layout.checks[test].name) for test in tests)
+        current: Condition = latest & state
+        return on.any_checks_match(current).allow(dg.AssetSelection.checks(*keys))
+
+    def assets(keys: Iterable[str]) -> dg.AssetSelection:
+        return dg.AssetSelection.assets(*(specs[each].key for each in sorted(keys) if each in specs))
+
+    below: Condition | None = None
+    for level in reversed(levels):
+        own = [test for test in tests if layout.checks[test].owner in level]
+        # Dagster takes a warning for a failure. The run itself judges the tests that may give either.
+        exact = [test for test in own if (config := graph.nodes[test].config)["warn_if"] == config["error_if"]]
+        states = ((exact, on.check_failed()), (own, unfinished))
+        parts = [*(any_check(some, state) for some, state in states if some), *([below] if below else [])]
+        below = on.any_deps_match(reduce(operator.or_, parts)).allow(assets(level)) if parts else None
+    if below:
+        yield below
+    if others := [each for each in layout.parents(key) if graph.nodes[each].imported]:
+        failing = on.any_checks_match(latest & (on.check_failed() | unfinished), blocking_only=True)
+        yield on.any_deps_match(failing).allow(assets(others))
 
 
 def has_timed_condition(node: Node) -> bool:
@@ -105,7 +140,9 @@ class _IgnoredParents:
 
 
 def _condition(node: Node, parents: _IgnoredParents) -> Condition:
-    missing = dg.AutomationCondition.any_deps_missing().ignore(parents.never_built)
+    # A model that reads its past need not wait for its own earlier windows, since its run builds them first.
+    ignored = parents.never_built | dg.AssetSelection.assets(parents.own_key)
+    missing = dg.AutomationCondition.any_deps_missing().ignore(ignored)
     eager = dg.AutomationCondition.eager().replace("any_deps_missing", missing)
     match _declared_condition(node):
         case "eager":

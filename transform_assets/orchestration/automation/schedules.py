@@ -10,6 +10,7 @@ from transform_assets.graph.settings import Settings
 from transform_assets.orchestration.definitions.selection import Runnables
 from transform_assets.orchestration.internals.jobs import AssetJob, is_cron, previous_tick, range_tags
 from transform_assets.orchestration.runs.project_set import launchpad_config
+from transform_assets.orchestration.runs.ticks import CATCH_UP_TAG
 from transform_assets.project.config.automation import Job, Schedule
 
 CRON_HINT = 'Write five fields in quotes, minute first: "0 6 * * *" is every day at 06:00.'
@@ -32,7 +33,7 @@ def job_definition(job: Job, runnables: Runnables, graph: Graph) -> AssetJob:
 def schedule_definition(
     schedule: Schedule, job: AssetJob, assets: Iterable[dg.AssetsDefinition], graph: Graph
 ) -> dg.ScheduleDefinition:
-    """A run names partitions only if the job's are all alike. Otherwise each model catches up, as in `ta build`."""
+    """Each model catches up, as in `ta build`. A run also names partitions if the job's are all alike."""
     entry = schedule.entry
     partitionings = {asset.partitions_def for asset in assets} - {None}
     only = partitionings.pop() if len(partitionings) == 1 else None
@@ -72,6 +73,7 @@ def _request_ended_partitions(
         first = windows.get_next_partition_key(before) if before else windows.get_first_partition_key()
     if last is None:
         return dg.SkipReason("No partition has ended yet.")
+    tags = {CATCH_UP_TAG: "true"}
     if first is None or first == last:
-        return dg.RunRequest(partition_key=last)
-    return dg.RunRequest(tags=range_tags(dg.PartitionKeyRange(first, last)))
+        return dg.RunRequest(partition_key=last, tags=tags)
+    return dg.RunRequest(tags=tags | range_tags(dg.PartitionKeyRange(first, last)))

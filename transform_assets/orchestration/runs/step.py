@@ -10,7 +10,7 @@ from transform_assets.core.errors import TaError
 from transform_assets.graph.nodes import Kind, Node
 from transform_assets.graph.results import NodeResult, Status
 from transform_assets.orchestration.internals import steps
-from transform_assets.orchestration.runs import events
+from transform_assets.orchestration.runs import events, ticks
 from transform_assets.orchestration.runs.project_set import RESOURCE_KEY, ProjectSet
 from transform_assets.orchestration.runs.state import RunState
 from transform_assets.orchestration.translation.layout import PlannedStep
@@ -72,6 +72,8 @@ class _Attempt:
     def events(self) -> Iterator[Any]:
         if self._spec and not self._run.executor_applies_rules:
             self._run_blocking_tests()
+        if self._spec and (failed_test := ticks.failed_earlier(self._run, self._context, self._node)):
+            raise self._skipped_for(failed_test)
         unit_tests = [test for test in self._checks if test.kind is Kind.UNIT_TEST]
         tested = self._test(unit_tests)
         data_tests = [test for test in self._checks if test.kind is Kind.TEST]
@@ -101,8 +103,11 @@ class _Attempt:
             test = self._run.graph.nodes[key]
             result = self._run.results.get(key) or self._run.session(test).run_tests([test])[0]
             if result.status.failed:
-                skipped = NodeResult(node=self._node, status=Status.SKIPPED, message=f"The test {test.name} failed.")
-                raise events.failure(skipped, retry=False)
+                raise self._skipped_for(test)
+
+    def _skipped_for(self, test: Node) -> dg.Failure:
+        skipped = NodeResult(node=self._node, status=Status.SKIPPED, message=f"The test {test.name} failed.")
+        return events.failure(skipped, retry=False)
 
     def _will_retry(self) -> bool:
         policy = self._context.op.retry_policy or self._context.op_def.retry_policy
@@ -110,7 +115,7 @@ class _Attempt:
 
     def _build(self, spec: dg.AssetSpec, tests: list[Node]) -> NodeResult:
         partitions, keys = spec.partitions_def, self._requested_range
-        part = slice_of(partitions, keys) if partitions and keys else None
+        part = ticks.with_catch_up(self._context, slice_of(partitions, keys)) if partitions and keys else None
         if not self._node.is_ephemeral and not self._context.retry_number:
             self._run.listener.started(self._node)
         return self._run.session(self._node).run(self._node, part, tests)

@@ -1,7 +1,7 @@
 """Between a model's slices and Dagster's partitions."""
 
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import UTC, timedelta
 from functools import cache
 from zoneinfo import ZoneInfo
 
@@ -53,9 +53,12 @@ def keys_of(partitions: dg.PartitionsDefinition, slices: Iterable[Slice]) -> lis
     zone = ZoneInfo(partitions.timezone)
     keys: list[str] = []
     for start, end in sorted((part.start, part.end) for part in slices if part.start and part.end):
-        window = dg.TimeWindow(max(start.replace(tzinfo=zone), first.start), min(end.replace(tzinfo=zone), last.end))
-        if window.start < window.end:
+        # In UTC, because two times of one zone are compared as the clock shows them, which skips and repeats hours.
+        since = max(each.astimezone(UTC) for each in (start.replace(tzinfo=zone), first.start))
+        until = min(each.astimezone(UTC) for each in (end.replace(tzinfo=zone), last.end))
+        if since < until:
+            window = dg.TimeWindow(since.astimezone(zone), until.astimezone(zone))
             inside = list(partitions.get_partition_keys_in_time_window(window))
-            whole = not inside or partitions.time_window_for_partition_key(inside[-1]).end <= window.end
+            whole = not inside or partitions.time_window_for_partition_key(inside[-1]).end.astimezone(UTC) <= until
             keys += inside if whole else inside[:-1]
     return list(dict.fromkeys(keys))

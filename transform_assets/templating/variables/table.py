@@ -12,6 +12,7 @@ from transform_assets.templating.context import Context
 from transform_assets.templating.namespace import Namespace
 from transform_assets.templating.variables import objects
 from transform_assets.templating.variables.references import References
+from transform_assets.warehouses.slice_filter import unambiguous
 
 Maker = Callable[[Context], Any]
 _UTC_NAMES = ("UTC", "ETC/UTC", "GMT", "ETC/GMT")
@@ -53,8 +54,11 @@ def _model(context: Context) -> dict[str, Any]:
         grain = context.config.get("batch_size")
         batch_id = f"{window.start:%Y%m%dT%H}"[: {"year": 4, "month": 6, "day": 8}.get(grain or "", 11)]
         # dbt's bounds are in UTC. In any other zone they have none, so that SQL reads them as it reads the window.
-        zone = UTC if context.lease.time_zone.upper() in _UTC_NAMES else None
-        start, end = (bound and bound.replace(tzinfo=zone) for bound in (window.start, window.end))
+        zone = context.lease.time_zone
+        start, end = (
+            bound and (bound.replace(tzinfo=UTC) if zone.upper() in _UTC_NAMES else unambiguous(bound, zone))
+            for bound in (window.start, window.end)
+        )
         model["batch"] = {"id": batch_id, "event_time_start": start, "event_time_end": end}
         model["config"] |= {f"{objects.BATCH_BOUND}start": start, f"{objects.BATCH_BOUND}end": end}
     return model

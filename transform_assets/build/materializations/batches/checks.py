@@ -16,6 +16,7 @@ from transform_assets.sql.schema.relations import event_time_column
 from transform_assets.templating.compiling import compile_code
 from transform_assets.templating.context import Context
 from transform_assets.warehouses.relation import Relation
+from transform_assets.warehouses.slice_filter import unambiguous
 
 _PAST = "dbt_earlier_rows"
 
@@ -43,7 +44,10 @@ class SlicedModel:
     def _derived(self, part: Slice) -> Context:
         if self.context.config.is_microbatch:
             return self.context.derive(window=part)
-        values: dict[str, Any] = {"partition_start": str(part.start), "partition_end": str(part.end)}
+        bounds = {"partition_start": part.start, "partition_end": part.end}
+        values: dict[str, Any] = {
+            name: str(bound and unambiguous(bound, self.context.lease.time_zone)) for name, bound in bounds.items()
+        }
         if part.keys:
             listed = ", ".join(map(self.context.dialect.literal, part.keys))
             values = {"partition_keys": list(part.keys), "partition_keys_sql": listed}

@@ -11,7 +11,7 @@ from transform_assets.build.materializations.batches.checks import SlicedModel
 from transform_assets.build.materializations.steps import building
 from transform_assets.core.errors import DatabaseError, DataError
 from transform_assets.graph.partitions import floor
-from transform_assets.graph.results import Slice
+from transform_assets.graph.results import CatchUp, Slice
 from transform_assets.sql import sqltext
 from transform_assets.sql.schema import ddl
 from transform_assets.sql.schema.replacing import swap
@@ -77,6 +77,8 @@ def _drop(context: Context, draft: Relation) -> None:
 
 def refuse_erasing_other_partitions(model: SlicedModel, asked: Slice) -> None:
     """A backfill may be several runs, and each one's new table would erase the partitions of the others."""
+    if isinstance(asked, CatchUp):  # it builds the others too
+        return
     partitioning, this = model.partitioning, model.context.this
     offered = model.every_slice
     if partitioning.grain:
