@@ -193,3 +193,18 @@ def test_without_a_ledger_a_trial_that_would_leave_a_trap_says_what_to_grant(pg)
     pg.ta("run")
     pg.ta(f"run -s m --full-refresh {SAMPLE}")
     assert ids(pg) == [1]
+
+
+def test_a_model_that_looks_for_its_table_itself_is_filled_under_the_views_on_it(project):
+    looks = SOURCE + NEWER.replace("is_incremental()", "load_relation(this)")
+    project.write({"macros/own.sql": APPENDING, "models/own.sql": config(materialized="appending") + looks})
+    events(project, 1, 3).write({"models/m.sql": model(looks)}).ta(f"run {SAMPLE}")
+    project.sql("create view raw.by_hand as select id from analytics.own union all select id from analytics.m")
+    project.ta("run")
+    assert project.sql("select id from raw.by_hand order by id") == [(1,), (1,), (3,), (3,)]
+
+
+def test_a_source_that_names_a_partial_seed_is_partial(duck):
+    sources = "sources: [{name: raw, schema: analytics, tables: [{name: t}]}]"
+    duck.write({"seeds/t.csv": "id\n1\n", "models/_sources.yml": sources, **snapshot(**HISTORY)}).ta("seed --empty")
+    assert "ta build -s +t" in duck.ta("snapshot", exit=1).output

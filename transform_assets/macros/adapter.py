@@ -147,9 +147,14 @@ class Adapter:
     # Relations and schemas.
 
     def get_relation(self, database: str | None, schema: str | None, identifier: str | None) -> Any:
-        if self._context.run is None:
+        context, wanted = self._context, self.Relation.create(database, schema, identifier)
+        if context.run is None:
             return None
-        found = self._context.connection.find(self.Relation.create(database, schema, identifier))
+        # A model may ask this in the place of is_incremental(), and must then not build on a trial's rows either.
+        compiles_anew = context.sql is None and not context.incremental and context.run.fills(context.node)
+        if compiles_anew and context.warehouse.key(wanted) == context.warehouse.key(context.this):
+            return None
+        found = context.connection.find(wanted)
         # On PostgreSQL the cache knows only the target's database, whichever was asked for.
         return found and found.replace_path(database=database or found.database)
 

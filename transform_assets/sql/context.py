@@ -33,6 +33,10 @@ class ProjectRun:
     deferred: Mapping[str, Relation] = field(default_factory=dict)  # where the state's run built each node
     ephemerals: dict[str, dict[str, str]] = field(default_factory=dict)  # each one's CTEs, its own last
 
+    def fills(self, node: Node) -> bool:
+        """Whether the node's build is replacing the rows of a trial run."""
+        return False
+
 
 class SqlContext(ABC):
     """While parsing it has neither `run` nor `lease`. `templating.Context` supplies what needs Jinja."""

@@ -39,6 +39,9 @@ class RecordedRun(ProjectRun):
     intents: dict[str, Intent] = field(default_factory=dict)
     foreign_entries: dict[str, Entry | None] = field(default_factory=dict)  # of parents in other ledgers, by node
 
+    def fills(self, node: Node) -> bool:
+        return node.unique_id in self.intents and self.intents[node.unique_id].fills
+
     @cached_property
     def reads_other_ledgers(self) -> bool:
         imports = any(node.imported for node in self.graph.nodes.values())

@@ -55,6 +55,11 @@ def _decide(context: Context, entry: Entry | None) -> None:
     refresh = intent.found_table and node.kind is not Kind.SNAPSHOT and bool(should_full_refresh(context))
     content = content_of(context) if intent.found_table and entry and entry.partial else None
     only_trial_rows = bool(entry and content and content in (entry.content, NO_ROWS))
+    if content and not only_trial_rows:  # another run may have filled it between the two looks
+        latest = run_of(context).ledger.read_again(context.connection, context.this)
+        if latest != entry:
+            _decide(context, latest)
+            return
     has_history = intent.found_table and not only_trial_rows
 
     if has_history and is_trial:
