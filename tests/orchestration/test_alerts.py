@@ -9,8 +9,10 @@ import doc_pages
 import pytest
 from dagster_runs import definitions, history, launch, recorded
 from harness import Project, run_ta
+from waiting import wait_for
 from webhook import TOKEN, running_webhook
 
+from transform_assets.alerts import webhooks
 from transform_assets.core import downloads
 
 URL = """url: "{{ env_var('DBT_ENV_SECRET_HOOK') }}\""""
@@ -107,6 +109,33 @@ def test_a_command_that_stops_as_a_whole_says_why(duck, hook):
     unloaded, unreached = hook.messages
     assert "models/lost.sql:1: ref('nope') was not found" in unloaded["text"] and not unloaded["run_id"]
     assert "cannot be reached" in unreached["text"] and unreached["run_id"]
+
+
+def test_a_node_that_is_held_back_is_named_with_its_test_by_a_command_and_by_the_sensor(project, hook):
+    project.sql("create table raw.t as select 'ana@private.example' as email")
+    files = {
+        "models/people.sql": "{{ config(materialized='table') }} select * from {{ source('raw', 't') }}",
+        "models/people.yml": "models: [{name: people, columns: [{name: email, data_tests: [unique]}]}]",
+    }
+    alerting(project, f"{URL}, when: held_back").write(files).ta("build")
+    project.sql("insert into raw.t select * from raw.t")
+    project.ta("build", exit=1)
+    defs = definitions(alerting(project))
+    with dg.DagsterInstance.ephemeral() as instance:
+        sensor = Sensor(defs, instance)
+        launch(defs, instance)
+        sensor.tick()
+    only_held, everything = hook.messages
+    assert only_held["events"] == ["held_back"] and "held back by unique_people_email" in causes(only_held)["people"]
+    assert causes(everything) == causes(only_held) | {"unique_people_email": "Failing rows: 1."}
+    assert "private" not in str(hook.messages)
+
+
+def test_a_webhook_that_takes_the_message_and_never_answers_is_not_sent_it_again(duck, hook, monkeypatch):
+    monkeypatch.setattr(webhooks, "_TIMEOUT", 1)
+    hook.refusals = [None]
+    assert "did not answer" in alerting(with_stale_source(duck)).ta("source freshness").output
+    assert wait_for(lambda: hook.attempts) == 1
 
 
 def test_slack_gets_text_in_which_nothing_of_the_users_is_markup(duck, hook):

@@ -12,7 +12,7 @@ class Webhook(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/hooks/{TOKEN}"
-        self.refusals = []  # the statuses of its next answers. 0 hangs up.
+        self.refusals = []  # the statuses of its next answers. 0 hangs up, and None never answers.
         self.attempts = 0
         self.messages = []
 
@@ -24,7 +24,9 @@ class _Handler(BaseHTTPRequestHandler):
         status = self.server.refusals.pop(0) if self.server.refusals else 200
         if status == 200:
             self.server.messages.append(body)
-        if status:
+        if status is None:
+            self.rfile.read()  # until the client gives up
+        elif status:
             self.send_response(status, self.path)
             self.send_header("Location", self.server.url)
             self.end_headers()

@@ -21,7 +21,7 @@ def post(alert: Alert, body: dict[str, Any]) -> None:
             error = status_error(name, answer.status_code, "", answer.headers.get("Retry-After", ""))
     except requests.ReadTimeout:
         error = DownloadError(f"{name} took the message, but did not answer in {_TIMEOUT} seconds.")
-    except (requests.RequestException, ValueError) as cause:
+    except (OSError, ValueError) as cause:  # a ValueError is about the address itself
         kind = DownloadError if isinstance(cause, ValueError) else TransientError
         error = kind(f"{name} cannot be reached ({type(cause).__name__}).")
     raise error  # out here, so that it carries no cause that holds the address

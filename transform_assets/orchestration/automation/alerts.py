@@ -75,10 +75,13 @@ class _Watcher:
             return True
         if _told_by_its_command(instance, run):
             return True
+        findings = list(self._findings(instance, run))
+        if run.is_success:  # a test that failed on the way has passed in a retry of its step
+            findings = [each for each in findings if each.trouble is Trouble.SOURCE_STALE]
         report = Report(
             what=self.graph.mask_names(_describe(run)),
             run_id=run_id,
-            findings=list(self._findings(instance, run)),
+            findings=findings,
             ui_url=os.environ.get(UI_URL, LOCAL_UI),
         )
         sent, done = set(run.tags.get(_SENT_TAG, "").split()), True

@@ -14,7 +14,7 @@ _WITHOUT_DEFAULT = (
 )
 _DAGSTER = (
     *("asset_key", "group", "owners", "ref", "retry_policy", "pool", "partitions", "timezone", "has_self_dependency"),
-    *("automation_condition", "auto_materialize_policy", "publish_first"),
+    *("automation_condition", "auto_materialize_policy", "io_manager_key", "publish_first"),
 )
 _UNSUPPORTED = ("freshness_check", "freshness_policy")
 
