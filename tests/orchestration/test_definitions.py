@@ -403,7 +403,7 @@ def test_the_ui_loads_a_project_whose_version_check_the_command_turned_off(duck,
     duck.write(
         {"dbt_project.yml": "name: shop\nprofile: shop\nrequire-dbt-version: <1.0.0", "models/a.sql": "select 1"}
     )
-    monkeypatch.setenv(server.REQUEST, server._request(duck.load(version_check=False), [], []))
+    monkeypatch.setenv(server.REQUEST, server._request(duck.load(version_check=False), [], [], []))
     assert location.defs().resolve_assets_def("a")
 
 
