@@ -1,15 +1,20 @@
 """A node's result as the contents of Dagster's events, and back."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
 from transform_assets.analysis.lineage.nodes import column_lineage
+from transform_assets.build.row_counts import count_rows
 from transform_assets.graph.nodes import Kind
+from transform_assets.graph.project import SETTINGS_FILE
 from transform_assets.graph.results import NodeResult, Status
+from transform_assets.orchestration.runs.history import FOLDER
 from transform_assets.orchestration.runs.state import RunState
 from transform_assets.orchestration.translation.specs import code_block, column_schema
+from transform_assets.project.config.automation import shares_failing_rows
 
 _DURATION = "Execution Duration"  # dagster-dbt's name, so that the UI's plot of it goes on
 
@@ -36,6 +41,8 @@ def build_metadata(run: RunState, result: NodeResult) -> dict[str, Any]:
         metadata["dagster/row_count"] = result.rows
     if result.status.failed or node.is_ephemeral or node.kind is Kind.FUNCTION:
         return metadata
+    if result.rows is None and (count := count_rows(run.session(node).context(node))):
+        metadata["dagster/row_count" if count.is_exact else "estimated_row_count"] = count.rows
     if types := run.columns(node, result):
         metadata["dagster/column_schema"] = column_schema(run.graph, node, types)
         if node.kind is not Kind.SEED:
@@ -67,8 +74,24 @@ def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> dg.TableMet
     return dg.MetadataValue.table(records, dg.TableSchema([dg.TableColumn(name) for name in columns]))
 
 
+def failing_rows(run: RunState, instance: dg.DagsterInstance, result: NodeResult) -> dict[str, Any]:
+    """Rows are users' data, and more people may read a shared instance than the warehouse."""
+    if result.failing_rows is None:
+        return {}
+    is_own = Path(instance.root_directory).resolve().parent == (run.graph.first_project.root / FOLDER).resolve()
+    if is_own or shares_failing_rows(run.graph, run.graph.project_of(result.node)):
+        return {"failing_rows": _table(*result.failing_rows)}
+    return {"failing_rows": f"Run compiled_code, or set share_failing_rows: true in {SETTINGS_FILE} to see them here."}
+
+
+def _description(result: NodeResult) -> str | None:
+    """A unit test's message goes on with its rows."""
+    has_rows = result.failing_rows and result.node.kind is Kind.UNIT_TEST
+    return (result.message or "").partition("\n")[0] if has_rows else result.message
+
+
 def evaluation(
-    result: NodeResult, spec: dg.AssetCheckSpec, target: Any, partition: str | None
+    result: NodeResult, spec: dg.AssetCheckSpec, target: Any, partition: str | None, rows: dict[str, Any]
 ) -> dg.AssetCheckEvaluation:
     """A failure is always `blocking`: that fails the step, and makes a retry from failure run the test again."""
     warns = result.status is Status.WARN or (result.node.config.warns_only and not result.status.failed)
@@ -76,10 +99,10 @@ def evaluation(
         asset_key=spec.asset_key,
         check_name=spec.name,
         passed=result.status is Status.PASS,
-        metadata=_metadata(result),
+        metadata=rows | _metadata(result),
         target_materialization_data=target,
         severity=dg.AssetCheckSeverity.WARN if warns else dg.AssetCheckSeverity.ERROR,
-        description=result.message,
+        description=_description(result),
         blocking=result.status.failed or (spec.blocking and not warns),
         partition=partition,
     )
@@ -89,7 +112,7 @@ def failure(result: NodeResult, *, retry: bool) -> dg.Failure:
     metadata = _metadata(result)
     if result.failed_sql:
         metadata["failed_sql"] = dg.MetadataValue.md(code_block(result.failed_sql, "sql"))
-    return dg.Failure(result.message, metadata, allow_retries=retry)
+    return dg.Failure(_description(result), metadata, allow_retries=retry)
 
 
 def result_of_event(event: dg.DagsterEvent, run: RunState) -> NodeResult | None:

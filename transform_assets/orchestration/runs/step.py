@@ -96,6 +96,9 @@ class _Attempt:
             raise events.failure(built, retry=not (built.held_back or self._run.is_cancelled))
         if not self._run.reports_assets and (failed := [result for result in tested if result.status.failed]):
             raise events.failure(failed[0], retry=False)
+        if errors := [each.message for each in tested if each.node in unit_tests and each.status is Status.ERROR]:
+            # Dagster would only say that a check failed, though it may be the model's SQL that cannot run.
+            raise dg.Failure(errors[0], allow_retries=False)
 
     def _run_blocking_tests(self) -> None:
         """Only our executor can make a node wait for a test with several parents. Under others, it runs the test."""
@@ -168,8 +171,9 @@ class _Attempt:
         for result in results:
             output, spec = self._checks[result.node]
             yield dg.Output(None, output)
+            rows = events.failing_rows(self._run, self._context.instance, result)
             for partition in partitions:
-                yield events.evaluation(result, spec, target, partition)
+                yield events.evaluation(result, spec, target, partition, rows)
 
     def _check_partitions(self, spec: dg.AssetCheckSpec) -> list[str | None]:
         """A test reads the whole table, so its one result holds for each partition of the run."""
