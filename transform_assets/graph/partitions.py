@@ -13,6 +13,7 @@ from transform_assets.graph.results import Slice
 
 GRAINS = ("hour", "day", "month", "year")
 _THIS = re.compile(r"\{[{%][^}]*?(?<![\w.'\"])this\b")
+_NOT_IN_A_KEY = re.compile(r"\.\.\.|[\x00\x07-\r]")
 _KEYS = ("column", "grain", "begin", "keys", "timezone")
 _EXAMPLE = "Write partitions: {column: day, grain: day, begin: 2024-01-01} or {column: region, keys: [eu, us]}."
 
@@ -70,6 +71,11 @@ def _read(declared: Any, timezone: str) -> Partitioning:
         keys = declared["keys"]
         if not isinstance(keys, list) or not keys or declared.keys() & {"grain", "begin"}:
             raise ProjectError("Static partitions take a list of keys, and no grain or begin.", hint=_EXAMPLE)
+        if refused := [key for key in map(str, keys) if _NOT_IN_A_KEY.search(key)]:
+            raise ProjectError(
+                f"Dagster does not take {refused[0]!r} as a partition key.",
+                hint="Partition by a column whose values hold no '...', tab, line break or other control character.",
+            )
         return Partitioning(column=declared["column"], keys=tuple(dict.fromkeys(map(str, keys))))
     grain = declared.get("grain")
     if grain not in GRAINS:

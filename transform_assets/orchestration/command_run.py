@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 
 import dagster as dg
 
+from transform_assets.core.errors import ProjectError
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.results import Listener, NodeResult
 from transform_assets.graph.settings import Settings
@@ -29,6 +30,12 @@ class Interrupted(KeyboardInterrupt):
         self.results = results
 
 
+class HistoryError(ProjectError):
+    """The run could not be recorded, and was stopped. What it had built by then stays."""
+
+    results: list[NodeResult]
+
+
 def run_nodes(graph: Graph, selected: set[str], settings: Settings, listener: Listener) -> list[NodeResult]:
     """Run the nodes. Gives a result for each of them and for each run hook."""
     layout = Layout(graph, strict=False)
@@ -42,6 +49,17 @@ def run_nodes(graph: Graph, selected: set[str], settings: Settings, listener: Li
                     _execute(project_set, run)
         except dg.DagsterExecutionInterruptedError, KeyboardInterrupt:
             raise Interrupted(run.complete_results()) from None
+        except Exception as error:
+            if not (fault := history.storage_fault(error)):
+                raise
+            run.cancel()
+            failure = HistoryError(
+                graph.mask(f"The run history in {history.shared_home() or history.own_folder(graph)} failed: {fault}."),
+                hint="Free some space there or mend its storage, or set DAGSTER_HOME to another folder."
+                " `ta retry` then builds what is left.",
+            )
+            failure.results = run.complete_results()
+            raise failure from None
     return run.complete_results()
 
 

@@ -73,14 +73,14 @@ def run_selected(call: Invocation, graph: Graph, selected: set[str]) -> int:
     what = counted_kinds(node for node in nodes if not node.is_ephemeral) if nodes else "the unfinished hooks"
     console.message("info", f"Running {what} on {targets}.")
 
-    from transform_assets.orchestration.command_run import Interrupted, run_nodes
+    from transform_assets.orchestration.command_run import HistoryError, Interrupted, run_nodes
 
     interruption, progress = None, Progress(console, nodes)
     try:
         with alert_of_errors(call, call.settings.invocation_id):
             results = run_nodes(graph, selected, call.settings, progress)
         results += _retry_hooks_without_nodes(graph, results, progress)
-    except Interrupted as stop:
+    except (Interrupted, HistoryError) as stop:
         results, interruption = stop.results, stop
     report_failures(console, graph, results)
     report_summary(console, results)

@@ -29,10 +29,10 @@ def retry_policy_of(node: Node) -> dg.RetryPolicy | None:
 
 def pool_of(node: Node) -> str | None:
     pool = node.dagster_meta.get("pool")
-    if pool is None or (isinstance(pool, str) and re.fullmatch(r"[\w/]+", pool, re.ASCII)):
+    if pool is None or (isinstance(pool, str) and re.fullmatch(r"\S+", pool)):
         return pool
     raise ProjectError(
         f"meta.dagster.pool of {node.name} is not a name.",
         path=node.original_file_path,
-        hint="A pool's name holds only letters, digits, underscores and slashes.",
+        hint="A pool's name is text without white space.",
     )

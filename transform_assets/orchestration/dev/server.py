@@ -25,12 +25,12 @@ from transform_assets.orchestration.automation.alerts import UI_URL
 from transform_assets.orchestration.code_location import check_definitions
 from transform_assets.orchestration.dev import load_errors
 from transform_assets.orchestration.dev.saved_files import SavedFiles
+from transform_assets.orchestration.internals.processes import stoppable
 from transform_assets.orchestration.runs import history
 
 REQUEST = "TA_DEV_REQUEST"  # the variable through which the code location learns what to load
 _FORWARDED_SETTINGS = ("profile", "target", "vars", "threads", "partial_parse", "version_check")
 _POLL_SECONDS = 0.5
-_STOP_SECONDS = 30
 _RELOAD = "mutation($name: String!) { reloadRepositoryLocation(repositoryLocationName: $name) { __typename } }"
 _LOAD_ERROR = """query($name: String!) { workspaceLocationEntryOrError(name: $name) {
     ... on WorkspaceLocationEntry { locationOrLoadError {
@@ -134,19 +134,14 @@ def _dagster_dev(
         # A shell's background job starts with SIGINT ignored. Dagster's processes would inherit that, and never stop.
         before = {each: signal.signal(each, signal.default_int_handler) for each in (signal.SIGINT, signal.SIGTERM)}
         # It starts in an empty folder, or Dagster would load the .env there once, for all projects and over the shell.
-        server = subprocess.Popen(
+        with stoppable(
             command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT
-        )
-        try:
-            yield server
-        finally:
-            for each, handler in before.items():
-                signal.signal(each, handler)
-            server.terminate()
+        ) as server:
             try:
-                server.wait(_STOP_SECONDS)
-            except subprocess.TimeoutExpired:
-                server.kill()
+                yield server
+            finally:
+                for each, handler in before.items():
+                    signal.signal(each, handler)
 
 
 def _ask(web: requests.Session, url: str, query: str, location: str) -> Any:

@@ -28,6 +28,12 @@ def wrap_executor(inner: dg.ExecutorDefinition, around: Around) -> dg.ExecutorDe
     return dg.ExecutorDefinition(inner.name, schema, inner.get_requirements, create, inner.description)
 
 
+def can_use_processes(context: dg.InitExecutorContext) -> bool:
+    """Whether another process could load the job, record its events and read the outputs of its steps."""
+    in_memory = dg.mem_io_manager in context.job.get_definition().resource_defs.values()
+    return not (in_memory or isinstance(context.job, private.InMemoryJob) or context.instance.is_ephemeral)
+
+
 class _Wrapper(dg.Executor):
     def __init__(self, inner: dg.Executor, around: Around):
         self._inner = inner

@@ -22,6 +22,27 @@ def location_of(run: dg.DagsterRun) -> Location | None:
     return Location(origin.code_location_origin.location_name, origin.repository_name)
 
 
+def _monitors_workers(instance: dg.DagsterInstance) -> bool:
+    """Whether the daemon asks a launcher about each started run, and fails or resumes those that it did not launch.
+
+    The launcher is not loaded to ask it: that of Kubernetes, for one, can be loaded only in its cluster.
+    """
+    launcher = instance.run_monitoring_enabled and instance.get_ref().run_launcher_data
+    return bool(launcher and launcher.class_name != "DefaultRunLauncher")
+
+
+def _keep_status_at_start(instance: dg.DagsterInstance) -> None:
+    """The run stays `MANAGED`, Dagster's status for one that runs outside its control, until it ends."""
+    storage: Any = instance.run_storage
+    handle = storage.handle_run_event
+
+    def handle_all_but_start(run_id: str, event: dg.DagsterEvent, *args: Any, **kwargs: Any) -> None:
+        if event.event_type is not dg.DagsterEventType.RUN_START:
+            handle(run_id, event, *args, **kwargs)
+
+    storage.handle_run_event = handle_all_but_start
+
+
 class Launch:
     """A run of all the given assets and checks, recorded as a selection from a code location's implicit asset job.
 
@@ -55,11 +76,14 @@ class Launch:
         origin = location and private.RemoteRepositoryOrigin(
             private.RegisteredCodeLocationOrigin(location.name), location.repository
         )
+        is_outside = _monitors_workers(instance)
+        if is_outside:
+            _keep_status_at_start(instance)
         run = instance.create_run(
             job_name=self._job.name,
             run_id=run_id,
             run_config=self._config,
-            status=dg.DagsterRunStatus.NOT_STARTED,
+            status=dg.DagsterRunStatus.MANAGED if is_outside else dg.DagsterRunStatus.NOT_STARTED,
             tags=tags,
             root_run_id=None,
             parent_run_id=None,

@@ -29,6 +29,7 @@ from dagster._core.execution.context_creation_job import (
 from dagster._core.execution.plan.execute_plan import _trigger_hook as trigger_hooks
 from dagster._core.execution.plan.execute_plan import dagster_event_sequence_for_step
 from dagster._core.execution.plan.instance_concurrency_context import InstanceConcurrencyContext
+from dagster._core.execution.plan.objects import step_failure_event_from_exc_info
 from dagster._core.execution.plan.plan import ExecutionPlan
 from dagster._core.execution.retries import RetryMode
 from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteRepositoryOrigin
@@ -36,6 +37,7 @@ from dagster._core.snap import snapshot_from_execution_plan
 from dagster._core.storage.tags import EXTERNALLY_MANAGED_ASSETS_TAG
 from dagster._utils.interrupts import pop_captured_interrupt
 from dagster._utils.schedules import is_valid_cron_string, reverse_cron_string_iterator
+from dagster_shared.ipc import get_ipc_shutdown_pipe, open_ipc_subprocess, send_ipc_shutdown_message
 
 if TYPE_CHECKING:
     from dagster._core.storage.event_log import ConsolidatedSqliteEventLogStorage

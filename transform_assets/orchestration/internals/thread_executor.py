@@ -8,7 +8,7 @@ import os
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, closing
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol
@@ -17,13 +17,16 @@ from uuid import uuid4
 import dagster as dg
 
 from transform_assets.core.garbage_collection import reduced_gc, skip_last_collection
-from transform_assets.orchestration.internals import private
+from transform_assets.orchestration.internals import private, step_resources
 from transform_assets.orchestration.internals.executor_wrapper import Events, RunContext
 from transform_assets.orchestration.internals.steps import cache_resource_objects, give_default_range
 
 _POLL_SECONDS = 0.1
 _STATUS_SECONDS = 2.0  # between two checks of whether the UI has cancelled the run
 _GRACE_SECONDS = 5.0  # a thread cannot be stopped, so a cancelled run waits only this long for Python code
+
+
+type _Work = tuple[dg.StepExecutionContext, Callable[[dg.StepExecutionContext], Events]]
 
 
 class Rules(Protocol):
@@ -66,19 +69,10 @@ class ThreadExecutor(dg.Executor):
         return private.RetryMode.ENABLED
 
     def execute(self, plan_context: RunContext, execution_plan: private.ExecutionPlan) -> Events:
-        yield from private.ExecuteRunWithPlanIterable(
-            execution_plan=execution_plan,
-            iterator=self._execute_steps,
-            execution_context_manager=private.PlanExecutionContextManager(
-                job=plan_context.job,
-                execution_plan=execution_plan,
-                run_config=plan_context.run_config,
-                dagster_run=plan_context.dagster_run,
-                instance=plan_context.instance,
-                retry_mode=self.retries,
-                output_capture=plan_context.output_capture,
-            ),
-        )
+        steps = execution_plan.step_handles_to_execute
+        sharing = [step for step in steps if step_resources.shares_resources(execution_plan, self.rules, step.to_key())]
+        resources = step_resources.resources_for(plan_context, execution_plan, sharing)
+        yield from private.ExecuteRunWithPlanIterable(execution_plan, self._execute_steps, resources)
 
     def _execute_steps(
         self, job_context: private.PlanExecutionContext, execution_plan: private.ExecutionPlan
@@ -125,18 +119,18 @@ class _Workers:
     def __init__(self, size: int):
         self.size = size
         self.done: SimpleQueue[tuple[dg.StepExecutionContext, list[dg.DagsterEvent]]] = SimpleQueue()
-        self.queued: SimpleQueue[dg.StepExecutionContext | None] = SimpleQueue()
+        self.queued: SimpleQueue[_Work | None] = SimpleQueue()
         for number in range(1, size + 1):
             threading.Thread(target=self._work, name=f"Thread-{number} (worker)", daemon=True).start()
 
     def _work(self) -> None:
         with closing(asyncio.new_event_loop()) as loop:  # async ops cannot share the run's loop across threads
-            while context := self.queued.get():
+            while work := self.queued.get():
+                context, execute = work
                 context._event_loop = loop  # noqa: SLF001
                 events: list[dg.DagsterEvent] = []
                 try:
-                    events.extend(private.dagster_event_sequence_for_step(context))
-                    events.extend(private.trigger_hooks(context, list(events)))
+                    events.extend(execute(context))
                 except KeyboardInterrupt, dg.DagsterExecutionInterruptedError:
                     pass  # the step's failure is among its events
                 finally:
@@ -232,7 +226,9 @@ class _Dispatcher:
                 if others.is_exclusive:
                     others.disconnect()
         self._running.add(key)
-        self._workers.queued.put(context)
+        shares = step_resources.shares_resources(self._plan, self._rules, key)
+        execute = step_resources.execute_step if shares else step_resources.execute_with_own_resources
+        self._workers.queued.put((context, execute))
         return True
 
     def _abandon(self, key: str) -> None:

@@ -2,11 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from typing import Any
 
 import dagster as dg
 
 from transform_assets.core.errors import ProjectError
-from transform_assets.orchestration.internals.executor_wrapper import Events, RunContext, interruptibly, wrap_executor
+from transform_assets.orchestration.internals.executor_wrapper import (
+    Events,
+    RunContext,
+    can_use_processes,
+    interruptibly,
+    wrap_executor,
+)
 from transform_assets.orchestration.internals.jobs import has_partition_tags
 from transform_assets.orchestration.internals.steps import planned_ops
 from transform_assets.orchestration.internals.thread_executor import ThreadExecutor
@@ -83,13 +90,30 @@ def _record_from_event(run: RunState, event: dg.DagsterEvent) -> None:
             run.record(result)
 
 
+_DAGSTERS_OWN: Any = dg.multi_or_in_process_executor
+
+
 @dg.executor(
     name="threads",
-    config_schema={"threads": dg.Field(dg.IntSource, is_required=False, description="By default, the profile's.")},
+    config_schema={
+        "threads": dg.Field(dg.IntSource, is_required=False, description="By default, the profile's."),
+        # This becomes the executor of the jobs that it is merged with, so it takes the settings that those may have.
+        **{
+            name: dg.Field(field.config_type, is_required=False, description=field.description)
+            for name, field in _DAGSTERS_OWN.config_schema.config_type.fields.items()
+        },
+    },
+    requirements=lambda config: _DAGSTERS_OWN.get_requirements(config) if "multiprocess" in config else [],
 )
-def _threads(context: dg.InitExecutorContext) -> ThreadExecutor:
-    """Runs steps on threads of one process, under dbt's rules for order and skipping."""
-    threads = context.executor_config.get("threads")
+def _threads(context: dg.InitExecutorContext) -> dg.Executor:
+    """Runs a project's steps on threads, under dbt's rules for order and skipping. Other jobs run as in Dagster."""
+    config = context.executor_config
+    if not config and can_use_processes(context) and not planned_steps(context.job.get_definition(), None):
+        config = {"multiprocess": {"retries": {"enabled": {}}}}
+    if config.keys() - {"threads"}:
+        executor: dg.Executor = _DAGSTERS_OWN.executor_creation_fn(context._replace(executor_config=config))
+        return executor
+    threads = config.get("threads")
     return ThreadExecutor(max(threads, 1) if isinstance(threads, int) else None)
 
 

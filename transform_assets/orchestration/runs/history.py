@@ -1,10 +1,12 @@
 """Where runs are recorded, which of them may report assets, and what becomes of those that were killed."""
 
+import errno
 import json
 import os
 import shutil
+import sqlite3
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
@@ -21,6 +23,7 @@ from transform_assets.orchestration.internals.launcher import Location, location
 FOLDER = ".transform_assets"
 COMMAND_TAG = "transform_assets/command"
 DEV_LOCATION = Location("transform_assets")
+_LOCK = ".lock"
 _PRODUCTION = ("prod", "production")
 _SETTINGS = """\
 # Written by transform-assets, which undoes any edit. For settings of your own, set DAGSTER_HOME.
@@ -51,10 +54,15 @@ def shared_home() -> Path | None:
     return folder
 
 
-def project_home(graph: Graph) -> Path:
-    """The first project's history for the chosen targets, made if need be."""
+def own_folder(graph: Graph) -> Path:
+    """Where the first project keeps its history for the chosen targets."""
     targets = "+".join(dict.fromkeys(project.target.name for project in graph.projects.values()))
-    home = graph.first_project.root.resolve() / FOLDER / quote(targets, safe="+").replace(".", "%2E")
+    return graph.first_project.root.resolve() / FOLDER / quote(targets, safe="+").replace(".", "%2E")
+
+
+def project_home(graph: Graph) -> Path:
+    """`own_folder`, made if need be."""
+    home = own_folder(graph)
     try:
         if not home.is_dir():
             _create(home)
@@ -114,7 +122,9 @@ def why_not_deployed(instance: dg.DagsterInstance, graph: Graph) -> str | None:
 
 def _deployed(instance: dg.DagsterInstance, project: Project) -> tuple[str | None, Location | None]:
     key = _cursor_key(project)
-    target, location = json.loads(instance.daemon_cursor_storage.get_cursor_values({key}).get(key, "[null, null]"))
+    values: object = instance.daemon_cursor_storage.get_cursor_values({key})
+    stored = values.get(key) if isinstance(values, Mapping) else None  # Dagster+ keeps none, and returns an error
+    target, location = json.loads(stored or "[null, null]")
     return target, location and Location(*location)
 
 
@@ -125,15 +135,43 @@ def _cursor_key(project: Project) -> str:
 @contextmanager
 def liveness_lock(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
     """Hold a lock for as long as the run's process lives. The system lets go of it, however that ends."""
-    file = _locks_folder(instance) / run_id
+    # Two files, since Windows deletes none that is open: the one says that the run goes on, the other is the lock.
+    marker = _locks_folder(instance) / run_id
     with ExitStack() as stack:
+        is_ours = False
         with suppress(OSError):  # a deployment whose disk is read-only has Dagster's run monitoring for this
-            lock = FileLock(file, is_singleton=True)
-            if not lock.is_locked:
-                file.parent.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(marker.with_suffix(_LOCK), is_singleton=True)
+            if is_ours := not lock.is_locked:
+                marker.parent.mkdir(parents=True, exist_ok=True)
+                stack.callback(_remove, marker.with_suffix(_LOCK))
                 stack.enter_context(lock)
-                stack.callback(file.unlink, missing_ok=True)
-        yield
+                marker.touch()
+        try:
+            yield
+        except Exception as error:
+            is_ours &= not storage_fault(error)  # the run's end is not recorded, so a later command must do that
+            raise
+        finally:
+            if is_ours:
+                _remove(marker)
+
+
+def _remove(file: Path) -> None:
+    with suppress(OSError):
+        file.unlink()
+
+
+def storage_fault(error: BaseException | None) -> str | None:
+    """What is wrong with the instance's storage, if that is the cause of the error."""
+    from sqlalchemy.exc import DBAPIError  # slow to import, and a code location may never need it
+
+    while error:
+        if isinstance(error, DBAPIError | sqlite3.Error):
+            return str(getattr(error, "orig", error)).strip().partition("\n")[0]
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
+            return error.strerror
+        error = error.__cause__
+    return None
 
 
 @contextmanager
@@ -149,13 +187,22 @@ def cancelled_by_interrupt(instance: dg.DagsterInstance, run: dg.DagsterRun) -> 
 
 def fail_abandoned_runs(instance: dg.DagsterInstance) -> None:
     """Fail the unfinished runs whose liveness lock is free: their process was killed."""
-    for file in _locks_folder(instance).glob("*"):
-        with suppress(Timeout, OSError), FileLock(file, timeout=0):
-            run = instance.get_run_by_id(file.name)
-            if run and not run.is_finished:
-                instance.report_run_failed(run, "The run's process ended without finishing it.")
-                instance.event_log_storage.free_concurrency_slots_for_run(run.run_id)
-            file.unlink(missing_ok=True)
+    for marker in _locks_folder(instance).glob("*"):
+        if marker.suffix == _LOCK:
+            continue
+        with suppress(Timeout, OSError):
+            with FileLock(marker.with_suffix(_LOCK), timeout=0):
+                run = instance.get_run_by_id(marker.name) if marker.exists() else None
+                if run and not run.is_finished and not _will_resume(instance, run):
+                    instance.report_run_failed(run, "The run's process ended without finishing it.")
+                    instance.event_log_storage.free_concurrency_slots_for_run(run.run_id)
+                _remove(marker)
+            _remove(marker.with_suffix(_LOCK))
+
+
+def _will_resume(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
+    """Run monitoring may give a new process to a run that a launcher started."""
+    return COMMAND_TAG not in run.tags and instance.run_will_resume(run.run_id)
 
 
 def _locks_folder(instance: dg.DagsterInstance) -> Path:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from transform_assets.graph.project import SETTINGS_FILE, Project
 from transform_assets.project.files.entries import Entry, entry_of, read_entry
@@ -22,6 +22,16 @@ _CONFIG_KEYS = {
 _REFUSED_TYPES = ("paradime", "snowflake", "databricks")
 _ENTRY_KEYS = ("name", "type", "config", "optional", "included_packages", "excluded_packages")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+
+
+def path_in_url(address: str) -> str:
+    """What a `file://` address names, as this system writes it. On Windows `file:///C:/a` is on the drive C."""
+    from urllib.request import url2pathname  # slow to import
+
+    url = urlsplit(address)
+    if url.netloc.endswith(":"):  # a drive, with one slash too few before it
+        return url2pathname(f"///{url.netloc}{url.path}")
+    return ("" if url.netloc in ("", "localhost") else f"//{url.netloc}") + url2pathname(f"//{url.path}")
 
 
 @dataclass(frozen=True)
@@ -45,9 +55,7 @@ class ManifestReference:
         path = self.config["path"]
         if "://" not in path:
             return (self.base / path.replace("\\", "/")).resolve()
-        url = urlsplit(path)
-        host = "" if url.netloc in ("", "localhost") else f"//{url.netloc}"
-        return Path(host + unquote(url.path)).resolve() if url.scheme == "file" else None
+        return Path(path_in_url(path)).resolve() if urlsplit(path).scheme == "file" else None
 
     def admits(self, package: str) -> bool:
         return package in self.included if self.included else package not in self.excluded
