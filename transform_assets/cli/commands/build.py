@@ -84,9 +84,11 @@ def run_selected(call: Invocation, graph: Graph, selected: set[str]) -> int:
         results, interruption = stop.results, stop
     report_failures(console, graph, results)
     report_summary(console, results)
-    if not interruption:
-        alert_of_results(call, graph, results, call.settings.invocation_id)
-    write_run(graph, results)
+    try:
+        write_run(graph, results)  # first, since a webhook may take its time
+    finally:
+        if not interruption:
+            alert_of_results(call, graph, results, call.settings.invocation_id)
     if interruption:
         raise interruption
     if call.flags.get("show"):
