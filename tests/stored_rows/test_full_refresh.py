@@ -79,6 +79,13 @@ def test_the_new_table_has_its_contract(project):
     assert values(project) == [2, 2, 2]
 
 
+def test_a_refresh_that_fails_a_test_is_not_published(project):
+    start(project)
+    project.write({"tests/small.sql": "select * from {{ ref('m') }} where v > 1"})
+    assert "not published" in project.ta(f"build --full-refresh {DAYS}", exit=1).output.lower()
+    assert (values(project), list(project.relations())) == ([1, 1, 1], ["m"])
+
+
 def test_a_python_model_is_refreshed(duck):
     start(duck)
     (duck.root / "models/m.sql").unlink()

@@ -99,6 +99,25 @@ def test_windows_that_have_lost_their_rows_are_built_again(project, meddling):
     assert ids(project) == list(range(7))
 
 
+@pytest.mark.parametrize("kind", ["date", "timestamptz"])
+def test_an_index_finds_the_same_gaps(pg, kind):
+    start(pg, ROWS.replace(" ts,", f" cast(ts as {kind}) as ts,"), indexes=[{"columns": ["ts"]}]).ta("run")
+    pg.sql("delete from analytics.m where id in (3, 6); insert into analytics.m values (9, 'infinity', 1)")
+    assert built(pg.ta("run")) == [6, 3, 1, 0]
+
+
+def test_a_window_that_was_built_on_a_parents_gap_is_built_again(project):
+    start(project).sql("update raw.t set v = 'bad' where id = 4")
+    between = "{{ config(event_time='ts') }} select * from {{ ref('m') }}"
+    project.write({"models/v.sql": between, "models/child.sql": microbatch("select * from {{ ref('v') }}")})
+    project.ta(f"run --select m {days(5, 0)}", exit=1)
+    project.ta("run --select v child")
+    project.sql("update raw.t set v = '1'")
+    project.ta("run")
+    assert ids(project, "child") == list(range(7))
+    assert built(project.ta("run --select child")) == [1, 0]
+
+
 def test_what_a_hook_prunes_is_not_missing(duck):
     start(duck, post_hook="delete from {{ this }} where id > 3").ta("run")
     duck.ta("run")
@@ -183,6 +202,29 @@ def test_a_role_without_a_ledger_goes_by_the_newest_row(pg):
     pg.set_profile(role=role)
     pg.ta(f"run {days(4, 3)}")
     assert built(pg.ta("run")) == [3, 2, 1, 0]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_history_of_failures_and_lost_records_costs_a_row(duck, seed):
+    rng, expected = random.Random(seed), set(range(7))
+    start(duck, unique_key="id").ta(f"run {days(6, 6)}")
+    duck.sql("create table raw.backup as from analytics__ta.slices")
+    for step in range(8):
+        age, before = rng.randint(2, 6), set(ids(duck))
+        if (event := rng.choice(["insert", "expire", "forget", "restore"])) == "insert":
+            duck.sql(f"insert into analytics.m values ({100 + step}, '{day(age)}', 1)")
+            before.add(100 + step)
+        elif event == "expire" and before >= set(range(age, 7)):
+            duck.sql(f"delete from raw.t where id >= {age}")
+        elif event in ("forget", "restore"):
+            duck.sql("delete from analytics__ta.slices")
+            duck.sql(f"insert into analytics__ta.slices from raw.backup where {event == 'restore'}")
+        duck.sql(f"update raw.t set v = case when id = {rng.randint(0, 6)} then 'bad' else '1' end")
+        duck.ta("run", exit=None)
+        assert set(ids(duck)) >= before
+    duck.sql("update raw.t set v = '1'")
+    duck.ta("run")
+    assert set(ids(duck)) >= expected
 
 
 def test_the_record_is_short_and_reads_back_as_it_was_written():

@@ -161,6 +161,10 @@ class Dialect(CrossDatabaseMacros, ABC):
         """A whole row of the relation that has this alias."""
         return f"cast({alias} as text)"
 
+    def time_index(self, table: Relation, column: str) -> str | None:
+        """A query that gives a row if an index finds the column's next time at once. None where no index does."""
+        return None
+
     def digest_of_rows(self, alias: str) -> str:
         """An aggregate that changes with any of the relation's rows, whatever their order. NULL if there is none."""
         return "null"

@@ -92,6 +92,15 @@ class PostgresDialect(Dialect):
     def row_address(self) -> str:
         return "cast(row(tableoid, ctid) as text)"
 
+    def time_index(self, table: Relation, column: str) -> str | None:
+        name = column.strip('"') if column.startswith('"') else column.lower()
+        return f"""
+            select 1 from pg_index i join pg_class c on c.oid = i.indexrelid join pg_am m on m.oid = c.relam
+            join pg_attribute a on (a.attrelid, a.attnum) = (i.indrelid, i.indkey[0])
+            where i.indrelid = {oid(table)} and a.attname = {self.literal(name)} and m.amname = 'btree'
+                and i.indisvalid and i.indpred is null
+                and a.atttypid in ('date'::regtype, 'timestamp'::regtype, 'timestamptz'::regtype)"""
+
     def digest_of_rows(self, alias: str) -> str:
         return f"sum(hashtextextended({self.row_as_text(alias)}, 0))"
 

@@ -110,6 +110,22 @@ class SlicedModel:
         found = self.context.execute(sql, fetch=True, begin=False).rows
         return {self.window(each): text for each, text in found}
 
+    def stored_windows(self, span: Slice) -> frozenset[Slice]:
+        """Those in which the table holds rows. With an index it jumps from each to the next, and scans nothing."""
+        context, column, grain = self.context, self.column, self.partitioning.grain
+        has_index = context.dialect.time_index(context.this, column)
+        if not (has_index and context.connection.rows(has_index)):
+            return frozenset(self.held(context.this, span))
+        first = f"select date_trunc('{grain}', cast(min({column}) as timestamp)) from {context.this} where"
+        sql = f"""
+            with recursive held_windows(held_from) as (
+                {first} {self.within(span)}
+                union all
+                select ({first} {column} >= held_from + interval '1 {grain}') from held_windows
+                where held_from < timestamp '{span.end}'
+            ) select held_from from held_windows where held_from < timestamp '{span.end}'"""
+        return frozenset(self.window(each) for (each,) in context.execute(sql, fetch=True, begin=False).rows)
+
     def may_replace(self, batch: Context, part: Slice, staged: Relation, digest: str | None) -> bool:
         """For a slice that dbt would leave alone: whether the staged rows bring it up to date and lose none.
 

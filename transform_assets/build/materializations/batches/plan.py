@@ -41,7 +41,7 @@ def plan_batches(model: SlicedModel, record: SliceRecord, *, refresh: bool) -> P
     catches_up = start is None or isinstance(context.slice, CatchUp)
     held = None
     if keeps_rows and record.is_kept and not settings.empty and (catches_up or not record.slices.states):
-        held = frozenset(model.held(context.this, Slice(begin, shift(floor(max(end, now), grain), grain, 1))))
+        held = model.stored_windows(Slice(begin, shift(floor(max(end, now), grain), grain, 1)))
         if not record.slices.states:
             record.take_over(held)
     lookback = min(start or end, shift(floor(end, grain), grain, -_lookback(context)))

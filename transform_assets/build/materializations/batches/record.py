@@ -9,8 +9,10 @@ from transform_assets.build.ledger.recording import intent_of, run_of
 from transform_assets.build.ledger.slices import COLUMNS, FOLDED, Slices, State
 from transform_assets.build.materializations.batches.checks import SlicedModel
 from transform_assets.build.materializations.incremental_steps import is_table
+from transform_assets.graph.nodes import Kind
+from transform_assets.graph.partitions import Partitioning, partitioning_of, windows
 from transform_assets.graph.results import Slice
-from transform_assets.warehouses.relation import literal
+from transform_assets.warehouses.relation import Relation, literal
 
 
 class SliceRecord:
@@ -25,6 +27,20 @@ class SliceRecord:
         self.is_kept = ledger.is_usable and not intent_of(context).is_dry
         self.goes_with_the_rows = ledger.shares_transactions_with(context.this)
         self.slices = self._read()  # as the run found them
+        self._of_parents = self._read_parents() if self.is_kept and model.partitioning.grain else []
+
+    def awaits_a_parent(self, part: Slice, *, has_rows: bool) -> bool:
+        """Whether a partitioned parent has yet to store some of the window's time, so that it must be built again."""
+        for parent in self._of_parents:
+            grain, begin = parent.partitioning.grain, parent.partitioning.begin
+            assert grain and begin and part.start and part.end
+            for window in windows(max(begin, part.start), part.end, grain) if begin < part.end else ():
+                state = parent.states.get(window)
+                # A longer window is open for long after this one has ended. One without a record may be dbt's.
+                is_open = state is State.OPEN and window.end is not None and window.end <= part.end
+                if state is State.FAILED or is_open or (state is None and not has_rows):
+                    return True
+        return False
 
     def add(self, states: Mapping[Slice, State], *, anew: bool = False) -> None:
         """Part of the open transaction, which holds the relation's lock. `anew` is for a table that was just made."""
@@ -65,8 +81,8 @@ class SliceRecord:
             states |= {part: State.STORED for part in held - replaceable if states.get(part) is State.EMPTY}
             if context.config.hooks("pre-hook") or context.config.hooks("post-hook"):
                 # What the model's own hooks prune is not missing.
-                left = model.held(context.this, Slice(model.every_slice.start, datetime(9999, 1, 1)))
-                states |= {part: State.EMPTY for part in states.keys() - left.keys() if states[part] is State.STORED}
+                left = model.stored_windows(Slice(model.every_slice.start, datetime(9999, 1, 1)))
+                states |= {part: State.EMPTY for part in states.keys() - left if states[part] is State.STORED}
 
     @contextmanager
     def _folding(self) -> Iterator[Slices]:
@@ -84,9 +100,25 @@ class SliceRecord:
             yield
 
     def _read(self) -> Slices:
-        slices = Slices(self._model.partitioning)
+        return self._read_of(self._context.this, self._model.partitioning)
+
+    def _read_parents(self) -> list[Slices]:
+        """Of those with time partitions and a record, that the model reads itself or through views."""
+        context, found = self._context, []
+        seen, pending = set[str](), list(context.node.depends_on)
+        while pending:
+            if (key := pending.pop()) in seen or not (parent := context.project.nodes.get(key)):
+                continue
+            seen.add(key)
+            pending += parent.depends_on if parent.config.materialized in ("view", "ephemeral") else ()
+            if (cut := partitioning_of(parent) if parent.kind is Kind.MODEL else None) and cut.grain:
+                found.append(self._read_of(context.warehouse_class.relation_of(parent), cut))
+        return [slices for slices in found if slices.states]
+
+    def _read_of(self, relation: Relation, partitioning: Partitioning) -> Slices:
+        slices, ledger = Slices(partitioning), self._ledger
         if self.is_kept:
-            sql = f"select {', '.join(COLUMNS)} from {self._table} where {self._ledger.matching(self._key)}"
+            sql = f"select {', '.join(COLUMNS)} from {self._table} where {ledger.matching(ledger.key(relation))}"
             for row in sorted(self._context.connection.rows(sql)):
                 slices.add_row(row)
         return slices

@@ -143,9 +143,10 @@ class Batches:
             return {part: State.OPEN}
         if self.kept.get(part):
             return {}
-        if part.end and part.end > self.plan.open_after:
+        has_rows = self.strays.had_own_rows or part in self.kept
+        if (part.end and part.end > self.plan.open_after) or self.record.awaits_a_parent(part, has_rows=has_rows):
             return {part: State.OPEN}
-        return {part: State.STORED if self.strays.had_own_rows or part in self.kept else State.EMPTY}
+        return {part: State.STORED if has_rows else State.EMPTY}
 
     def _fold(self) -> None:
         failed = {batch.slice for batch in self.outcome.batches if batch.error}
@@ -207,7 +208,9 @@ class Batches:
                 if batch.config.contract_enforced:
                     give_contract_types(batch, staged)
                 rows = self.strays.settle(batch, staged, part)
-                batch.execute(f"create table {draft} as select * from {staged}")
+                # An unlogged table is quicker to write, and is not replicated.
+                kind = "unlogged table" if batch.warehouse.supports_unlogged_tables else "table"
+                batch.execute(f"create {kind} {draft} as select * from {staged}")
                 create_indexes(batch, draft)
         self.context.draft = draft
         return rows
