@@ -190,6 +190,13 @@ def test_some_builds_publish_first(project, settings):
     assert stored(project) == [(1, 10), (2, None)]
 
 
+def test_a_macro_that_commits_amid_the_build_publishes_first(project):
+    own = "{% macro create_indexes(relation) %}{% do adapter.commit() %}{% endmacro %}"
+    publish(project, {"models/m.yml": NOT_NULL, "macros/own.sql": own})
+    spoil(project)
+    assert project.ta("build", exit=1).statuses == {"m": "success", "not_null_m_v": "fail", "not_null_m_id": "pass"}
+
+
 def test_run_and_snapshots_and_own_materializations_and_files_publish_first(duck):
     files = {
         "macros/own.sql": OWN_TABLE.replace("materialization table", "materialization own"),

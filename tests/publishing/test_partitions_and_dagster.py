@@ -73,6 +73,15 @@ def test_a_long_backfill_publishes_as_it_goes(duck):
     assert values(duck) == [None, 10, 10]
 
 
+def test_dagster_shows_no_partition_of_a_run_that_was_held_back(duck):
+    publish_days(duck)
+    duck.sql("update raw.t set v = null where id = 1")
+    days = {"dagster/asset_partition_range_start": "2024-01-01", "dagster/asset_partition_range_end": "2024-01-02"}
+    with dg.DagsterInstance.ephemeral() as instance:
+        run = launch(definitions(duck), instance, tags=days)
+    assert (run.built, run.checks, values(duck)) == (set(), {"not_null_m_v": False}, [10, 10, 10])
+
+
 def test_the_results_of_a_hold_fit_dbts_schema(duck):
     publish(duck)
     spoil(duck)

@@ -62,6 +62,27 @@ def test_ways_that_only_the_real_name_opens(pg):
     assert pg.ta("build", exit=1).statuses == {"m": "error"} | {f"{name}_m_": "fail" for name in tests}
 
 
+@pytest.mark.parametrize("strategy", ["append", "delete+insert", "merge"])
+def test_the_draft_of_an_increment_with_other_columns_has_the_rows_that_the_table_gets(pg, strategy):
+    shows = "{% if execute %}{{ log('saw ' ~ run_query('select m::text from ' ~ ref('m') ~ ' order by 1')"
+    shows += ".columns[0].values() | join(' '), true) }}{% endif %} select 1 from {{ ref('m') }} where false"
+    settings = {"unique_key": "id", "incremental_strategy": strategy, "on_schema_change": "sync_all_columns"}
+    publish(pg, {"tests/t.sql": shows}, "incremental", **settings)
+    pg.sql("insert into analytics.m values (2, 20), (2, 21), (3, 30)")
+    for columns, rows in (("w, id", "('a', 1), ('b', 4)"), ("id, x", "(2, true)"), ("id, y", "(null::int, 1)")):
+        load(pg, columns, rows)
+        output = pg.ta("build").output
+        assert f"saw {' '.join(text for (text,) in pg.sql('select m::text from analytics.m order by 1'))}\n" in output
+
+
+def test_a_test_sees_what_a_post_hook_wrote_to_another_table(pg):
+    pg.sql("create table raw.log (n bigint)")
+    logged = "select 1 from {{ ref('m') }} having count(*) <> (select max(n) from raw.log)"
+    publish(pg, {"tests/logged.sql": logged}, post_hook="insert into raw.log select count(*) from {{ this }}")
+    fill(pg, BETTER)
+    assert pg.ta("build").statuses == {"m": "success", "logged": "pass"}
+
+
 def test_what_a_test_commits_is_kept_once(project):
     project.sql("create table raw.log (n integer)")
     logs = "{% do run_query('insert into raw.log values (1); commit') %} select * from {{ ref('m') }} where false"
@@ -79,14 +100,17 @@ WAITS = "select * from {{ ref('m') }} where (select pg_advisory_xact_lock_shared
         ("table", {}, {}),
         ("table", {"post_hook": ["grant select on {{ this }} to public", "analyze {{ this }}"]}, {}),
         ("table", {}, {"models/m.yml": CONTRACT}),
-        ("view", {}, {}),
+        ("view", {"post_hook": "insert into raw.t select 0, 0 where false"}, {}),
         ("seed", {}, {}),
+        ("incremental", {"unique_key": "id", "on_schema_change": "append_new_columns"}, {}),
         ("incremental", {"unique_key": "id", "post_hook": "update {{ this }} set id = id"}, {}),
     ],
 )
 def test_postgres_readers_get_the_old_rows_at_once_while_the_tests_run(pg, kind, settings, files):
-    publish(pg, files | {"tests/t.sql": WAITS, "models/top.sql": "select * from {{ ref('m') }}"}, kind, **settings)
+    publish(pg, files | {"tests/waits.sql": WAITS, "models/top.sql": "select * from {{ ref('m') }}"}, kind, **settings)
     spoil(pg, kind)
+    if "on_schema_change" in settings:
+        pg.sql("alter table raw.t add column w integer")
     with ThreadPoolExecutor() as pool, pg.connect() as reader:
         reader.execute("select pg_advisory_lock(7); set lock_timeout = 1")
         build = pool.submit(pg.ta, "build", exit=1)

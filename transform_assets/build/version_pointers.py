@@ -5,6 +5,7 @@ from dataclasses import replace
 from transform_assets.build.materializations import materialize
 from transform_assets.graph.config import Config
 from transform_assets.macros.naming import pointer_alias
+from transform_assets.sql.review import Review
 from transform_assets.templating.context import Context
 
 # It has the model's grants, but nothing that belongs to building the model itself.
@@ -19,4 +20,6 @@ def point_at(context: Context) -> None:
         view = replace(node, unique_id=f"{node.unique_id}__pointer", alias=alias, language="sql", config=config)
         pointer = context.derive(view)
         pointer.use_sql(f"select * from {context.this.render()}")
+        review, context.lease.review = context.lease.review, Review()  # the tests are the model's
         materialize(pointer, "view")
+        context.lease.review = review

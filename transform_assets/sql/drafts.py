@@ -22,6 +22,7 @@ class Draft:
     warehouse: WarehouseState
     target: Relation
     rows: Relation
+    unfinished: frozenset[str] = frozenset()  # the names of other tables, which hooks have yet to write to
 
     def instead_of(self, relation: Relation) -> Relation:
         return self.rows if self.warehouse.key(relation) == self.warehouse.key(self.target) else relation
@@ -57,5 +58,5 @@ class Draft:
         triples = set(zip(words, [*words[1:], ""], [*words[2:], "", ""], strict=False))
         is_bare = any(a in ("from", "join") and b == name and c != "." for a, b, c in triples)
         is_cte = any(a == name and (b == "(" or (b == "as" and c in ("(", "materialized"))) for a, b, c in triples)
-        if asks_catalog or in_strings or (is_bare and not is_cte):
+        if asks_catalog or in_strings or (is_bare and not is_cte) or not self.unfinished.isdisjoint(words):
             raise NeedsRealName

@@ -5,6 +5,7 @@ from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 from transform_assets.build.ledger.recording import intent_of
+from transform_assets.build.materializations.increment_draft import increment_draft
 from transform_assets.build.materializations.steps import Build, building
 from transform_assets.build.materializations.stored_contract import checked_for_rounding, constraints_held
 from transform_assets.build.materializations.unique_keys import marked_keys, refuse_ambiguous_merge
@@ -126,6 +127,10 @@ def _fitted_columns(context: Context, mode: str, staged: Relation, target: Relat
     unchanged = [(c.name, c.exact_type) for c in incoming] == [(c.name, c.exact_type) for c in stored]
     if unchanged and not context.overridden(*_SCHEMA_MACROS):
         return stored
+    review = context.lease.review
+    wants_draft = review.wants_draft and not context.overridden(*_SCHEMA_MACROS)
+    if wants_draft and (draft := increment_draft(context, mode, staged, incoming, stored)):
+        review.test_draft(draft)
     written = process_schema_changes(context, mode, staged, target)
     column_types.fit_column_types(context, staged, target)
     if written:

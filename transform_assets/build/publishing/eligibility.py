@@ -15,6 +15,7 @@ _LEAVES_ROWS = re.compile(
     rf"{_UPKEEP.pattern}|grant|revoke|comment on|cluster|create (unique )?index"
     r"|alter table [^,]* (owner to|add (constraint|primary key|unique))\b"
 )
+_ADDS_ROWS = re.compile(r"insert into (?:\S+ \. )*(?!unknown )(\w+) (?=\(|select |values |with )")
 _JINJA_BRANCH = re.compile(r"\{%-?\s*(if|elif|else|endif|for|endfor)\b.*?%\}|\{#.*?#\}", re.DOTALL)
 _JINJA_VALUE = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
 ENDS_TRANSACTION = re.compile(r"(commit|end|rollback|abort)( work| transaction)?( and chain)?")
@@ -37,7 +38,7 @@ def _can_be_held_back(context: Context) -> bool:
     # The tests must see what the post-hooks did, and these run when the rows are published already.
     hooks = node.config.hooks("post-hook")
     after_commit = (hook for hook in hooks if not (hook.get("transaction", True) and warehouse.begins_transactions))
-    return warehouse.transactional_ddl and _only_do(after_commit, _UPKEEP)
+    return warehouse.transactional_ddl and all(map(_UPKEEP.match, _statements(after_commit)))
 
 
 def _publishes_first(node: Node) -> bool:
@@ -49,13 +50,20 @@ def _publishes_first(node: Node) -> bool:
 
 def post_hooks_leave_rows(node: Node) -> bool:
     """Whether their text shows that tests get the same rows and columns before them as after."""
-    return _only_do(node.config.hooks("post-hook"), _LEAVES_ROWS)
+    found = _statements(node.config.hooks("post-hook"))
+    is_known = all(_LEAVES_ROWS.match(words) or _ADDS_ROWS.match(words) for words in found)
+    return is_known and node.alias.lower() not in logs_of(node)
 
 
-def _only_do(hooks: Iterable[Mapping[str, Any]], allowed: re.Pattern[str]) -> bool:
-    """A statement that a macro begins may be anything."""
+def logs_of(node: Node) -> frozenset[str]:
+    """The names of the tables into which its post-hooks insert."""
+    return frozenset(match[1] for match in map(_ADDS_ROWS.match, _statements(node.config.hooks("post-hook"))) if match)
+
+
+def _statements(hooks: Iterable[Mapping[str, Any]]) -> list[str]:
+    """The words of each. What Jinja gives may be anything, and stands as `unknown`."""
     texts = (_JINJA_VALUE.sub(" unknown ", _JINJA_BRANCH.sub(";", hook["sql"])) for hook in hooks)
-    return all(allowed.match(each.words) for text in texts for each in statements(text))
+    return [each.words for text in texts for each in statements(text)]
 
 
 def may_have_changed(sent: Iterable[str], name: str) -> bool:

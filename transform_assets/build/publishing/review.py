@@ -8,7 +8,12 @@ from dataclasses import dataclass
 from transform_assets.build.ledger.recording import intent_of, run_of
 from transform_assets.build.publishing import failing_rows
 from transform_assets.build.publishing.bench import Bench, Finding
-from transform_assets.build.publishing.eligibility import ENDS_TRANSACTION, may_have_changed, post_hooks_leave_rows
+from transform_assets.build.publishing.eligibility import (
+    ENDS_TRANSACTION,
+    logs_of,
+    may_have_changed,
+    post_hooks_leave_rows,
+)
 from transform_assets.core.errors import DatabaseError, DataError
 from transform_assets.graph.nodes import Node
 from transform_assets.graph.partitions import partitioning_of
@@ -59,6 +64,7 @@ class TestedBuild(Review):
         self._context = context
         self._plan = plan
         self._is_on: bool | None = None  # decided when the build begins
+        self._transaction = 0  # the number of the one that holds the new rows
         self._in_batches = False
         self._has_pending_batches = False  # written, and not yet committed
         self._steps: list[Callable[[], object]] = []  # what was done since the mark
@@ -81,6 +87,7 @@ class TestedBuild(Review):
         return self._has_pending_batches
 
     def begin(self, published: Relation | None) -> None:
+        self._transaction = self._context.connection.ended_transactions
         if self._in_batches:
             self.findings.clear()
             self._steps.clear()
@@ -109,6 +116,8 @@ class TestedBuild(Review):
         committed = connection.ended_transactions != ended or any(map(ENDS_TRANSACTION.fullmatch, words))
         if committed and (after or may_have_changed(sent, self._context.node.alias)):
             self._is_on = False
+        if not after:
+            self._transaction = connection.ended_transactions
 
     @property
     def wants_draft(self) -> bool:
@@ -118,7 +127,7 @@ class TestedBuild(Review):
 
     def test_draft(self, draft: Relation) -> None:
         if self.wants_draft:
-            self._decide(Draft(self._context.warehouse, self._context.this, draft))
+            self._decide(Draft(self._context.warehouse, self._context.this, draft, logs_of(self._context.node)))
 
     def install[Result](self, replace: Callable[[], Result]) -> Result:
         if not partitioning_of(self._context.node):  # whose build does more after this step, which would be lost
@@ -141,7 +150,10 @@ class TestedBuild(Review):
 
     @property
     def _open_tests(self) -> list[Node]:
-        return [test for test in self._plan.tests if test not in self.findings] if self._is_on else []
+        """None are, once a project's own macro has committed in the middle of the build."""
+        if not (self._is_on and self._context.connection.ended_transactions == self._transaction):
+            return []
+        return [test for test in self._plan.tests if test not in self.findings]
 
     def _may_be_undone(self, step: Callable[[], object]) -> None:
         """The step may take a lock that keeps us from testing the published rows."""
@@ -196,7 +208,8 @@ class TestedBuild(Review):
                 if status is Status.FAIL and objection.holds is not False:
                     objection.rows = failing_rows.read(bench, test)
             if not bench.is_usable:
-                break
+                # Without an objection the next attempt would be no different from this one.
+                return objections or [Objection(finding, holds=False)]
         return objections
 
     def _ask_published(self, objections: list[Objection], *, is_last_chance: bool = False) -> None:
