@@ -3,6 +3,7 @@
 import re
 import shutil
 from datetime import UTC, datetime, timedelta
+from uuid import uuid4
 
 import dagster as dg
 import duckdb
@@ -60,6 +61,9 @@ def test_the_ui_redoes_what_a_command_failed_then_materializes_all_and_shows_the
     model.write_text(correct)
 
     with dev_server(shop) as server, browser_page(server) as page, history_of(shop) as instance:
+        page.goto("/assets/stg_orders?view=checks&checkDetail=unique_stg_orders_order_id")
+        page.get_by_role("columnheader", name="n_records", exact=True).first.wait_for()
+
         server.query(REDO, run=recorded(instance).run.run_id)
         (redone,) = finished(instance, "dagster/parent_run_id")
         assert redone.success and redone.built == {"stg_orders", "orders", "daily_revenue", "customer_orders_v1"}
@@ -79,6 +83,9 @@ def test_the_ui_redoes_what_a_command_failed_then_materializes_all_and_shows_the
         page.get_by_text("Orders that count as revenue, with their totals.", exact=True).wait_for()
         assert "```" not in page.inner_text("body")
 
+        page.goto("/assets/customer_history")
+        page.get_by_text(re.compile(r"^Row count\s*8$")).wait_for()
+
         page.goto("/assets/orders")
         page.get_by_role("row", name="ordered_at stg_orders.ordered_at", exact=True).wait_for()
         page.get_by_text("{{ ref('stg_orders') }}").wait_for()
@@ -90,6 +97,16 @@ def test_the_ui_redoes_what_a_command_failed_then_materializes_all_and_shows_the
         page.goto("/asset-groups")
         page.get_by_text("Error in stg_orders.sql:2").first.click()
         page.get_by_text("models/staging/stg_orders.sql:2: ref('nope') was not found").first.wait_for()
+
+        # A run that is in the queue meanwhile waits for the file to be mended.
+        queued = instance.add_run(run.run._replace(run_id=str(uuid4()), status=dg.DagsterRunStatus.QUEUED))
+        instance.report_dagster_event(dg.DagsterEvent.job_enqueue(queued), queued.run_id)
+        wait_for(lambda: "re-submitting" in (now := recorded(instance, queued.run_id)).text or now.run.is_finished)
+        model.write_text(correct)
+        assert finished(instance, "dagster/from_ui", 2)[1].success
+        page.goto("/assets")
+        page.get_by_text("Orders of every status.").wait_for()
+        page.get_by_text("Error in").wait_for(state="detached")
 
 
 def test_a_backfill_a_schedule_and_a_sensor_start_the_right_runs(example):

@@ -34,6 +34,9 @@ event_log_storage:
     base_dir: {}
 run_queue:
   dequeue_interval_seconds: 1
+  # A queued run waits up to ten minutes for a half-written file to be finished.
+  max_user_code_failure_retries: 120
+  user_code_failure_retry_delay: 5
 telemetry:
   enabled: false
 nux:
