@@ -237,6 +237,15 @@ def test_stored_failures_outlive_a_hold_and_are_emptied_by_a_pass(project, form)
     assert project.relations("analytics_dbt_test__audit") == {"t": "VIEW" if form == "view" else "BASE TABLE"}
 
 
+def test_only_so_many_failing_rows_are_kept_and_columns_may_share_a_name(project):
+    many = "select id, id from {{ ref('m') }}, generate_series(1, 10001) where v is null"
+    publish(project, {"tests/t.sql": many})
+    spoil(project)
+    held = project.ta("build", exit=1)
+    assert "The first 10,000 failing rows" in message(held)
+    assert failing_rows(project, held) == [(2, 2)] * 10_000
+
+
 def test_a_contract_with_a_named_constraint_is_held_back(project):
     publish(project, {"models/m.yml": CONTRACT})
     spoil(project)

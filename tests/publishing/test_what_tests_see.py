@@ -54,6 +54,7 @@ def test_ways_that_only_the_real_name_opens(pg):
     pg.set_profile(search_path="analytics")
     tests = {
         "in_a_string": "select 1 where raw.nulls('{{ model }}') > 0",
+        "name_alone": "select 1 where raw.nulls('{{ model.identifier }}') > 0",
         "bare": "select 1 from {{ model.identifier }} where v is null",
         "whole": "select 1 from (table {{ model }}) t where v is null",
     }

@@ -50,11 +50,13 @@ class Draft:
         return token[1:-1] if is_exact else token.strip('"').lower()
 
     def _refuse_other_ways(self, found: list[str], words: list[str]) -> None:
-        _, schema, name = self.warehouse.key(self.target)
+        database, schema, name = self.warehouse.key(self.target)
+        if '"' in database + schema + name:  # such a name is several tokens
+            raise NeedsRealName
         asks_catalog = any(map(self.warehouse.dialect.catalog_names.fullmatch, set(words) - {schema, name}))
         # A function may build a query from a string. One that `as` follows only labels the result.
         strings = " ".join(each for each, after in pairwise([*found, ""]) if each[-1] in "'$" and after.lower() != "as")
-        in_strings = all(re.search(rf"(?<!\w){re.escape(part)}(?!\w)", strings, re.I) for part in (schema, name))
+        in_strings = re.search(rf"(?<!\w){re.escape(name)}(?!\w)", strings, re.IGNORECASE)
         triples = set(zip(words, [*words[1:], ""], [*words[2:], "", ""], strict=False))
         is_bare = any(a in ("from", "join") and b == name and c != "." for a, b, c in triples)
         is_cte = any(a == name and (b == "(" or (b == "as" and c in ("(", "materialized"))) for a, b, c in triples)

@@ -2,13 +2,16 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from transform_assets.build.ledger.recording import run_of
-from transform_assets.build.materializations.test import failing_rows_sql, store_failures, stores_failures
+from transform_assets.build.materializations.replace import replace_relation
+from transform_assets.build.materializations.test import failing_rows_sql, stores_failures
 from transform_assets.build.publishing.bench import Bench
 from transform_assets.core.digests import hash_of
 from transform_assets.core.errors import DatabaseError
@@ -58,24 +61,35 @@ def store(context: Context, node: Node, rows: FailingRows) -> Relation:
     places = [ledger.table(_name(node, context.node))] if ledger.is_usable else []
     if stores_failures(context):  # as a table, since a view would show the published rows
         places.append(context.this.incorporate(type=Relation.Table))
-    staged, names = Relation(identifier=context.warehouse.scratch_name("failing")), _positions(rows.columns)
     context.use_header(None)
-    connection.run(f"create temporary table {staged} ({', '.join(f'{name} text' for name in names)})")
-    with TemporaryDirectory(prefix="ta-failing-") as folder:
-        file = Path(folder, "rows.csv")
-        file.write_bytes("".join(",".join(map(_field, row)) + "\n" for row in rows.texts).encode())
-        connection.load_csv(staged, ", ".join(names), file)
-    seen: Counter[str] = Counter()
-    fields = []
-    for position, column in zip(names, rows.columns, strict=True):
-        seen[column.name] += 1
-        name = column.name if seen[column.name] == 1 else f"{column.name}_{seen[column.name]}"
-        fields.append(f"cast({position} as {column.exact_type}) as {quote(name)}")
-    for place in places:
-        store_failures(context, f"select {', '.join(fields)} from {staged}", place)
+    for place in places:  # each in a transaction of its own, since they may lie in two databases
+        with connection.transaction(), ExitStack() as undo:
+            connection.lock(place)
+            with _loaded(context, rows) as sql:
+                replace_relation(context, place, sql, "sql", undo)
     if ledger.is_usable:
         ledger.tables.add(str(places[0].identifier))
     return places[0]
+
+
+@contextmanager
+def _loaded(context: Context, rows: FailingRows) -> Iterator[str]:
+    """A query that gives the rows with their own names and types."""
+    connection, positions = context.connection, _positions(rows.columns)
+    staged = Relation(identifier=context.warehouse.scratch_name("failing"))
+    connection.run(f"create temporary table {staged} ({', '.join(f'{each} text' for each in positions)})")
+    with TemporaryDirectory(prefix="ta-failing-") as folder:
+        file = Path(folder, "rows.csv")
+        file.write_bytes("".join(",".join(map(_field, row)) + "\n" for row in rows.texts).encode())
+        connection.load_csv(staged, ", ".join(positions), file)
+    seen: Counter[str] = Counter()
+    fields = []
+    for position, column in zip(positions, rows.columns, strict=True):
+        seen[column.name] += 1
+        name = column.name if seen[column.name] == 1 else f"{column.name}_{seen[column.name]}"
+        fields.append(f"cast({position} as {column.exact_type}) as {quote(name)}")
+    yield f"select {', '.join(fields)} from {staged}"
+    connection.run(f"drop table {staged}")
 
 
 def discard(context: Context) -> None:
