@@ -1,6 +1,7 @@
 """Holding back the batches of a partitioned model, and what Dagster records of a hold."""
 
 import json
+from pathlib import Path
 
 import dagster as dg
 import pytest
@@ -117,9 +118,10 @@ def test_re_executing_from_failure_builds_and_tests_it_again_in_another_process(
     publish(duck)
     spoil(duck)
     (home := duck.root / "home").mkdir()
-    job = dg.build_reconstructable_job(__name__, "job_of", (str(duck.root),))
+    job = dg.build_reconstructable_job(__name__, "job_of", (str(duck.root),), None, str(Path(__file__).parent))
     with dg.DagsterInstance.from_config(str(home)) as instance:
         held = dg.execute_job(job, instance).run_id
+        assert recorded(instance, held).checks == {"not_null_m_v": False}
         assert stored(duck) == [(1, 10)]
         fill(duck, BETTER)
         again = dg.execute_job(job, instance, reexecution_options=dg.ReexecutionOptions.from_failure(held, instance))
