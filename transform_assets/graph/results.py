@@ -49,6 +49,7 @@ class Batch:
     slice: Slice
     error: str | None = None
     rows: int | None = None
+    compiled_code: str | None = None
 
 
 class ShownRows(NamedTuple):

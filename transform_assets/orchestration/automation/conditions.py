@@ -83,6 +83,9 @@ def _waits_for_tests(layout: Layout, specs: Mapping[str, dg.AssetSpec], key: str
         states = ((exact, on.check_failed()), (own, unfinished))
         parts = [*(any_check(some, state) for some, state in states if some), *([below] if below else [])]
         below = on.any_deps_match(reduce(operator.or_, parts)).allow(assets(level)) if parts else None
+        if below and own:  # the tests of a model that failed count as skipped
+            failed: Condition = latest & on.execution_failed()
+            below |= on.any_deps_match(failed).allow(assets({layout.checks[test].owner or "" for test in own}))
     if below:
         yield below
     if others := [each for each in layout.parents(key) if graph.nodes[each].imported]:

@@ -12,7 +12,13 @@ from typing import Any
 import dagster as dg
 import sqlalchemy
 
-from transform_assets.orchestration.internals.private import AssetEntry, AssetRecord, ConsolidatedSqliteEventLogStorage
+from transform_assets.orchestration.internals.private import (
+    AssetCheckExecutionRecord,
+    AssetEntry,
+    AssetRecord,
+    ConsolidatedSqliteEventLogStorage,
+)
+from transform_assets.orchestration.internals.state_tables import NO_RUN
 
 _FLUSH_SECONDS = 0.25
 _BUSY_SECONDS = 60
@@ -45,6 +51,15 @@ _PLANNED_CHECK = """
 _RECORD = """
     select id, last_materialization, last_run_id from asset_keys
     where asset_key = ? and asset_details is null and cached_status_data is null"""
+
+
+class _SkippedCheck(AssetCheckExecutionRecord):
+    """Dagster dates a check without a result by its run. This one has none, and would show as not evaluated."""
+
+    async def targets_latest_materialization(self, loading_context: Any) -> bool:
+        record = await AssetRecord.gen(loading_context, self.key.asset_key)
+        latest, planned = record and record.asset_entry.last_materialization, self.event
+        return not (latest and planned) or latest.timestamp < planned.timestamp or latest.run_id == planned.run_id
 
 
 class GroupedEventLog(ConsolidatedSqliteEventLogStorage):
@@ -139,6 +154,15 @@ class GroupedEventLog(ConsolidatedSqliteEventLogStorage):
             return None
         entry = AssetEntry(asset_key=key, last_materialization_record=latest, last_run_id=row[2])
         return AssetRecord(storage_id=row[0], asset_entry=entry)
+
+    def get_latest_asset_check_execution_by_key(
+        self, check_keys: Sequence[dg.AssetCheckKey], partition_filter: Any = None
+    ) -> dict[dg.AssetCheckKey, AssetCheckExecutionRecord]:
+        records = super().get_latest_asset_check_execution_by_key(check_keys, partition_filter)
+        return {
+            key: _SkippedCheck(*record) if record.run_id == NO_RUN and record.status.value == "PLANNED" else record
+            for key, record in records.items()
+        }
 
     @cached_property
     def _database(self) -> sqlite3.Connection:

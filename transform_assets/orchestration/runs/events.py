@@ -1,6 +1,6 @@
 """A node's result as the contents of Dagster's events, and back."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +10,14 @@ from transform_assets.analysis.lineage.nodes import column_lineage
 from transform_assets.build.row_counts import count_rows
 from transform_assets.graph.nodes import Kind
 from transform_assets.graph.project import SETTINGS_FILE
-from transform_assets.graph.results import NodeResult, Status
+from transform_assets.graph.results import Batch, NodeResult, Status
 from transform_assets.orchestration.runs.history import FOLDER
 from transform_assets.orchestration.runs.state import RunState
 from transform_assets.orchestration.translation.specs import code_block, column_schema
 from transform_assets.project.config.automation import shares_failing_rows
 
 _DURATION = "Execution Duration"  # dagster-dbt's name, so that the UI's plot of it goes on
+_OF_THE_TABLE = ("dagster/column_schema", "dagster/column_lineage", "column_lineage")
 
 
 def _metadata(result: NodeResult) -> dict[str, Any]:
@@ -47,6 +48,16 @@ def build_metadata(run: RunState, result: NodeResult) -> dict[str, Any]:
         metadata["dagster/column_schema"] = column_schema(run.graph, node, types)
         if node.kind is not Kind.SEED:
             metadata |= _lineage(run, result)
+    return metadata
+
+
+def batch_metadata(
+    whole: Mapping[str, Any], result: NodeResult, batch: Batch | None, *, is_last: bool
+) -> dict[str, Any]:
+    """One partition's share of a build's metadata. The UI reads the columns from the last one."""
+    metadata = {name: value for name, value in whole.items() if is_last or name not in _OF_THE_TABLE}
+    if batch and batch.compiled_code:
+        metadata["compiled_code"] = dg.MetadataValue.md(code_block(batch.compiled_code, result.node.language))
     return metadata
 
 
@@ -104,6 +115,23 @@ def evaluation(
         severity=dg.AssetCheckSeverity.WARN if warns else dg.AssetCheckSeverity.ERROR,
         description=_description(result),
         blocking=result.status.failed or (spec.blocking and not warns),
+        partition=partition,
+    )
+
+
+def brief_evaluation(
+    result: NodeResult, spec: dg.AssetCheckSpec, target: Any, partition: str, in_full: str
+) -> dg.AssetCheckEvaluation:
+    """Without the query and the rows, which the result for the partition `in_full` has."""
+    full = evaluation(result, spec, target, partition, {})
+    headline = (full.description or "").partition("\n")[0].rstrip(".")
+    return dg.AssetCheckEvaluation(
+        asset_key=spec.asset_key,
+        check_name=spec.name,
+        passed=full.passed,
+        target_materialization_data=target,
+        severity=full.severity,
+        description=None if full.passed else f"{headline}. The partition {in_full} has the details.",
         partition=partition,
     )
 

@@ -18,6 +18,7 @@ from transform_assets.orchestration.internals.jobs import has_partition_tags
 from transform_assets.orchestration.internals.steps import planned_ops
 from transform_assets.orchestration.internals.thread_executor import ThreadExecutor
 from transform_assets.orchestration.runs import history
+from transform_assets.orchestration.runs.check_states import skip_unrun_checks
 from transform_assets.orchestration.runs.events import result_of_event
 from transform_assets.orchestration.runs.opening import HOOKS_TAG, load_and_open_run, planned_steps
 from transform_assets.orchestration.runs.state import RunState
@@ -43,6 +44,13 @@ def _execute_with_hooks(
             for project_set, planned in planned_steps(job, steps).items()
         ]
         run_of_step = {step: run for run in runs for step in run.steps}
+        failures: list[dg.DagsterEvent] = []
+
+        @stack.push
+        def skip_checks_if_failing(kind: object, error: BaseException | None, traceback: object) -> None:
+            for run in runs if failures or isinstance(error, ProjectError) else ():
+                skip_unrun_checks(run, instance, dagster_run.run_id, run.selected)
+
         if runs:
             stack.enter_context(history.liveness_lock(instance, dagster_run.run_id))
         if history.COMMAND_TAG in dagster_run.tags:
@@ -61,6 +69,8 @@ def _execute_with_hooks(
         for event in execute() if may_run else ():
             if event.step_key in run_of_step:
                 _record_from_event(run_of_step[event.step_key], event)
+            if event.is_step_failure:
+                failures.append(event)
             yield event
         for run in runs:
             interruptibly(run.finish, run.cancel)
