@@ -6,7 +6,7 @@ from pathlib import Path
 
 from transform_assets.build import freshness
 from transform_assets.core.digests import hash_of
-from transform_assets.core.errors import ProjectError, TaError
+from transform_assets.core.errors import DatabaseError, ProjectError, TaError
 from transform_assets.graph.results import Freshness, NodeResult
 from transform_assets.sql.lease import Begin
 from transform_assets.templating.context import Context
@@ -42,8 +42,10 @@ def measured_watermark(context: Context, measured: Freshness) -> str | None:
     return f"{newest.isoformat()}, {count.rows[0][0]} rows"
 
 
-def is_missing(context: Context) -> bool:
-    """Whether the warehouse answers, and has no table or view of the source's name."""
+def is_missing(context: Context, error: Exception) -> bool:
+    """Whether the statement that failed reads the source, and the warehouse has no table or view of that name."""
+    if not (isinstance(error, DatabaseError) and str(context.this) in (error.sql or "")):
+        return False
     try:
         with context:
             return not context.this.external and context.connection.find(context.this) is None

@@ -116,7 +116,7 @@ def _watermarks(
             except WarehouseBusy:
                 raise
             except Exception as error:
-                if source.unique_id not in seen and is_missing(session.context(context.node)):
+                if source.unique_id not in seen and is_missing(session.context(context.node), error):
                     missing.append(graph.mask(f"{context.this} does not exist yet."))
                 else:
                     errors.append(context.explain(error))
