@@ -10,6 +10,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, closing
+from functools import cache
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol
 from uuid import uuid4
@@ -69,6 +70,10 @@ class ThreadExecutor(dg.Executor):
         return private.RetryMode.ENABLED
 
     def execute(self, plan_context: RunContext, execution_plan: private.ExecutionPlan) -> Events:
+        # Dagster would set up Python's logging anew for each step with resources of its own. That deadlocks with a
+        # thread that is logging, so all steps get the handlers that this thread makes first.
+        instance: Any = plan_context.instance
+        instance.get_yaml_python_handlers = cache(instance.get_yaml_python_handlers)
         steps = execution_plan.step_handles_to_execute
         sharing = [step for step in steps if step_resources.shares_resources(execution_plan, self.rules, step.to_key())]
         resources = step_resources.resources_for(plan_context, execution_plan, sharing)
