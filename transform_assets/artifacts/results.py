@@ -71,11 +71,14 @@ def _outcome(result: NodeResult) -> dict[str, Any]:
 
 
 def _batch_results(batches: Sequence[Batch]) -> dict[str, list[list[str]]] | None:
-    outcomes: dict[str, list[list[str]]] = {"successful": [], "failed": []}
+    """dbt's format knows only windows. One has failed if it has for any key."""
+    failed: dict[tuple[datetime, datetime], bool] = {}
     for batch in batches:
-        if batch.slice.start and batch.slice.end:
-            window = [_aware(batch.slice.start).isoformat(), _aware(batch.slice.end).isoformat()]
-            outcomes["successful" if batch.error is None else "failed"].append(window)
+        if (start := batch.slice.start) and (end := batch.slice.end):
+            failed[start, end] = failed.get((start, end), False) or batch.error is not None
+    outcomes: dict[str, list[list[str]]] = {"successful": [], "failed": []}
+    for window, has_failed in failed.items():
+        outcomes["failed" if has_failed else "successful"].append([_aware(bound).isoformat() for bound in window])
     return outcomes if any(outcomes.values()) else None
 
 

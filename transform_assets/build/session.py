@@ -21,6 +21,7 @@ from transform_assets.build.version_pointers import point_at
 from transform_assets.core.errors import DatabaseError, ProjectError
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import BUILDABLE, Kind, Macro, Node
+from transform_assets.graph.partitions import DynamicKeys
 from transform_assets.graph.project import Project
 from transform_assets.graph.results import Listener, NodeResult, Slice, Status
 from transform_assets.macros import templates_for
@@ -55,7 +56,9 @@ class Session:
         listener = listener or Listener()
         self.warehouse = warehouse_class(project.target.type)(project, listener)
         self.ledger = Ledger(self.warehouse, project.target.database, project.target.schema)
+        self.dynamic_keys = DynamicKeys()
         self._run = RecordedRun(
+            dynamic_keys=self.dynamic_keys,
             listener=listener,
             materializations=BUILT_IN,
             selected=selected,

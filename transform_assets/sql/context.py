@@ -9,6 +9,7 @@ from typing import Any
 from transform_assets.core.errors import TemplateError
 from transform_assets.graph.config import Config
 from transform_assets.graph.nodes import Node
+from transform_assets.graph.partitions import DynamicKeys
 from transform_assets.graph.project import Project
 from transform_assets.graph.results import Level, Listener, Slice
 from transform_assets.sql import sqltext
@@ -32,6 +33,7 @@ class ProjectRun:
     selected: Collection[str] = ()
     deferred: Mapping[str, Relation] = field(default_factory=dict)  # where the state's run built each node
     ephemerals: dict[str, dict[str, str]] = field(default_factory=dict)  # each one's CTEs, its own last
+    dynamic_keys: DynamicKeys = field(default_factory=DynamicKeys)
 
     def fills(self, node: Node) -> bool:
         """Whether the node's build is replacing the rows of a trial run."""
@@ -140,8 +142,8 @@ class SqlContext(ABC):
             self._lease.commit()
 
     def within(self, column: str, part: Slice) -> str:
-        """The condition that picks a slice."""
-        return slice_filter(column, part, self.dialect, lambda: self.lease.time_zone)
+        """The condition that picks a slice's time."""
+        return slice_filter(column, part, lambda: self.lease.time_zone)
 
     def use_header(self, header: str | None) -> None:
         """The `sql_header` of the statements to come. The node's config keeps what parsing made of it."""

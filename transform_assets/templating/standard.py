@@ -166,6 +166,12 @@ def read_env_var(env: Mapping[str, str], name: str, default: Any, *, secrets_all
     return default
 
 
+class Verbatim(str):
+    """The value of a var that is data, so braces in it are not Jinja."""
+
+    __slots__ = ()
+
+
 class Var:
     """`var`. A value that holds Jinja is rendered on use."""
 
@@ -189,6 +195,8 @@ class Var:
     def __call__(self, var_name: str, default: Any = UNSET) -> Any:
         if self.has_var(var_name):
             value = self._values[var_name]
+            if isinstance(value, Verbatim):
+                return str(value)
             return self._render(value) if isinstance(value, str) else _copied(value)
         if default is not UNSET:
             return default

@@ -1,19 +1,16 @@
-"""The SQL condition that picks a slice of a table."""
+"""The SQL condition that picks a time window of a table."""
 
 from collections.abc import Callable
 from datetime import datetime, time, timedelta, timezone
 from zoneinfo import ZoneInfo
 
 from transform_assets.graph.results import Slice
-from transform_assets.warehouses.dialect import Dialect
 
 _LONGEST_CLOCK_CHANGE = timedelta(hours=2)
 
 
-def slice_filter(column: str, part: Slice, dialect: Dialect, zone: Callable[[], str]) -> str:
+def slice_filter(column: str, part: Slice, zone: Callable[[], str]) -> str:
     """`zone` gives the name of the connection's time zone."""
-    if part.keys:
-        return f"{column} in ({', '.join(map(dialect.literal, part.keys))})"
     bounds = ((">=", part.start), ("<", part.end))
     return " and ".join(_bound(column, sign, moment.replace(tzinfo=None), zone()) for sign, moment in bounds if moment)
 

@@ -4,6 +4,7 @@ Each batch adds a row, which costs its transaction one statement. A run ends by 
 """
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -19,6 +20,7 @@ COLUMNS = dict.fromkeys(("batch", "column_name", "grain", "states", "digests"), 
 FOLDED = ""  # the `batch` of the folded row. It sorts first, so that the rows of later batches overrule it.
 _STRETCH = re.compile(r"(\d*)(\D)")
 _UNRECORDED = "-"
+_BY = " | "  # between the column of the time and that of the keys
 
 
 class State(StrEnum):
@@ -43,23 +45,32 @@ class Slices:
     def as_row(self, batch: str) -> tuple[str, ...]:
         """Its values, in the order of `COLUMNS`."""
         grain = self.partitioning.grain
-        if grain and self.states:
-            first, last = (extreme(part.start for part in self.states if part.start) for extreme in (min, max))
-            letters = (self.states.get(part, _UNRECORDED) for part in windows(first, shift(last, grain, 1), grain))
-            counted = ((len(list(same)), letter) for letter, same in groupby(letters))
-            states = {str(first): "".join(f"{count if count > 1 else ''}{letter}" for count, letter in counted)}
+        if grain:
+            starts: dict[tuple[str, ...], list[datetime]] = defaultdict(list)
+            for part in self.states:
+                starts[part.keys] += filter(None, [part.start])
+            states = {_name(min(its), keys): self._letters(its, grain, keys) for keys, its in starts.items()}
         else:
             states = {part.keys[0]: state for part, state in self.states.items()}
-        digests = {str(part.start): digest for part, digest in self.digests.items()}
+        digests = {_name(part.start, part.keys): digest for part, digest in self.digests.items()}
         as_json = (orjson.dumps(each).decode() for each in (states, digests))
-        return batch, self.partitioning.column, grain or "", *as_json
+        return batch, _BY.join(self.partitioning.columns), grain or "", *as_json
+
+    def _letters(self, starts: list[datetime], grain: str, keys: tuple[str, ...]) -> str:
+        parts = windows(min(starts), shift(max(starts), grain, 1), grain, keys)
+        letters = (self.states.get(part, _UNRECORDED) for part in parts)
+        counted = ((len(list(same)), letter) for letter, same in groupby(letters))
+        return "".join(f"{count if count > 1 else ''}{letter}" for count, letter in counted)
 
     def add_row(self, row: tuple[Any, ...]) -> None:
-        _, column, grain, states, digests = row
+        _, columns, grain, states, digests = row
         now = self.partitioning
         if not (grain and now.grain):
-            if not (grain or now.grain) and column == now.column:
+            if not (grain or now.grain) and columns == now.column:
                 self.states |= {Slice(keys=(key,)): State(letter) for key, letter in orjson.loads(states).items()}
+            return
+        column, *key_column = columns.split(_BY, 1)
+        if key_column != now.columns[1:]:  # it says nothing of today's keys, so the table is taken over anew
             return
         found = _unpacked(orjson.loads(states), grain)
         if (column, grain) != (now.column, now.grain):
@@ -68,19 +79,28 @@ class Slices:
         self.states |= found
         for part in found.keys() & self.digests.keys():
             del self.digests[part]
-        for text, digest in orjson.loads(digests).items():
-            start = datetime.fromisoformat(text)
-            self.digests[Slice(start, shift(start, grain, 1))] = digest
+        for name, digest in orjson.loads(digests).items():
+            start, keys = _named(name)
+            self.digests[Slice(start, shift(start, grain, 1), keys)] = digest
+
+
+def _name(start: datetime | None, keys: tuple[str, ...]) -> str:
+    return "|".join((str(start), *keys))
+
+
+def _named(name: str) -> tuple[datetime, tuple[str, ...]]:
+    start, *keys = name.split("|", 1)
+    return datetime.fromisoformat(start), tuple(keys)
 
 
 def _unpacked(states: dict[str, str], grain: str) -> dict[Slice, State]:
     found: dict[Slice, State] = {}
     for first, letters in states.items():
-        start = datetime.fromisoformat(first)
+        start, keys = _named(first)
         for count, letter in _STRETCH.findall(letters):
             end = shift(start, grain, int(count or 1))
             if letter != _UNRECORDED:
-                found |= dict.fromkeys(windows(start, end, grain), State(letter))
+                found |= dict.fromkeys(windows(start, end, grain, keys), State(letter))
             start = end
     return found
 
@@ -90,7 +110,7 @@ def _cut_anew(states: dict[Slice, State], old_grain: str, grain: str) -> dict[Sl
 
     def within(part: Slice, size: str) -> list[Slice]:
         assert part.start and part.end
-        return list(windows(part.start, part.end, size))
+        return list(windows(part.start, part.end, size, part.keys))
 
     def state_of(part: Slice) -> State:
         complete = all(states.get(old, State.OPEN).is_complete for old in within(part, old_grain))

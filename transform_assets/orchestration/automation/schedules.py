@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from typing import cast
 
 import dagster as dg
 
@@ -11,6 +12,7 @@ from transform_assets.orchestration.definitions.selection import Runnables
 from transform_assets.orchestration.internals.jobs import AssetJob, is_cron, previous_tick, range_tags
 from transform_assets.orchestration.runs.project_set import launchpad_config
 from transform_assets.orchestration.runs.ticks import CATCH_UP_TAG
+from transform_assets.orchestration.translation.partitions import KEY, TIME, dimension
 from transform_assets.project.config.automation import Job, Schedule
 
 CRON_HINT = 'Write five fields in quotes, minute first: "0 6 * * *" is every day at 06:00.'
@@ -37,7 +39,7 @@ def schedule_definition(
     entry = schedule.entry
     partitionings = {asset.partitions_def for asset in assets} - {None}
     only = partitionings.pop() if len(partitionings) == 1 else None
-    windows = only if isinstance(only, dg.TimeWindowPartitionsDefinition) else None
+    windows, keys = cast("dg.TimeWindowPartitionsDefinition | None", dimension(only, TIME)), dimension(only, KEY)
     cron = schedule.cron or (windows.cron_schedule if windows else None)
     if not cron:
         raise entry.error("`cron` is missing here.", hint=CRON_HINT)
@@ -48,8 +50,10 @@ def schedule_definition(
     def request(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         if windows is None or schedule.job.full_refresh:  # a full refresh of one partition would erase the others
             return dg.RunRequest()
+        if isinstance(keys, dg.DynamicPartitionsDefinition):  # the run may find more keys than there are now
+            return dg.RunRequest()
         tick = context.scheduled_execution_time
-        return _request_ended_partitions(windows, previous_tick(cron, timezone, tick), tick)
+        return _request_ended_partitions(windows, keys, previous_tick(cron, timezone, tick), tick)
 
     return dg.ScheduleDefinition(
         name=entry.name,
@@ -63,7 +67,7 @@ def schedule_definition(
 
 
 def _request_ended_partitions(
-    windows: dg.TimeWindowPartitionsDefinition, since: datetime, until: datetime
+    windows: dg.TimeWindowPartitionsDefinition, keys: dg.PartitionsDefinition | None, since: datetime, until: datetime
 ) -> dg.RunRequest | dg.SkipReason:
     """The partitions that have ended between two ticks or, if none has, the last one before."""
     with dg.partition_loading_context(effective_dt=since):
@@ -74,6 +78,10 @@ def _request_ended_partitions(
     if last is None:
         return dg.SkipReason("No partition has ended yet.")
     tags = {CATCH_UP_TAG: "true"}
+    if keys:
+        listed = keys.get_partition_keys()
+        first = dg.MultiPartitionKey({TIME: first or last, KEY: listed[0]})
+        last = dg.MultiPartitionKey({TIME: last, KEY: listed[-1]})
     if first is None or first == last:
         return dg.RunRequest(partition_key=last, tags=tags)
     return dg.RunRequest(tags=tags | range_tags(dg.PartitionKeyRange(first, last)))

@@ -13,6 +13,7 @@ CODE_VERSION_TAG = "dagster/code_version"
 # A run with these tags reports no materializations.
 NO_MATERIALIZATIONS = {private.EXTERNALLY_MANAGED_ASSETS_TAG: "true"}
 _DEFAULT_RANGE = "transform_assets/default_range"
+_FETCH_VERSIONS = dg.StepExecutionContext.fetch_external_input_asset_version_info.__name__
 
 
 def planned_ops(job: dg.JobDefinition, steps: Collection[str] | None) -> Iterator[tuple[str, Any, dg.AssetsDefinition]]:
@@ -63,8 +64,14 @@ def requested_range(context: dg.OpExecutionContext) -> dg.PartitionKeyRange | No
 def give_default_range(step: dg.StepExecutionContext) -> None:
     """Dagster cannot start a partitioned step below a partitioned asset in a run that names no partition."""
     partitions = None if step.has_partitions else step.entity_partitions_def
-    if partitions and (last := partitions.get_last_partition_key()):
+    if partitions is None:
+        return
+    with dg.partition_loading_context(dynamic_partitions_store=step.instance):
+        last = partitions.get_last_partition_key()
+    if last:
         _retag(step, range_tags(dg.PartitionKeyRange(last, last)) | {_DEFAULT_RANGE: ""})
+    else:  # there is none yet, so the parents' versions can be looked up only for those that the step then builds
+        vars(step)[_FETCH_VERSIONS] = lambda: None
 
 
 def set_output_partitions(context: dg.OpExecutionContext, built: dg.PartitionKeyRange | None) -> None:
@@ -74,6 +81,7 @@ def set_output_partitions(context: dg.OpExecutionContext, built: dg.PartitionKey
         _retag(step, NO_MATERIALIZATIONS)
     elif built != requested_range(context):
         _retag(step, range_tags(built))
+        vars(step).pop(_FETCH_VERSIONS, None)
         step.fetch_external_input_asset_version_info()
 
 
@@ -100,6 +108,6 @@ class _CachingBuilder(private.ScopedResourcesBuilder):
 
 
 def _retag(step: dg.StepExecutionContext, tags: dict[str, str]) -> None:
-    """Give this one step its own copy of the run, with other tags."""
-    kept = {name: value for name, value in step.run_tags.items() if name != PARTITION_TAG}
+    """Give this one step its own copy of the run, with other tags. A partition may have one for each dimension."""
+    kept = {name: value for name, value in step.run_tags.items() if not f"{name}/".startswith(f"{PARTITION_TAG}/")}
     step._plan_data = step.plan_data._replace(dagster_run=step.dagster_run.with_tags(kept | tags))  # noqa: SLF001

@@ -14,7 +14,7 @@ from transform_assets.orchestration.runs import events, ticks
 from transform_assets.orchestration.runs.project_set import RESOURCE_KEY, ProjectSet
 from transform_assets.orchestration.runs.state import RunState
 from transform_assets.orchestration.translation.layout import PlannedStep
-from transform_assets.orchestration.translation.partitions import keys_of, slice_of
+from transform_assets.orchestration.translation.partitions import add_dynamic_keys, keys_of, slice_of
 
 RESULT = "result"  # the name of the output that stands for the asset
 
@@ -34,7 +34,8 @@ class Step:
     def compute(self, context: dg.OpExecutionContext, _inputs: Mapping[str, Any]) -> Iterator[Any]:
         run = run_of(self.project_set, context)
         try:
-            yield from _Attempt(self, run, context).events()
+            with dg.partition_loading_context(dynamic_partitions_store=context.instance):
+                yield from _Attempt(self, run, context).events()
         except dg.DagsterExecutionInterruptedError, KeyboardInterrupt:
             run.cancel()
             raise
@@ -121,7 +122,9 @@ class _Attempt:
         part = ticks.with_catch_up(self._context, slice_of(partitions, keys)) if partitions and keys else None
         if not self._node.is_ephemeral and not self._context.retry_number:
             self._run.listener.started(self._node)
-        return self._run.session(self._node).run(self._node, part, tests)
+        session = self._run.session(self._node)
+        session.dynamic_keys.in_instance = self._context.instance.get_dynamic_partitions
+        return session.run(self._node, part, tests)
 
     def _report_build(self, spec: dg.AssetSpec, result: NodeResult) -> Iterator[Any]:
         succeeded = not result.status.failed
@@ -132,13 +135,13 @@ class _Attempt:
         # The file may have been edited since the load.
         tags = {steps.CODE_VERSION_TAG: self._run.layout.code_version(self._node)}
         if (partitions := spec.partitions_def) and (result.batches or result.replaced or not self._requested_range):
-            keys = keys_of(partitions, [batch.slice for batch in result.batches if not batch.error])
-            self._built_partitions = keys
-            instance = self._context.instance
+            instance, stored = self._context.instance, [batch.slice for batch in result.batches if not batch.error]
+            add_dynamic_keys(instance, partitions, stored)
+            self._built_partitions = keys = keys_of(partitions, stored)
             if result.replaced and instance.get_materialized_partitions(spec.key) - set(keys):
                 instance.wipe_assets([spec.key])  # SQLite storage cannot unmark single partitions
             span = dg.PartitionKeyRange(keys[0], keys[-1]) if succeeded and keys else None
-            if span and len(partitions.get_partition_keys_in_range(span)) == len(keys):
+            if span and set(partitions.get_partition_keys_in_range(span)) == set(keys):
                 steps.set_output_partitions(self._context, span)
             else:
                 for key in keys:

@@ -8,6 +8,7 @@ from transform_assets.core.errors import ProjectError
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import REFABLE, Kind, Node
 from transform_assets.graph.partitions import partitioning_of
+from transform_assets.orchestration.translation.partitions import KEY, TIME
 
 _KEY = "dagster/io_manager_key"  # where `AssetSpec.with_io_manager_key` puts it
 
@@ -23,11 +24,11 @@ def with_io_manager(spec: dg.AssetSpec, graph: Graph, node: Node, default_key: s
             path=node.original_file_path,
             hint="Write io_manager_key: warehouse, with only letters, digits and underscores.",
         )
-    partitioning = partitioning_of(node) if spec.partitions_def else None
+    columns = cut.columns if spec.partitions_def and (cut := partitioning_of(node)) else []
     metadata = {
         _KEY: key,
         "schema": graph.mask(node.schema) == node.schema and node.schema,  # a secret one is left to the IO manager
-        "partition_expr": partitioning and partitioning.column,
+        "partition_expr": dict(zip((TIME, KEY), columns, strict=True)) if len(columns) > 1 else "".join(columns),
     }
     return spec.merge_attributes(metadata={name: value for name, value in metadata.items() if value})
 

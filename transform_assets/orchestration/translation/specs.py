@@ -12,26 +12,24 @@ from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import REFABLE, Kind, Node
 from transform_assets.graph.partitions import names_this
 from transform_assets.orchestration.translation.layout import Layout
-from transform_assets.orchestration.translation.partitions import partitions_of
+from transform_assets.orchestration.translation.partition_mappings import mapping_to_itself, mapping_to_parent
+from transform_assets.orchestration.translation.partitions import model_partitioning, partitions_of
 from transform_assets.project.config.automation import VALID_TAG
 
 _VALID_OWNER = re.compile(r"team:.+|[^@\s]+@[^@\s]+\.[^@\s]+")
-_WINDOW_BEFORE = dg.TimeWindowPartitionMapping(start_offset=-1, end_offset=-1)
 
 
 def minimal_spec(layout: Layout, unique_id: str, *, is_built: bool) -> dg.AssetSpec:
     """All that a run needs."""
     node, key = layout.graph.nodes[unique_id], layout.keys[unique_id]
     partitions = partitions_of(node)
-    timed = isinstance(partitions, dg.TimeWindowPartitionsDefinition)
-    mappings: dict[tuple[str, ...], dg.TimeWindowPartitionMapping | None] = {}
-    for parent in layout.parents(unique_id):
-        both = timed and isinstance(partitions_of(layout.graph.nodes[parent]), dg.TimeWindowPartitionsDefinition)
-        # Models begin on different days, and a window before its parent's first is simply empty there.
-        mapping = dg.TimeWindowPartitionMapping(allow_nonexistent_upstream_partitions=True) if both else None
-        mappings[layout.keys[parent]] = mapping
-    if timed and node.dagster_meta.get("has_self_dependency", names_this(node)):
-        mappings[key] = _WINDOW_BEFORE
+    own = model_partitioning(node)
+    mappings = {
+        layout.keys[parent]: mapping_to_parent(own, own and model_partitioning(layout.graph.nodes[parent]))
+        for parent in layout.parents(unique_id)
+    }
+    if own and own.grain and node.dagster_meta.get("has_self_dependency", names_this(node)):
+        mappings[key] = mapping_to_itself(own)
     deps = [dg.AssetDep(dg.AssetKey(parent), partition_mapping=mapping) for parent, mapping in mappings.items()]
     code_version = layout.code_version(node) if is_built else None
     return dg.AssetSpec(dg.AssetKey(key), deps=deps, partitions_def=partitions, code_version=code_version)

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from transform_assets.core.errors import TaError
 from transform_assets.graph.nodes import REFABLE, Kind
-from transform_assets.graph.partitions import partitioning_of
+from transform_assets.graph.partitions import call_of_parent, partitioning_of
 from transform_assets.project.parsing.parser import Draft, Parser
 from transform_assets.project.resolve.primary_keys import declared_keys
 from transform_assets.project.resolve.unused_settings import warn_of_unused_settings
@@ -51,7 +51,8 @@ def _check_model(draft: Draft) -> None:
         message = f"`lookback` must be a whole number of batches, but is {config['lookback']!r}."
         raise draft.error_at("lookback", message)
     try:
-        partitioning_of(node)
+        if (partitioning := partitioning_of(node)) and partitioning.keys_from:
+            call_of_parent(node, partitioning.keys_from[0])
     except TaError as error:
         raise draft.error_at("microbatch" if config.is_microbatch else "meta", error.message, error.hint) from None
     if config.is_microbatch:

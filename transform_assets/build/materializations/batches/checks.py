@@ -5,9 +5,10 @@ from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from typing import Any
 
+from transform_assets.build.materializations.batches.keys import key_filter, listed_keys
 from transform_assets.build.materializations.replace import temporary_table
 from transform_assets.core.errors import DataError
-from transform_assets.graph.partitions import Partitioning, floor, names_this, shift
+from transform_assets.graph.partitions import NO_KEY, Partitioning, first_weekday, floor, names_this, shift, unit_of
 from transform_assets.graph.results import Slice
 from transform_assets.sql import sqltext
 from transform_assets.sql.incremental.keys import key_parts
@@ -15,6 +16,7 @@ from transform_assets.sql.incremental.merging import batches_need_merge, key_is_
 from transform_assets.sql.schema.relations import event_time_column
 from transform_assets.templating.compiling import compile_code
 from transform_assets.templating.context import Context
+from transform_assets.templating.standard import Verbatim
 from transform_assets.warehouses.relation import Relation
 from transform_assets.warehouses.slice_filter import unambiguous
 
@@ -26,12 +28,13 @@ class SlicedModel:
         self.context = context
         self.partitioning = partitioning
         self.column = (context.config.is_microbatch and event_time_column(context.node)) or partitioning.column
+        self.columns = [self.column, *partitioning.columns[1:]]
         self._names_this = names_this(context.node)
         self.reads_itself = self._names_this  # a guess, until a batch is compiled for a stored table
         self.every_slice = Slice(partitioning.begin, None, partitioning.keys)
         keys = key_parts(context.config.get("unique_key"))
         self.merge_keys = keys if context.config.is_microbatch else []  # by which rows of other windows are stored
-        self._identity = keys or [self.column]  # the best there is to know a row by, whatever its other values
+        self._identity = keys or self.columns  # the best there is to know a row by, whatever its other values
         self._is_sql = context.node.language == "sql"
 
     def context_for(self, part: Slice) -> Context:
@@ -46,19 +49,24 @@ class SlicedModel:
             return self.context.derive(window=part)
         bounds = {"partition_start": part.start, "partition_end": part.end}
         values: dict[str, Any] = {
-            name: str(bound and unambiguous(bound, self.context.lease.time_zone)) for name, bound in bounds.items()
+            name: str(unambiguous(bound, self.context.lease.time_zone)) for name, bound in bounds.items() if bound
         }
         if part.keys:
-            listed = ", ".join(map(self.context.dialect.literal, part.keys))
-            values = {"partition_keys": list(part.keys), "partition_keys_sql": listed}
+            values["partition_keys"] = [key for key in part.keys if key != NO_KEY]
+            values["partition_keys_sql"] = Verbatim(listed_keys(self.context, part.keys))
         return self.context.derive(**values)
 
     def label(self, part: Slice) -> str:
-        length = {"year": 4, "month": 7, "day": 10}.get(self.partitioning.grain or "", 16)
-        return ", ".join(part.keys) or str(part.start)[:length]
+        length = {"year": 4, "month": 7, "hour": 16}.get(self.partitioning.grain or "", 10)
+        keys = ", ".join(part.keys).replace(NO_KEY, "no key")
+        return "|".join(filter(None, (str(part.start or "")[:length], keys)))
 
     def within(self, part: Slice) -> str:
-        return self.context.within(self.column, part)
+        """The condition that picks a slice. One without keys is the rows of any key."""
+        conditions = [self.context.within(self.column, part)]
+        if part.keys and (column := self.partitioning.key_column):
+            conditions.append(key_filter(self.context, column, part.keys))
+        return " and ".join(filter(None, conditions))
 
     def staged(self, batch: Context, part: Slice) -> AbstractContextManager[Relation]:
         """The rows that the model would give for another slice, which may span several batches."""
@@ -66,11 +74,11 @@ class SlicedModel:
         other.incremental = batch.incremental
         return temporary_table(other, compile_code(other))
 
-    def ignores_slice(self, batch: Context, part: Slice) -> bool:
-        """Whether every batch gives the same rows."""
+    def ignores_slice(self, batch: Context, part: Slice, other: Slice | None = None) -> bool:
+        """Whether it gives the same rows for another slice: by default the next window, or else other keys."""
         if not self._is_sql:
             return not batch.subqueries  # Python code knows its window only through its filtered parents
-        other = self.window(part.end) if part.end else Slice(keys=(*part.keys, ""))
+        other = other or (self.window(part.end, part.keys) if part.end else Slice(keys=(*part.keys, "")))
         if batch.sql != self._sql(other, incremental=bool(batch.incremental)):
             return False
         return not batch.node.config.get("sql_header") or self._header(batch, part) == self._header(batch, other)
@@ -102,21 +110,34 @@ class SlicedModel:
         return self.covers(rows, wanted, self.within(part), self._identity)
 
     def held(self, rows: Relation, span: Slice, *, digests: bool = False) -> dict[Slice, str | None]:
-        """The windows of a span that hold rows, if asked each with a digest of them."""
-        dialect = self.context.dialect
-        start = f"cast(date_trunc('{self.partitioning.grain}', cast({self.column} as timestamp)) as timestamp)"
+        """The slices of a span that hold rows, if asked each with a digest of them."""
+        dialect, keys = self.context.dialect, span.keys
+        start = f"cast({self._window_start(self.column)} as timestamp)"
         digest = dialect.digest_of_rows("digested") if digests else "null"
-        sql = f"select {start}, cast({digest} as text) from {rows} as digested where {self.within(span)} group by 1"
+        # The warehouse tells which key a value is, since it may spell a number or a date in another way.
+        cases = (f"when {listed_keys(self.context, (key,))} then {index}" for index, key in enumerate(keys))
+        key = f"case {self.columns[-1]} {' '.join(cases)} end" if keys else "null"
+        sql = (
+            f"select {start}, {key}, cast({digest} as text) from {rows} as digested where {self.within(span)} "
+            f"group by {', '.join(['1', *self.columns[1:]])}"
+        )
         found = self.context.execute(sql, fetch=True, begin=False).rows
-        return {self.window(each): text for each, text in found}
+        return {self.window(each, (keys[index],) if keys else ()): text for each, index, text in found}
+
+    def _window_start(self, time: str) -> str:
+        grain = self.partitioning.grain or ""
+        unit, moment = unit_of(grain), f"cast({time} as timestamp)"
+        if unit == "week" and (days := first_weekday(grain)):  # SQL's weeks start on Monday
+            return f"date_trunc('week', {moment} - interval '{days} day') + interval '{days} day'"
+        return f"date_trunc('{unit}', {moment})"
 
     def stored_windows(self, span: Slice) -> frozenset[Slice]:
         """Those in which the table holds rows. With an index it jumps from each to the next, and scans nothing."""
-        context, column, grain = self.context, self.column, self.partitioning.grain
-        has_index = context.dialect.time_index(context.this, column)
+        context, column, grain = self.context, self.column, unit_of(self.partitioning.grain or "")
+        has_index = not span.keys and context.dialect.time_index(context.this, column)
         if not (has_index and context.connection.rows(has_index)):
             return frozenset(self.held(context.this, span))
-        first = f"select date_trunc('{grain}', cast(min({column}) as timestamp)) from {context.this} where"
+        first = f"select {self._window_start(f'min({column})')} from {context.this} where"
         sql = f"""
             with recursive held_windows(held_from) as (
                 {first} {self.within(span)}
@@ -138,9 +159,9 @@ class SlicedModel:
         if not (is_provisional or self.has_same_keys(staged, this, part)):
             return False
         # Rows have changed. That is news, and not input that has expired, if older input is still there too.
-        if earlier := self.moment("max", this, Slice(self.partitioning.begin, part.start)):
-            with self.staged(batch, self.window(earlier)) as before:
-                if self.has_rows(before, self.within(self.window(earlier))):
+        if earlier := self.moment("max", this, Slice(self.partitioning.begin, part.start, part.keys)):
+            with self.staged(batch, window := self.window(earlier, part.keys)) as before:
+                if self.has_rows(before, self.within(window)):
                     return True
         if not is_provisional:
             return False
@@ -200,21 +221,22 @@ class SlicedModel:
         column = self.column
         if self.context.config.is_microbatch:
             remedy = "Remove that filter, and set event_time on the parents: each batch then reads only its own window."
-        elif part.keys:
-            remedy = f"""Write this instead: where {column} in ({{{{ var("partition_keys_sql", "null") }}}})"""
         else:
-            remedy = (
-                f"""Write this instead: where {column} >= '{{{{ var("partition_start", "1970-01-01") }}}}'"""
+            by_time = (
+                f"""{column} >= '{{{{ var("partition_start", "1970-01-01") }}}}'"""
                 f""" and {column} < '{{{{ var("partition_end", "9999-01-01") }}}}'"""
             )
+            by_key = f"""{self.columns[-1]} in ({{{{ var("partition_keys_sql", "null") }}}})"""
+            filters = [text for text, applies in ((by_time, part.start), (by_key, part.keys)) if applies]
+            remedy = f"Write this instead: where {' and '.join(filters)}"
         return DataError(
             f"The model {fault}, so replacing the partition {self.label(part)} would erase rows. Nothing was deleted.",
             hint=remedy,
         )
 
-    def window(self, moment: datetime) -> Slice:
+    def window(self, moment: datetime, keys: tuple[str, ...] = ()) -> Slice:
         grain = self.partitioning.grain or ""
-        return Slice(floor(moment, grain), shift(floor(moment, grain), grain, 1))
+        return Slice(floor(moment, grain), shift(floor(moment, grain), grain, 1), keys)
 
     def _sql(self, part: Slice, *, incremental: bool) -> str:
         context = self.context_for(part)

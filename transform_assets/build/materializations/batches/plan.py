@@ -1,5 +1,6 @@
 """Which batches a run of a partitioned model writes."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -8,10 +9,11 @@ from zoneinfo import ZoneInfo
 from transform_assets.build.ledger.recording import intent_of
 from transform_assets.build.ledger.slices import State
 from transform_assets.build.materializations.batches.checks import SlicedModel
-from transform_assets.build.materializations.batches.record import SliceRecord
+from transform_assets.build.materializations.batches.keys import asked_keys
+from transform_assets.build.materializations.batches.record import SliceRecord, start_of
 from transform_assets.build.materializations.incremental_steps import is_table
 from transform_assets.core.errors import DatabaseError, TemplateError
-from transform_assets.graph.partitions import Partitioning, floor, shift, wall_clock, windows
+from transform_assets.graph.partitions import NO_KEY, floor, one_by_one, shift, wall_clock, windows
 from transform_assets.graph.results import CatchUp, Slice
 from transform_assets.templating.context import Context
 
@@ -29,40 +31,65 @@ class Plan:
 def plan_batches(model: SlicedModel, record: SliceRecord, *, refresh: bool) -> Plan:
     context, partitioning = model.context, model.partitioning
     grain, begin, settings = partitioning.grain, partitioning.begin, context.settings
-    if grain is None or begin is None:
-        batches = [Slice(keys=(key,)) for key in _asked_keys(context, partitioning)]
-        return Plan(batches, refresh)
+    keys = asked_keys(context, partitioning) if partitioning.key_column else []
+    if grain is None or begin is None or (partitioning.key_column and not keys):
+        return Plan([Slice(keys=(key,)) for key in keys], refresh)
     now = context.execute(f"select {context.dialect.local_now()}", fetch=True, begin=False).rows[0][0]
     start, end = _asked_range(context)
     end = end or now
+    if keys == [NO_KEY]:
+        return Plan([model.window(end, (NO_KEY,))], refresh)
     failed = settings.retry_batches.get(context.node.unique_id)
     refresh = refresh and not failed
     keeps_rows = not (refresh or intent_of(context).fills) and is_table(context.connection.find(context.this))
     catches_up = start is None or isinstance(context.slice, CatchUp)
     held = None
     if keeps_rows and record.is_kept and not settings.empty and (catches_up or not record.slices.states):
-        held = model.stored_windows(Slice(begin, shift(floor(max(end, now), grain), grain, 1)))
+        held = model.stored_windows(replace(model.every_slice, end=model.window(max(end, now)).end))
         if not record.slices.states:
             record.take_over(held)
     lookback = min(start or end, shift(floor(end, grain), grain, -_lookback(context)))
     if failed:
-        batches = [Slice(start, end) for start, end in sorted(failed)]
+        batches = [Slice(start, end, key) for start, end in sorted(failed) for key in one_by_one(keys)]
         plan = Plan(batches, refresh, frozenset(part for part in batches if catches_up and _before(part, lookback)))
     elif not (keeps_rows and catches_up) or settings.empty:
-        batches = list(windows(begin if catches_up else start or begin, end, grain))
+        batches = list(windows(begin if catches_up else start or begin, end, grain, keys))
         plan = Plan(batches, refresh)
     elif held is None:
-        plan = _by_newest_row(model, grain, begin, lookback, end)
+        plan = _joined([_by_newest_row(model, grain, Slice(begin, end, key), lookback) for key in one_by_one(keys)])
     else:
-        earlier = list(windows(begin, lookback, grain))
-        due = _due(model, record, earlier, held)
-        unbroken = next((part.end for part in reversed(earlier) if part not in due), begin)
-        batches = [*(part for part in earlier if part in due), *windows(max(begin, lookback), end, grain)]
-        plan = Plan(batches, refresh, frozenset(due), unbroken, held=held)
+        by_key = defaultdict[tuple[str, ...], set[Slice]](set)
+        for part in held:
+            by_key[part.keys].add(part)
+        spans = (Slice(begin, end, key) for key in one_by_one(keys))
+        plans = [_by_ledger(model, record, grain, span, lookback, by_key[span.keys]) for span in spans]
+        plan = replace(_joined(plans), held=held)
     return replace(plan, open_after=_open_after(context, partitioning.timezone, grain, now))
 
 
-def _due(model: SlicedModel, record: SliceRecord, earlier: list[Slice], held: frozenset[Slice]) -> set[Slice]:
+def _joined(plans: list[Plan]) -> Plan:
+    """Each key catches up by itself, since its input may lag by itself. The batches still go in the order of time."""
+    return Plan(
+        sorted((part for plan in plans for part in plan.batches), key=start_of),
+        refresh=False,
+        tentative=frozenset(part for plan in plans for part in plan.tentative),
+        late_before=max((plan.late_before for plan in plans if plan.late_before), default=None),
+    )
+
+
+def _by_ledger(
+    model: SlicedModel, record: SliceRecord, grain: str, span: Slice, lookback: datetime, held: set[Slice]
+) -> Plan:
+    begin, end = span.start, span.end
+    assert begin and end
+    earlier = list(windows(begin, lookback, grain, span.keys))
+    due = _due(model, record, earlier, held)
+    unbroken = next((part.end for part in reversed(earlier) if part not in due), begin)
+    batches = [*(part for part in earlier if part in due), *windows(max(begin, lookback), end, grain, span.keys)]
+    return Plan(batches, False, frozenset(due), unbroken)
+
+
+def _due(model: SlicedModel, record: SliceRecord, earlier: list[Slice], held: set[Slice]) -> set[Slice]:
     """Of the windows before the lookback: those that are not complete, have lost all rows, or have got late ones."""
     states = record.slices.states
     due = {
@@ -77,7 +104,7 @@ def _due(model: SlicedModel, record: SliceRecord, earlier: list[Slice], held: fr
 
 def _with_late_rows(model: SlicedModel, quiet: list[Slice]) -> set[Slice]:
     """The input may have lagged since the newest stored row. One query over all that time tells."""
-    context, span = model.context, Slice(quiet[0].start, quiet[-1].end)
+    context, span = model.context, replace(quiet[0], end=quiet[-1].end)
     probe = model.context_for(span)
     probe.incremental = True
     try:
@@ -95,10 +122,12 @@ def _with_late_rows(model: SlicedModel, quiet: list[Slice]) -> set[Slice]:
             context.lease.release()  # what the header created would be in the way of the first batch's
 
 
-def _by_newest_row(model: SlicedModel, grain: str, begin: datetime, lookback: datetime, end: datetime) -> Plan:
+def _by_newest_row(model: SlicedModel, grain: str, span: Slice, lookback: datetime) -> Plan:
     """Without a ledger, all that is known is how far the stored rows reach."""
-    latest = _latest_stored(model.context, model.column, shift(floor(end, grain), grain, 1)) or datetime.min
-    batches = list(windows(max(begin, min(latest, lookback)), end, grain))
+    begin, end = span.start, span.end
+    assert begin and end
+    latest = _latest_stored(model, Slice(None, model.window(end).end, span.keys)) or datetime.min
+    batches = list(windows(max(begin, min(latest, lookback)), end, grain, span.keys))
     # The last stored batch is redone since it may have been written before its window was over.
     tentative = frozenset(batches[:1] if begin <= latest < lookback else ())
     return Plan(batches, False, tentative, batches[0].start if batches else None)
@@ -137,19 +166,8 @@ def _moment(value: Any) -> datetime | None:
         raise TemplateError(f"A partition cannot start or end at {value!r}.", hint="Write it as 2024-01-31.") from None
 
 
-def _asked_keys(context: Context, partitioning: Partitioning) -> list[str]:
-    given = context.slice.keys if context.slice else context.settings.vars.get("partition_keys", partitioning.keys)
-    keys = [str(key) for key in (given if isinstance(given, list | tuple) else [given])]
-    if unknown := [key for key in keys if key not in partitioning.keys]:
-        raise TemplateError(
-            f"The model has no partition {unknown[0]!r}.", hint=f"Its partitions are {', '.join(partitioning.keys)}."
-        )
-    return keys
-
-
-def _latest_stored(context: Context, column: str, before: datetime) -> datetime | None:
+def _latest_stored(model: SlicedModel, so_far: Slice) -> datetime | None:
     """A row that is dated in the future says nothing about how far the loads have come."""
-    earlier = context.within(column, Slice(None, before))
-    sql = f"select cast(max({column}) as timestamp) from {context.this} where {earlier}"
-    latest: datetime | str | None = context.execute(sql, fetch=True, begin=False).rows[0][0]
+    sql = f"select cast(max({model.column}) as timestamp) from {model.context.this} where {model.within(so_far)}"
+    latest: datetime | str | None = model.context.execute(sql, fetch=True, begin=False).rows[0][0]
     return datetime.min if isinstance(latest, str) else latest  # a BC date comes as text

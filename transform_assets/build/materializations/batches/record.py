@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime
 from uuid import uuid4
 
@@ -10,7 +11,7 @@ from transform_assets.build.ledger.slices import COLUMNS, FOLDED, Slices, State
 from transform_assets.build.materializations.batches.checks import SlicedModel
 from transform_assets.build.materializations.incremental_steps import is_table
 from transform_assets.graph.nodes import Kind
-from transform_assets.graph.partitions import Partitioning, partitioning_of, windows
+from transform_assets.graph.partitions import NO_KEY, Partitioning, partitioning_of, windows
 from transform_assets.graph.results import Slice
 from transform_assets.warehouses.relation import Relation, literal
 
@@ -34,18 +35,23 @@ class SliceRecord:
         for parent in self._of_parents:
             grain, begin = parent.partitioning.grain, parent.partitioning.begin
             assert grain and begin and part.start and part.end
-            for window in windows(max(begin, part.start), part.end, grain) if begin < part.end else ():
+            reads_one_key = self._model.partitioning.takes_keys_of(parent.partitioning)
+            keys = part.keys if reads_one_key else parent.partitioning.keys
+            # Where the batch reads several keys, its rows do not show that the parent has each of them.
+            shows_input = has_rows and len(keys) < 2
+            for window in windows(max(begin, part.start), part.end, grain, keys) if begin < part.end else ():
                 state = parent.states.get(window)
                 # A longer window is open for long after this one has ended. One without a record may be dbt's.
                 is_open = state is State.OPEN and window.end is not None and window.end <= part.end
-                if state is State.FAILED or is_open or (state is None and not has_rows):
+                if state is State.FAILED or is_open or (state is None and not shows_input):
                     return True
         return False
 
     def add(self, states: Mapping[Slice, State], *, anew: bool = False) -> None:
         """Part of the open transaction, which holds the relation's lock. `anew` is for a table that was just made."""
         if self.is_kept and (states or anew):
-            self._write(Slices(self._model.partitioning, dict(states)), FOLDED if anew else uuid4().hex)
+            real = {part: state for part, state in states.items() if NO_KEY not in part.keys}
+            self._write(Slices(self._model.partitioning, real), FOLDED if anew else uuid4().hex)
 
     def add_afterwards(self, states: Mapping[Slice, State], *, anew: bool = False) -> None:
         """For rows that were committed without it."""
@@ -55,9 +61,10 @@ class SliceRecord:
 
     def take_over(self, held: Iterable[Slice]) -> None:
         """Count the windows that a table without a record holds as stored. The newest may not have been over."""
-        states = dict.fromkeys(sorted(held, key=_start), State.STORED)
+        states = dict.fromkeys(sorted(held, key=start_of), State.STORED)
         if states:
-            states[next(reversed(states))] = State.OPEN
+            newest_of_each_key = {part.keys: part for part in states}.values()
+            states |= dict.fromkeys(newest_of_each_key, State.OPEN)
             with self._folding() as slices:
                 slices.states = states | slices.states
             self.slices = slices
@@ -70,19 +77,22 @@ class SliceRecord:
         with self._folding() as slices:
             states = slices.states
             if not context.settings.sample:
-                states |= dict.fromkeys(failed, State.FAILED)
+                states |= dict.fromkeys((part for part in failed if NO_KEY not in part.keys), State.FAILED)
             unfinished = [part for part in replaceable if part.start and not states.get(part, State.EMPTY).is_complete]
             if unfinished:
-                unfinished.sort(key=_start)
-                digests = model.held(context.this, Slice(unfinished[0].start, unfinished[-1].end), digests=True)
+                unfinished.sort(key=start_of)
+                span = replace(model.every_slice, start=unfinished[0].start, end=unfinished[-1].end)
+                digests = model.held(context.this, span, digests=True)
                 slices.digests |= {part: digest for part in unfinished if (digest := digests.get(part))}
             if held is None:
                 return
             states |= {part: State.STORED for part in held - replaceable if states.get(part) is State.EMPTY}
             if context.config.hooks("pre-hook") or context.config.hooks("post-hook"):
                 # What the model's own hooks prune is not missing.
-                left = model.stored_windows(Slice(model.every_slice.start, datetime(9999, 1, 1)))
-                states |= {part: State.EMPTY for part in states.keys() - left if states[part] is State.STORED}
+                left = model.stored_windows(replace(model.every_slice, end=datetime(9999, 1, 1)))
+                keys = set(model.every_slice.keys)
+                gone = (part for part in states.keys() - left if keys.issuperset(part.keys))
+                states |= {part: State.EMPTY for part in gone if states[part] is State.STORED}
 
     @contextmanager
     def _folding(self) -> Iterator[Slices]:
@@ -112,7 +122,10 @@ class SliceRecord:
             seen.add(key)
             pending += parent.depends_on if parent.config.materialized in ("view", "ephemeral") else ()
             if (cut := partitioning_of(parent) if parent.kind is Kind.MODEL else None) and cut.grain:
-                found.append(self._read_of(context.warehouse_class.relation_of(parent), cut))
+                found.append(slices := self._read_of(context.warehouse_class.relation_of(parent), cut))
+                if cut.dynamic:
+                    keys = run_of(context).dynamic_keys.of(cut.dynamic) or {part.keys[0] for part in slices.states}
+                    slices.partitioning = replace(cut, keys=tuple(keys))
         return [slices for slices in found if slices.states]
 
     def _read_of(self, relation: Relation, partitioning: Partitioning) -> Slices:
@@ -129,5 +142,5 @@ class SliceRecord:
         self._context.connection.run(clear + sql if batch == FOLDED else sql)
 
 
-def _start(part: Slice) -> str:
-    return str(part.start)
+def start_of(part: Slice) -> datetime:
+    return part.start or datetime.min

@@ -77,13 +77,15 @@ def _drop(context: Context, draft: Relation) -> None:
 
 def refuse_erasing_other_partitions(model: SlicedModel, asked: Slice) -> None:
     """A backfill may be several runs, and each one's new table would erase the partitions of the others."""
-    if isinstance(asked, CatchUp):  # it builds the others too
-        return
+    if isinstance(asked, CatchUp):  # it builds the other windows too
+        if not asked.keys:
+            return
+        asked = Slice(keys=asked.keys)
     partitioning, this = model.partitioning, model.context.this
     offered = model.every_slice
     if partitioning.grain:
         now = datetime.now(ZoneInfo(partitioning.timezone)).replace(tzinfo=None)
-        offered = Slice(offered.start, floor(now, partitioning.grain))
+        offered = Slice(offered.start, floor(now, partitioning.grain), offered.keys)
     if model.has_rows(this, f"{model.within(offered)} and not ({model.within(asked)})"):
         raise DataError(
             f"A full refresh of only these partitions would erase the others that {this} holds. Nothing was changed.",

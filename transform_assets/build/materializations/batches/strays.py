@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from transform_assets.build.materializations.batches.checks import SlicedModel
+from transform_assets.build.materializations.batches.keys import HOW_TO_ADD_A_KEY
 from transform_assets.build.materializations.unique_keys import repeated_keys
 from transform_assets.core.errors import DataError
 from transform_assets.graph.results import Slice
@@ -18,6 +19,7 @@ class Strays:
 
     def __init__(self, model: SlicedModel, late_before: datetime | None):
         self._model = model
+        self._columns = "|".join(model.columns)
         self._late_before = late_before  # no later run returns to the windows before this
         self.left_out = False
         self.had_own_rows = False  # whether the last batch gave any for its own slice
@@ -41,27 +43,28 @@ class Strays:
         return int(model.context.execute(f"select count(*) from {rows}", fetch=True).rows[0][0])
 
     def _slices_of_strays(self, rows: Relation, part: Slice) -> list[Slice]:
-        """The other keys, or the spans of windows before and after the batch that hold its strays."""
-        model, every = self._model, self._model.every_slice
-        if part.keys:
-            others = Slice(keys=tuple(key for key in every.keys if key not in part.keys))
-            return [others] if others.keys and model.has_rows(rows, model.within(others)) else []
-        spans = []
-        if first := model.moment("min", rows, Slice(every.start, part.start)):
-            spans.append(Slice(model.window(first).start, part.start))
-        if last := model.moment("max", rows, Slice(max(filter(None, (every.start, part.end))), None)):
-            spans.append(Slice(part.end, model.window(last).end))
+        """The other keys at the batch's time, and the spans of windows before and after it that hold its strays."""
+        model, every, spans = self._model, self._model.every_slice, []
+        others = Slice(part.start, part.end, tuple(key for key in every.keys if key not in part.keys))
+        if others.keys and model.has_rows(rows, model.within(others)):
+            spans.append(others)
+        if every.start and part.end:
+            if first := model.moment("min", rows, Slice(every.start, part.start)):
+                spans.append(Slice(model.window(first).start, part.start, every.keys))
+            if last := model.moment("max", rows, Slice(max(every.start, part.end), None)):
+                spans.append(Slice(part.end, model.window(last).end, every.keys))
         return spans
 
     def _settle_in(self, batch: Context, rows: Relation, part: Slice, others: Slice) -> None:
         model, inside = self._model, self._model.within(others)
-        if model.ignores_slice(batch, part):
+        if model.ignores_slice(batch, part, others):
             return self._leave_out(batch, rows, others, rows)
         starts, ends = (filter(None, pair) for pair in ((part.start, others.start), (part.end, others.end)))
-        both = Slice(min(starts, default=None), max(ends, default=None), part.keys + others.keys)
+        keys = tuple(dict.fromkeys(part.keys + others.keys))
+        both = Slice(min(starts, default=None), max(ends, default=None), keys)
         with model.staged(batch, others) as theirs, model.staged(batch, both) as together:
             # The strays are spare copies only if this batch's input adds nothing to what the other slices hold.
-            if model.covers(theirs, together, inside) and model.covers(theirs, rows, inside, [model.column], once=True):
+            if model.covers(theirs, together, inside) and model.covers(theirs, rows, inside, model.columns, once=True):
                 return self._leave_out(batch, rows, others, theirs)
             if model.merge_keys and not any(map(self._repeats_a_key, (rows, theirs))):
                 given_by_them = f"(select * from {theirs} where {inside})"
@@ -71,9 +74,9 @@ class Strays:
                     self.merged = True
                     return None
         raise DataError(
-            f"The batch {model.label(part)} gives rows of other batches ({model.column} is, for example, "
+            f"The batch {model.label(part)} gives rows of other batches ({self._columns} is, for example, "
             f"{self._examples(rows, inside)}) which those do not give, so they would be stored by neither.",
-            hint=f"Filter the model's input by the same value that it gives as {model.column}. If it reads other "
+            hint=f"Filter the model's input by the same value that it gives as {self._columns}. If it reads other "
             "batches' input on purpose, filter its result to the batch's own rows.",
         )
 
@@ -92,15 +95,16 @@ class Strays:
         self.left_out |= bool(deleted)
 
     def _in_no_partition(self, rows: Relation, nowhere: str) -> DataError:
-        model = self._model
-        remedy = "add their keys to the partitions" if model.every_slice.keys else "set an earlier `begin`"
+        cut = self._model.partitioning
+        add_keys = f"add their keys {HOW_TO_ADD_A_KEY}" if cut.dynamic else "add their keys to the partitions"
+        remedy = " or ".join(filter(None, (cut.grain and "set an earlier `begin`", cut.key_column and add_keys)))
         return DataError(
             f"The model gives rows that lie in none of its partitions, so no batch would store them. Their "
-            f"{model.column} is, for example: {self._examples(rows, nowhere)}.",
+            f"{self._columns} is, for example: {self._examples(rows, nowhere)}.",
             hint=f"Leave them out with a `where`, give them a value in place of NULL, or {remedy}.",
         )
 
     def _examples(self, rows: Relation, condition: str) -> str:
-        value = f"coalesce(cast({self._model.column} as text), 'NULL')"
+        value = " || '|' || ".join(f"coalesce(cast({column} as text), 'NULL')" for column in self._model.columns)
         sql = f"select distinct {value} from {rows} where {condition} order by 1 limit {_SHOWN_VALUES}"
         return ", ".join(text for (text,) in self._model.context.execute(sql, fetch=True).rows)

@@ -9,8 +9,9 @@ from transform_assets.build.ledger.recording import intent_of
 from transform_assets.build.ledger.slices import State
 from transform_assets.build.materializations.batches import refresh
 from transform_assets.build.materializations.batches.checks import SlicedModel
+from transform_assets.build.materializations.batches.keys import refuse_erasing_unknown_keys, with_known_keys
 from transform_assets.build.materializations.batches.plan import plan_batches
-from transform_assets.build.materializations.batches.record import SliceRecord
+from transform_assets.build.materializations.batches.record import SliceRecord, start_of
 from transform_assets.build.materializations.batches.strays import Strays
 from transform_assets.build.materializations.incremental_steps import (
     incremental_build,
@@ -34,6 +35,7 @@ from transform_assets.warehouses.relation import Relation
 from transform_assets.warehouses.state import WarehouseBusy
 
 _SHOWN_BATCHES = 10
+_MANY_BATCHES = 256  # more in one transaction would use up the warehouse's locks
 _SPARED_WINDOWS = 200  # more would make the statement too long
 _HOW_TO_REDO = "`ta retry` builds them, and so does the next plain run."
 _HOW_TO_REDO_WITHOUT_LEDGER = (
@@ -46,7 +48,7 @@ class Batches:
 
     def __init__(self, context: Context, partitioning: Partitioning, *, refresh: bool):
         self.context = context
-        self.model = SlicedModel(context, partitioning)
+        self.model = SlicedModel(context, with_known_keys(context, partitioning))
         self.record = SliceRecord(self.model)
         intent = intent_of(context)
         if intent.fills or (context.slice and not context.connection.find(context.this)):
@@ -68,11 +70,16 @@ class Batches:
     def write_all(self) -> None:
         context, failures = self.context, []
         refresh.drop_leftovers(context)
-        in_steps = self.plan.refresh and (len(self.parts) > 1 or context.slice) and not intent_of(context).is_dry
+        replaces = self.plan.refresh and not intent_of(context).is_dry
+        if replaces and self.model.partitioning.dynamic and is_table(context.connection.find(context.this)):
+            refuse_erasing_unknown_keys(context, self.model.partitioning)
+        in_steps = replaces and (len(self.parts) > 1 or context.slice)
         if in_steps and self.parts and context.connection.find(context.this):
             failures = self._refresh()
         else:
-            context.lease.review.begin_batches(len(self.parts))
+            # An everyday run has a batch for each key, so only its windows tell it from a long backfill.
+            counted = self.parts if len(self.parts) > _MANY_BATCHES else set(map(start_of, self.parts))
+            context.lease.review.begin_batches(len(counted))
             failures = self._write_each(self._write)
         if not any(isinstance(failure, WarehouseBusy) for failure in failures):
             with suppress(DatabaseError):  # the next run then only has more to read, or to build
@@ -112,10 +119,12 @@ class Batches:
         """A model that reads its past built the later windows on the gap that is now filled, so they are redone."""
         start, end, grain = done.slice.end, self.plan.late_before, self.model.partitioning.grain
         is_gap = self.model.reads_itself and done.rows and done.slice not in self.followers
-        if is_gap and start and end and grain and (later := list(windows(start, end, grain))):
+        if is_gap and start and end and grain and start < end:
+            keys = list(dict.fromkeys(key for part in self.parts for key in part.keys))
+            later = list(windows(start, end, grain, keys))
             self.followers.update(later)
             at = self.parts.index(done.slice) + 1
-            self.parts[at:] = dict.fromkeys([*later, *self.parts[at:]])
+            self.parts[at:] = sorted(dict.fromkeys([*later, *self.parts[at:]]), key=start_of)
 
     def _write(self, batch: Context, part: Slice) -> int | None:
         first, last = not self.any_stored, part == self.parts[-1]
@@ -269,7 +278,7 @@ class Batches:
 
     def _replace_slice(self, batch: Context, part: Slice, arguments: dict[str, Any]) -> None:
         target, keys = arguments["target_relation"], key_parts(arguments["unique_key"])
-        inside = batch.within(self.model.column, part)
+        inside = self.model.within(part)
         replaces_by_key = keys and _replacing_keys(batch)
         if self.listeners and replaces_by_key:
             batch.execute(strategy_macro(batch)(arguments | {"keeps_window": True}))
