@@ -451,3 +451,13 @@ def test_a_model_that_reads_its_window_through_its_header_loses_no_shifted_row(d
     )
     events(duck, 1)
     assert "stored by neither" in duck.ta(f"run {DAYS(1, 3)}", exit=1).output
+
+
+def test_a_count_of_nothing_is_no_sign_that_input_is_still_there(duck):
+    counts = """select date '{{ model.batch and model.batch.event_time_start.date() }}' as ts, count(*) as id
+        from {{ source('raw', 't') }}"""
+    begin = days_ago(duck, [(age, age) for age in range(10)])
+    duck.write(TIMED | {"models/m.sql": microbatch(counts, begin=begin, lookback=12)}).ta("run")
+    duck.sql("delete from raw.t where id > 2")
+    duck.write({"models/m.sql": microbatch(counts, begin=begin)}).ta("run")
+    assert ids(duck) == [1] * 10

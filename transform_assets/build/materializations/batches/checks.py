@@ -21,6 +21,7 @@ from transform_assets.warehouses.relation import Relation
 from transform_assets.warehouses.slice_filter import unambiguous
 
 _PAST = "dbt_earlier_rows"
+_NO_INPUT_YET = datetime(2200, 1, 1)
 
 
 class SlicedModel:
@@ -159,15 +160,29 @@ class SlicedModel:
         if not (is_provisional or self.has_same_keys(staged, this, part)):
             return False
         # Rows have changed. That is news, and not input that has expired, if older input is still there too.
-        if earlier := self.moment("max", this, Slice(self.partitioning.begin, part.start, part.keys)):
-            with self.staged(batch, window := self.window(earlier, part.keys)) as before:
-                if self.has_rows(before, self.within(window)):
-                    return True
+        earlier = self.moment("max", this, Slice(self.partitioning.begin, part.start, part.keys))
+        if earlier and self._has_input(batch, self.window(earlier, part.keys)):
+            return True
         if not is_provisional:
             return False
         given, oldest = (self.moment("min", rows, part) for rows in (staged, this))
         # A sum may bear its window's start whatever is left of its input, which then says nothing against expiry.
-        return bool(given and oldest and given <= oldest and not (earlier and oldest == part.start))
+        if not (given and oldest and given <= oldest) or (earlier and oldest == part.start):
+            return False
+        return not self._gives_rows_without_input(batch, part)
+
+    def _has_input(self, batch: Context, part: Slice) -> bool:
+        """Whether the input of a stored window is still there."""
+        with self.staged(batch, part) as rows:
+            if not self.has_rows(rows, self.within(part)):
+                return False
+            return self.has_same_rows(rows, self.context.this, part) or not self._gives_rows_without_input(batch, part)
+
+    def _gives_rows_without_input(self, batch: Context, part: Slice) -> bool:
+        """As a count without `group by` does."""
+        part = self.window(_NO_INPUT_YET, part.keys)
+        with self.staged(batch, part) as rows:
+            return self.has_rows(rows, self.within(part))
 
     def holds_rows_of_other_batches(self, batch: Context, part: Slice, staged: Relation) -> bool:
         """A stored row that its window's batch does not give may come from another batch, and must then stay.
