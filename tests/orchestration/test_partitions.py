@@ -116,6 +116,7 @@ def test_a_full_refresh_of_one_range_does_not_erase_another(events, instance):
     refused = launch(defs, instance, config=refresh, tags=between(day(2), day(1)))
     assert not refused.success and "would erase the others" in refused.text
     assert sorted(instance.get_materialized_partitions(key("daily"))) == days_stored(events) == [day(5), day(4)]
+    events.sql("alter table analytics.daily rename ts to old_name")
     assert launch(defs, instance, config=refresh, tags=between(day(5), day(1))).success
     assert len(days_stored(events)) == 5
 

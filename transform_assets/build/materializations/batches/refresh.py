@@ -86,6 +86,11 @@ def refuse_erasing_other_partitions(model: SlicedModel, asked: Slice) -> None:
     if partitioning.grain:
         now = datetime.now(ZoneInfo(partitioning.timezone)).replace(tzinfo=None)
         offered = Slice(offered.start, floor(now, partitioning.grain), offered.keys)
+    all_time = not (asked.start and asked.end and offered.start and offered.end) or (
+        asked.start <= offered.start and asked.end >= offered.end
+    )
+    if all_time and set(asked.keys) >= set(offered.keys):  # the old table need not even have the column
+        return
     if model.has_rows(this, f"{model.within(offered)} and not ({model.within(asked)})"):
         raise DataError(
             f"A full refresh of only these partitions would erase the others that {this} holds. Nothing was changed.",
