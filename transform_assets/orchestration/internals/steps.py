@@ -39,17 +39,6 @@ def spans_processes(context: dg.OpExecutionContext) -> bool:
     return dg.ExecutorRequirement.RECONSTRUCTABLE_JOB in needs
 
 
-def latest_materialization(
-    instance: dg.DagsterInstance, key: dg.AssetKey
-) -> private.AssetCheckEvaluationTargetMaterializationData | None:
-    for record in instance.get_asset_records([key]):
-        if latest := record.asset_entry.last_materialization_record:
-            return private.AssetCheckEvaluationTargetMaterializationData(
-                storage_id=latest.storage_id, run_id=latest.run_id, timestamp=latest.timestamp
-            )
-    return None
-
-
 def describe_materialization(context: dg.OpExecutionContext, metadata: Mapping[str, Any]) -> None:
     """Metadata on the output itself would be stored twice."""
     context.get_step_execution_context().add_asset_metadata(metadata)

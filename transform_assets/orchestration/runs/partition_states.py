@@ -8,7 +8,7 @@ import dagster as dg
 from transform_assets.graph.results import NodeResult
 from transform_assets.orchestration.internals import materializations, state_tables, steps
 from transform_assets.orchestration.runs.events import batch_metadata
-from transform_assets.orchestration.translation.partitions import keys_of
+from transform_assets.orchestration.translation.partitions import add_dynamic_keys, keys_of
 
 
 class BuiltPartitions:
@@ -23,7 +23,9 @@ class BuiltPartitions:
         self._asset = asset
         self._partitions = partitions
         self._result = result
-        self.stored = keys_of(partitions, [batch.slice for batch in result.batches if not batch.error])
+        stored = [batch.slice for batch in result.batches if not batch.error]
+        add_dynamic_keys(context.instance, partitions, stored)
+        self.stored = keys_of(partitions, stored)
         self.failed = keys_of(partitions, [batch.slice for batch in result.batches if batch.error])
 
     def events(self, metadata: Mapping[str, Any], code_version: str) -> Iterator[dg.AssetMaterialization]:

@@ -6,15 +6,20 @@ from typing import Any
 
 import dagster as dg
 
+from transform_assets.build.ephemerals import blame_ephemeral, fault_of, stands_alone
+from transform_assets.build.ledger.recording import intent_of
+from transform_assets.build.ledger.row_logic import command
 from transform_assets.core.errors import TaError
 from transform_assets.graph.nodes import Kind, Node
 from transform_assets.graph.results import NodeResult, Status
 from transform_assets.orchestration.internals import steps
 from transform_assets.orchestration.runs import events, ticks
+from transform_assets.orchestration.runs.check_states import CheckResults, skip_unrun_checks
+from transform_assets.orchestration.runs.partition_states import BuiltPartitions
 from transform_assets.orchestration.runs.project_set import RESOURCE_KEY, ProjectSet
 from transform_assets.orchestration.runs.state import RunState
 from transform_assets.orchestration.translation.layout import PlannedStep
-from transform_assets.orchestration.translation.partitions import add_dynamic_keys, keys_of, slice_of
+from transform_assets.orchestration.translation.partitions import slice_of
 
 RESULT = "result"  # the name of the output that stands for the asset
 
@@ -39,6 +44,11 @@ class Step:
         except dg.DagsterExecutionInterruptedError, KeyboardInterrupt:
             run.cancel()
             raise
+        except dg.Failure as failure:
+            # For a run that has none of our executors, which do this for all its steps.
+            if not run.executor_applies_rules and not (failure.allow_retries and _will_retry(run, context)):
+                skip_unrun_checks(run, context.instance, context.run.run_id, self.planned(context.assets_def).nodes)
+            raise
         finally:
             # The thread executor arranges turns on a DuckDB file. Under another, any step may be the next to open it.
             if not run.executor_applies_rules and run.is_exclusive and len(context.job_def.nodes) > len(run.steps):
@@ -51,6 +61,11 @@ def run_of(project_set: ProjectSet, context: dg.OpExecutionContext) -> RunState:
     except TaError as error:
         raise dg.Failure(str(error), allow_retries=False) from None
     return run
+
+
+def _will_retry(run: RunState, context: dg.OpExecutionContext) -> bool:
+    policy = context.op.retry_policy or context.op_def.retry_policy
+    return policy is not None and context.retry_number < policy.max_retries and not run.is_cancelled
 
 
 class _Attempt:
@@ -81,7 +96,7 @@ class _Attempt:
         built = None
         if self._spec and not any(result.status.failed for result in tested):
             built = self._build(self._spec, data_tests)
-            if built.status.failed and not built.held_back and self._will_retry():
+            if built.status.failed and not built.held_back and _will_retry(self._run, self._context):
                 self._run.listener.message("warning", f"Retrying {self._node.name}, which failed: {built.message}")
                 yield from self._report_build(self._spec, built)
                 raise events.failure(built, retry=True)
@@ -113,10 +128,6 @@ class _Attempt:
         skipped = NodeResult(node=self._node, status=Status.SKIPPED, message=f"The test {test.name} failed.")
         return events.failure(skipped, retry=False)
 
-    def _will_retry(self) -> bool:
-        policy = self._context.op.retry_policy or self._context.op_def.retry_policy
-        return policy is not None and self._context.retry_number < policy.max_retries and not self._run.is_cancelled
-
     def _build(self, spec: dg.AssetSpec, tests: list[Node]) -> NodeResult:
         partitions, keys = spec.partitions_def, self._requested_range
         part = ticks.with_catch_up(self._context, slice_of(partitions, keys)) if partitions and keys else None
@@ -124,32 +135,41 @@ class _Attempt:
             self._run.listener.started(self._node)
         session = self._run.session(self._node)
         session.dynamic_keys.in_instance = self._context.instance.get_dynamic_partitions
-        return session.run(self._node, part, tests)
+        result = session.run(self._node, part, tests)
+        blame_ephemeral(session.context, result)
+        return result
 
     def _report_build(self, spec: dg.AssetSpec, result: NodeResult) -> Iterator[Any]:
         succeeded = not result.status.failed
-        if not self._run.reports_assets:
+        if not self._run.reports_assets or self._is_broken_ephemeral():
+            steps.set_output_partitions(self._context, None)
             yield from [dg.Output(None, RESULT)] if succeeded else ()
             return
         metadata = events.build_metadata(self._run, result)
         # The file may have been edited since the load.
-        tags = {steps.CODE_VERSION_TAG: self._run.layout.code_version(self._node)}
-        if (partitions := spec.partitions_def) and (result.batches or result.replaced or not self._requested_range):
-            instance, stored = self._context.instance, [batch.slice for batch in result.batches if not batch.error]
-            add_dynamic_keys(instance, partitions, stored)
-            self._built_partitions = keys = keys_of(partitions, stored)
-            if result.replaced and instance.get_materialized_partitions(spec.key) - set(keys):
-                instance.wipe_assets([spec.key])  # SQLite storage cannot unmark single partitions
-            span = dg.PartitionKeyRange(keys[0], keys[-1]) if succeeded and keys else None
-            if span and set(partitions.get_partition_keys_in_range(span)) == set(keys):
-                steps.set_output_partitions(self._context, span)
-            else:
-                for key in keys:
-                    yield dg.AssetMaterialization(spec.key, partition=key, metadata=metadata, tags=tags)
-                steps.set_output_partitions(self._context, None)
+        code_version = self._run.layout.code_version(self._node)
+        context = self._run.session(self._node).context(self._node)
+        if flag := intent_of(context).partial:
+            fill = command(context, "build", self._node, with_ancestors=True)
+            metadata["partial"] = f"A parent held only what a run with --{flag} gave. To fill both, run: {fill}"
+            code_version += "-partial"  # which the UI shows as unsynced
+        if spec.partitions_def and (result.batches or result.replaced or not self._requested_range):
+            partitions = BuiltPartitions(self._context, spec.key, spec.partitions_def, result)
+            self._built_partitions = [*partitions.stored, *(partitions.failed if result.held_back else ())]
+            yield from partitions.events(metadata, code_version)
         if succeeded:
             steps.describe_materialization(self._context, metadata)
-            yield dg.Output(None, RESULT, tags=tags)
+            yield dg.Output(None, RESULT, tags={steps.CODE_VERSION_TAG: code_version})
+
+    def _is_broken_ephemeral(self) -> bool:
+        """Its readers still try, as in dbt, since one may leave it unused. Their failure turns this asset red."""
+        if not self._node.is_ephemeral or not stands_alone(self._run.graph, self._node):
+            return False
+        if fault := fault_of(self._run.session(self._node).context, self._node):
+            if self._run.selected == {self._node.unique_id}:
+                raise events.failure(fault, retry=False)
+            self._context.log.error(f"The ephemeral model {self._node.name} is broken. {fault.message}")
+        return fault is not None
 
     def _test(self, tests: list[Node], known: Sequence[NodeResult] = ()) -> list[NodeResult]:
         """`known` are the results of those that ran before the node was published."""
@@ -161,25 +181,18 @@ class _Attempt:
             by_test |= zip(rest, self._run.session(rest[0]).run_tests(rest), strict=True)
         results = [by_test[test] for test in tests]
         for result in results:
+            if result.node.kind is Kind.TEST:
+                blame_ephemeral(self._run.session(result.node).context, result)
             self._run.record(result)
         return results
 
     def _report_tests(self, results: list[NodeResult]) -> Iterator[Any]:
         if not results:
             return
-        first = self._checks[results[0].node][1]
-        reports = self._run.reports_assets
-        target = steps.latest_materialization(self._context.instance, first.asset_key) if reports else None
-        partitions = self._check_partitions(first) if reports else []
+        specs, reports = [spec for _, spec in self._checks.values()], self._run.reports_assets
+        checks = CheckResults(self._context, specs, self._requested_range, self._built_partitions) if reports else None
         for result in results:
             output, spec = self._checks[result.node]
             yield dg.Output(None, output)
-            rows = events.failing_rows(self._run, self._context.instance, result)
-            for partition in partitions:
-                yield events.evaluation(result, spec, target, partition, rows)
-
-    def _check_partitions(self, spec: dg.AssetCheckSpec) -> list[str | None]:
-        """A test reads the whole table, so its one result holds for each partition of the run."""
-        if spec.partitions_def and self._requested_range:
-            return list(spec.partitions_def.get_partition_keys_in_range(self._requested_range))
-        return [*self._built_partitions, None]
+            if checks:
+                yield from checks.events(result, spec, events.failing_rows(self._run, self._context.instance, result))

@@ -29,7 +29,8 @@ def failed_earlier(run: RunState, context: dg.OpExecutionContext, node: Node) ->
     for key in tests_of_inputs(run.graph, node.unique_id) if _is_from_a_condition(context) else ():
         if key not in run.selected and (check := run.layout.checks.get(key)):
             check_key = dg.AssetCheckKey(dg.AssetKey(check.asset), check.name)
-            record = context.instance.get_latest_asset_check_evaluation_record(check_key)
+            summary = context.instance.event_log_storage.get_asset_check_summary_records([check_key])[check_key]
+            record = summary.last_completed_check_execution_record  # a later run may have skipped the test
             result = record.evaluation if record else None
             if result and not result.passed and result.severity is dg.AssetCheckSeverity.ERROR:
                 return run.graph.nodes[key]

@@ -95,7 +95,9 @@ class Batches:
                 continue
             batch = self.model.context_for(part)
             try:
-                batches.append(Batch(part, rows=write(batch, part)))
+                rows = write(batch, part)
+                sql = batch.sql and context.project.mask_sql(context.node, batch.sql)
+                batches.append(Batch(part, rows=rows, compiled_code=sql))
                 self.any_stored = True
                 self._follow_up(batches[-1])
             except Exception as error:
