@@ -7,6 +7,7 @@ from itertools import product
 import dagster as dg
 import pytest
 from dagster_runs import definitions, history, key, launch, launch_request
+from model_helpers import model
 from partition_helpers import BY_KEY, DAILY, DYNAMIC, REGIONS, ROWS, TIME_AND_KEY, WEEKLY, add, day, ids, partitioned
 
 pytestmark = pytest.mark.usefixtures("one_day")
@@ -108,6 +109,27 @@ def test_a_command_adds_the_keys_that_it_has_stored(duck):
         assert instance.get_dynamic_partitions("regions") == ["eu"] and marked(instance) == {"eu"}
 
 
+@pytest.mark.filterwarnings("ignore::dagster.BetaWarning")
+@pytest.mark.parametrize("time", [{}, DAILY | {"key_column": "region"}], ids=["keys", "both"])
+def test_a_condition_builds_the_keys_that_have_turned_up(duck, instance, time):
+    cut = DYNAMIC | time | {"keys_from": "parent.region"}
+    meta = {"dagster": {"partitions": cut, "automation_condition": "eager"}}
+    add(duck, (1, 1, "eu")).write(
+        {
+            "models/parent.sql": "{{ config(materialized='table') }} select * from raw.t",
+            "models/m.sql": model(below("parent"), meta=meta),
+        }
+    )
+    defs = definitions(duck)
+    launch(defs, instance)
+    cursor = dg.evaluate_automation_conditions(defs, instance).cursor
+    add(duck, (2, 3, "us"))
+    launch(defs, instance, ["parent"])
+    (asked,) = dg.evaluate_automation_conditions(defs, instance, cursor=cursor).get_requested_partitions(key("m"))
+    launch(defs, instance, ["m"], tags={"dagster/partition": asked, "dagster/from_automation_condition": "true"})
+    assert ids(duck) == [1, 2] and instance.get_dynamic_partitions("regions") == ["eu", "us"]
+
+
 KINDS = {
     "daily": DAILY,
     "later": DAILY | {"begin": day(2)},
@@ -125,16 +147,11 @@ def below(*parents):
     return "".join(f"-- depends_on: {{{{ ref('{parent}') }}}}\n" for parent in parents) + ROWS
 
 
-def all_pairs(project):
-    """Each kind of model below each kind."""
-    add(project, (1, 1, "eu"))
-    project.write({f"models/{name}.sql": partitioned(cut) for name, cut in KINDS.items()})
-    return project.write({f"models/{name}_child.sql": partitioned(cut, below(*KINDS)) for name, cut in KINDS.items()})
-
-
 def test_each_kind_can_depend_on_each(duck, instance):
     instance.add_dynamic_partitions("regions", REGIONS)
-    graph = definitions(all_pairs(duck)).resolve_asset_graph()
+    add(duck).write({f"models/{name}.sql": partitioned(cut) for name, cut in KINDS.items()})
+    duck.write({f"models/{name}_child.sql": partitioned(cut, below(*KINDS)) for name, cut in KINDS.items()})
+    graph = definitions(duck).resolve_asset_graph()
 
     def parents(parent, child, partition):
         found = graph.get_parent_partition_keys_for_child(partition, key(parent), key(f"{child}_child"))
@@ -157,10 +174,14 @@ def test_each_kind_can_depend_on_each(duck, instance):
         assert parents("daily", "weekly", week) == days & {day(ago) for ago in range(5)}
 
 
-def test_one_build_mixes_all_kinds_with_and_without_dynamic_keys(duck):
-    assert "'regions' has no key" in all_pairs(duck).ta("build").output
-    assert ids(duck, "dynamic_child") == [] and ids(duck, "both_child") == [1]
+def test_one_build_mixes_all_kinds_also_those_that_have_no_partition_yet(duck):
+    kinds = {name: KINDS[name] for name in ("later", "fewer", "dynamic", "both_later")}
+    kinds["this_week"] = WEEKLY | {"begin": day(0)}
+    for count, (name, cut) in enumerate(kinds.items()):
+        duck.write({f"models/{name}.sql": partitioned(cut, below(*list(kinds)[:count]))})
+    assert "'regions' has no key" in add(duck, (1, 0, "us")).ta("build").output
+    assert ids(duck, "dynamic") == [] and ids(duck, "both_later") == ids(duck, "this_week") == [1]
     with history(duck) as instance:
-        instance.add_dynamic_partitions("regions", ["eu"])
+        instance.add_dynamic_partitions("regions", ["us"])
     duck.ta("build")
-    assert ids(duck, "dynamic_child") == ids(duck, "both_weekly_child") == [1]
+    assert ids(duck, "dynamic") == [1]

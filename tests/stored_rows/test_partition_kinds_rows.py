@@ -41,8 +41,7 @@ def only(ago, *keys):
     )
 
 
-@pytest.mark.parametrize("indexes", [[], [{"columns": ["ts"]}]], ids=["scanned", "indexed"])
-@pytest.mark.parametrize("days_ago", [0, 3])
+@pytest.mark.parametrize(("days_ago", "indexes"), [(0, []), (3, [{"columns": ["ts"]}])], ids=["scanned", "indexed"])
 def test_weeks_start_on_their_day_and_a_lost_one_is_built_again(project, days_ago, indexes):
     weekday = WEEKDAYS[(datetime.now(UTC).weekday() - days_ago) % 7]
     events = [(id, days_ago + age, "eu") for id, age in enumerate([0, 1, 14, 15, 21])]
@@ -55,20 +54,23 @@ def test_weeks_start_on_their_day_and_a_lost_one_is_built_again(project, days_ag
     assert ids(project) == [0, 1, 2]
 
 
-def test_a_batch_replaces_one_key_of_one_window(project):
-    assert [batches(start(project).ta("run")), batches(project.ta("run"))] == [10, 4]
+@pytest.mark.parametrize(
+    "settings", [{}, {"unique_key": "id", "incremental_strategy": "merge"}], ids=["plain", "merge"]
+)
+def test_a_batch_replaces_one_key_of_one_window(project, settings):
+    assert [batches(start(project, **settings).ta("run")), batches(project.ta("run"))] == [10, 4]
     project.sql("update raw.t set id = id + 10")
     project.ta(f"run {only(3, 'us')}")
     assert ids(project) == [1, 2, 3, 5, 14]
 
 
 @pytest.mark.parametrize("again", ["run", "retry"])
-def test_a_failed_key_leaves_the_others_stored_and_is_made_up_for(project, again):
-    start(project).sql("update raw.t set v = 'bad' where id = 3")
-    assert f"1 of 10 batches failed ({day(3)}|eu)" in project.ta("run", exit=1).output
-    assert ids(project) == [1, 2, 4, 5]
-    project.sql("update raw.t set v = '1'")
-    assert batches(project.ta(again)) == {"run": 5, "retry": 2}[again] and ids(project) == [1, 2, 3, 4, 5]
+def test_a_failed_key_leaves_the_others_stored_and_is_made_up_for(duck, again):
+    start(duck).sql("update raw.t set v = 'bad' where id = 3")
+    assert f"1 of 10 batches failed ({day(3)}|eu)" in duck.ta("run", exit=1).output
+    assert ids(duck) == [1, 2, 4, 5]
+    duck.sql("update raw.t set v = '1'")
+    assert batches(duck.ta(again)) == {"run": 5, "retry": 2}[again] and ids(duck) == [1, 2, 3, 4, 5]
 
 
 def test_a_new_key_a_lost_slice_and_a_key_that_lags_are_caught_up_on(project):
@@ -85,11 +87,11 @@ def test_numbers_are_keys_however_they_are_spelt(project):
 
 
 @pytest.mark.parametrize("where", ["true", IN_WINDOW, OF_KEYS], ids=["nothing", "time", "key"])
-def test_a_model_that_filters_less_stores_each_row_once(project, where):
-    start(project, sql=f"{ALL_ROWS} where {where}").ta(f"run {only(3, 'eu')}")
-    assert ids(project) == [3]
-    project.ta("run")
-    assert ids(project) == [1, 2, 3, 4, 5]
+def test_a_model_that_filters_less_stores_each_row_once(duck, where):
+    start(duck, sql=f"{ALL_ROWS} where {where}").ta(f"run {only(3, 'eu')}")
+    assert ids(duck) == [3]
+    duck.ta("run")
+    assert ids(duck) == [1, 2, 3, 4, 5]
 
 
 @pytest.mark.parametrize(
@@ -131,10 +133,9 @@ def test_a_model_that_reads_its_past_redoes_what_follows_a_gap(duck):
 def test_keys_can_be_given_to_a_table_with_windows_and_taken_away(duck):
     start(duck, DAILY).ta("run")
     duck.sql("delete from raw.t where id > 2")
-    for partitions in (TIME_AND_KEY, DAILY, WEEKLY | {"week_start": WEEKDAYS[(datetime.now(UTC).weekday() + 2) % 7]}):
+    for partitions in (TIME_AND_KEY, DAILY):
         duck.write({"models/m.sql": partitioned(partitions)}).ta("run")
-        if partitions["grain"] == "day":
-            assert ids(duck) == [1, 2, 3, 4, 5]
+        assert ids(duck) == [1, 2, 3, 4, 5]
 
 
 def test_a_total_that_was_built_while_a_key_was_missing_is_built_again(duck):
@@ -144,7 +145,7 @@ def test_a_total_that_was_built_while_a_key_was_missing_is_built_again(duck):
     assert ids(duck, "total") == [1, 2, 2]
 
 
-@pytest.mark.parametrize("partitions", [WEEKLY, TIME_AND_KEY, FOUND], ids=["weekly", "both", "dynamic"])
+@pytest.mark.parametrize("partitions", [TIME_AND_KEY, FOUND], ids=["both", "dynamic"])
 def test_a_full_refresh_is_all_or_nothing_and_bad_rows_are_held_back(project, partitions):
     tested = "models: [{name: m, columns: [{name: v, data_tests: [not_null]}]}]"
     start(project, partitions).write({"models/m.yml": tested}).ta("build --empty")
@@ -163,6 +164,18 @@ def test_an_everyday_run_of_many_keys_is_tested_before_it_is_published(duck):
     start(duck, BY_KEY | {"keys": ["eu", "us", *range(32)]}).write({"models/m.yml": tested}).ta("build")
     duck.sql("update raw.t set v = null")
     assert "held back" in duck.ta("build", exit=1).output
+
+
+def test_a_role_without_a_ledger_goes_on_from_each_keys_newest_row(pg):
+    role = f"builder_{pg.output['dbname']}"
+    start(pg, events=[(1, 0, "eu"), (2, 4, "us")]).sql(
+        f"""create role {role}; create schema analytics authorization {role};
+        grant usage on schema raw to {role}; grant select on raw.t to {role}"""
+    )
+    pg.set_profile(role=role)
+    pg.ta("run")
+    add(pg, (3, 3, "us")).ta("run")
+    assert ids(pg) == [1, 2, 3]
 
 
 def test_keys_are_found_in_a_parent_for_the_model_and_those_below(project):

@@ -28,7 +28,7 @@ class Status(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Slice:
-    """A part of a table: the half-open window from `start` to `end`, or the rows of some static `keys`.
+    """A part of a table: the half-open window from `start` to `end`, the rows of some `keys`, or both.
 
     The bounds are wall-clock times without a zone, read in the warehouse connection's own zone.
     """
@@ -39,7 +39,7 @@ class Slice:
 
 
 class CatchUp(Slice):
-    """The partitions that a tick asks for. Its run also builds all that a plain run would, up to their end."""
+    """The partitions that a tick asks for. Its run also builds the gaps up to their end, and the keys that are new."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,7 +18,7 @@ def _is_from_a_condition(context: dg.OpExecutionContext) -> bool:
 def with_catch_up(context: dg.OpExecutionContext, asked: Slice) -> Slice:
     """A tick names only the newest windows. It knows nothing of the lookback, nor of what earlier ticks left undone."""
     is_tick = context.run_tags.get(CATCH_UP_TAG) == "true" or _is_from_a_condition(context)
-    return CatchUp(asked.start, asked.end, asked.keys) if is_tick and asked.start else asked
+    return CatchUp(asked.start, asked.end, asked.keys) if is_tick else asked
 
 
 def failed_earlier(run: RunState, context: dg.OpExecutionContext, node: Node) -> Node | None:

@@ -1,5 +1,6 @@
 """Between a model's slices and Dagster's partitions."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
@@ -17,6 +18,7 @@ from transform_assets.graph.results import Slice
 _CRON = {"hour": "0 * * * *", "day": "0 0 * * *", "month": "0 0 1 * *", "year": "0 0 1 1 *"}
 # The same for all models, so that those with the same windows and keys can share a run.
 TIME, KEY = "date", "key"
+_ADDING_KEYS = threading.Lock()  # SQLite storage fails where two steps add the same key at once
 
 
 def model_partitioning(node: Node) -> Partitioning | None:
@@ -64,7 +66,8 @@ def add_dynamic_keys(instance: dg.DagsterInstance, partitions: dg.PartitionsDefi
     """A key that a run has come up with joins the partitions once it is stored, so a wrong one is not kept."""
     if isinstance(by_key := dimension(partitions, KEY), dg.DynamicPartitionsDefinition) and by_key.name:
         keys = dict.fromkeys(key for part in slices for key in part.keys if key != NO_KEY)
-        instance.add_dynamic_partitions(by_key.name, list(keys))
+        with _ADDING_KEYS:
+            instance.add_dynamic_partitions(by_key.name, list(keys))
 
 
 def slice_of(partitions: dg.PartitionsDefinition, keys: dg.PartitionKeyRange) -> Slice:
@@ -95,6 +98,8 @@ def keys_of(partitions: dg.PartitionsDefinition, slices: Iterable[Slice]) -> lis
         return [dg.MultiPartitionKey({TIME: each, KEY: key}) for each, key in pairs]
     if not isinstance(partitions, dg.TimeWindowPartitionsDefinition):
         built = {key for part in slices for key in part.keys}
+        if len(built) == 1:  # spares listing all dynamic keys for each batch
+            return [key for key in built if key != NO_KEY and partitions.has_partition_key(key)]
         return [key for key in partitions.get_partition_keys() if key in built]
     first, last = partitions.get_first_partition_window(), partitions.get_last_partition_window()
     if first is None or last is None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from transform_assets.build.ledger.recording import run_of
 from transform_assets.core.errors import DataError, TemplateError
 from transform_assets.graph.partitions import NO_KEY, Partitioning, call_of_parent
+from transform_assets.graph.results import CatchUp
 from transform_assets.templating.compiling import compile_code
 from transform_assets.templating.context import Context
 
@@ -32,6 +33,9 @@ def asked_keys(context: Context, partitioning: Partitioning) -> list[str]:
         raise TemplateError(
             f"The model has no partition {unknown[0]!r}.", hint=f"Its partitions are {', '.join(partitioning.keys)}."
         )
+    if partitioning.dynamic and isinstance(context.slice, CatchUp):  # no tick can ask for a key that Dagster lacks
+        old = {*keys, *run_of(context).dynamic_keys.in_instance(partitioning.dynamic)}
+        keys += (key for key in partitioning.keys if key not in old)
     return keys
 
 
