@@ -137,6 +137,22 @@ def test_a_child_waits_while_a_blocking_test_of_its_input_fails(duck):
     assert daemon.tick(2) == {"child", "timed", "through_a_view"}
 
 
+def test_a_child_goes_on_waiting_when_the_failed_test_is_skipped(duck):
+    duck.sql("create table raw.t as select null::int as id")
+    files = {
+        "models/a.sql": "{{ config(materialized='table') }} select id from raw.t",
+        "models/a.yml": "models: [{name: a, columns: [{name: id, data_tests: [not_null]}]}]",
+        "models/child.sql": table("a", meta=condition("eager")),
+    }
+    daemon = Daemon(duck.write(files))
+    launch(daemon.defs, daemon.instance, ["a"], [("a", "not_null_a_id")])
+    duck.sql("alter table raw.t rename id to gone")
+    assert not launch(daemon.defs, daemon.instance, ["a"], [("a", "not_null_a_id")]).checks
+    assert daemon.tick() == set()
+    asked = launch(daemon.defs, daemon.instance, ["child"], tags={"dagster/from_automation_condition": "true"})
+    assert "The test not_null_a_id failed" in asked.text
+
+
 @pytest.mark.parametrize(
     ("value", "expected"),
     [

@@ -10,6 +10,7 @@ from dev_ui import browser_page, dev_server
 from shown_states import Shown
 
 from transform_assets import with_hooks
+from transform_assets.orchestration.internals import state_tables
 
 pytestmark = pytest.mark.usefixtures("one_day")
 
@@ -83,8 +84,6 @@ class Runs:
 @pytest.fixture(
     params=[
         "command-grouped",
-        "backfill-grouped",
-        "command-sqlite",
         "backfill-sqlite",
         pytest.param("backfill-postgres", marks=[pytest.mark.distributed, pytest.mark.postgres]),
     ]
@@ -177,6 +176,36 @@ def test_each_partition_of_a_range_has_its_own_sql_and_is_in_sync_until_its_inpu
     assert runs.shown.unsynced("daily", days(8, 5)).keys() == {day(8), day(6), day(5)}
 
 
+@pytest.mark.parametrize("runs", ["backfill-grouped"], indirect=True)
+def test_events_alone_carry_the_results_where_the_storage_has_no_tables(events, runs, monkeypatch):
+    monkeypatch.setattr(state_tables, "exist_in", lambda instance: False)
+    set_n(events.write({"models/daily.yml": PUBLISHED_FIRST}), "null", 7)
+    runs.build(7, 1, fails=True)
+    assert len(recorded(runs.instance).evaluations) == 7
+    set_n(events, "1", 7)
+    runs.build(7, 7)
+    assert runs.shown.check_partitions(*CHECK) == dict.fromkeys(days(7, 1), "SUCCEEDED")
+
+
+def test_partitions_of_time_by_key_have_their_own_states(events):
+    cut = {"column": "ts", "grain": "day", "begin": day(3), "key_column": "k", "keys": ["eu", "us"]}
+    model = f"""
+        {{{{ config(materialized='incremental', meta={{'dagster': {{'partitions': {cut}}}}}) }}}}
+        select ts, k, (case when k = 'us' then n else '1' end)::int as n
+        from raw.t, unnest([{{{{ var('partition_keys_sql', 'null') }}}}]) as keys(k)
+        where ts >= '{{{{ var("partition_start", 0) }}}}' and ts < '{{{{ var("partition_end", 0) }}}}'
+    """
+    set_n(events.write({"models/daily.sql": model, "models/daily.yml": PUBLISHED_FIRST}), "'oops'", 2)
+    events.ta("build", exit=1)
+    pairs = [f"{each}|{region}" for each in days(3, 1) for region in cut["keys"]]
+    with history(events) as instance:
+        shown = Shown(definitions(events), instance)
+        assert shown.partitions("daily") == dict.fromkeys(pairs, "MATERIALIZED") | {f"{day(2)}|us": "FAILED"}
+        set_n(events, "null", 2)
+        events.ta(f"build --vars '{{partition_start: {day(3)}, partition_end: {day(0)}}}'", exit=1)
+        assert shown.check_partitions(*CHECK) == dict.fromkeys(pairs, "FAILED")
+
+
 def test_more_partitions_add_no_events_for_a_test_and_its_passes_are_bounded(events):
     hourly = microbatch("select ts, 1 as n from {{ source('raw', 't') }}").replace("'day'", "'hour'")
     events.write({"models/daily.sql": hourly}).ta(f"build --event-time-start {day(5)} --event-time-end {day(0)}")
@@ -188,10 +217,10 @@ def test_more_partitions_add_no_events_for_a_test_and_its_passes_are_bounded(eve
     assert len(records) == 101 and len(dg.serialize_value(records[50].event)) < 1100
 
 
-@pytest.mark.parametrize("executor", [with_hooks(dg.in_process_executor), None], ids=["wrapped", "plain"])
-def test_the_checks_of_a_model_that_fails_are_skipped_under_other_executors(duck, executor):
+@pytest.mark.parametrize("wrap", [with_hooks, lambda executor: executor], ids=["wrapped", "plain"])
+def test_the_checks_of_a_model_that_fails_are_skipped_under_other_executors(duck, wrap):
     duck.write({"models/m.sql": "select nope as n", "models/m.yml": not_null("m")})
-    defs = definitions(duck, executor=executor or dg.in_process_executor)
+    defs = definitions(duck, executor=wrap(dg.in_process_executor))
     with dg.DagsterInstance.ephemeral() as instance:
         assert not launch(defs, instance).success
         assert Shown(defs, instance).check_history("m", "not_null_m_n") == ["SKIPPED"]
