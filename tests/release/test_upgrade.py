@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tarfile
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from dagster_runs import history, key, recorded
@@ -108,6 +109,42 @@ def test_this_release_carries_on_what_an_earlier_one_built(release, project):
         runs = [recorded(instance, run.run_id) for run in instance.get_runs(ascending=True)]
     assert runs[:2] == old_runs
     assert [(run.success, run.checks) for run in runs] == [(True, {"unique_latest_id": True})] * 3
+
+
+def test_a_plain_run_takes_over_what_has_no_entry_as_it_is(release, project, one_day):
+    today = datetime.now(UTC).date()
+    day = [today - timedelta(days=age) for age in range(6)]
+    add = "insert into raw.t values ({}, 'free', timestamp '{} 00:01:00')".format
+    project.write(FILES | {"models/daily.sql": FILES["models/daily.sql"].replace("2024-01-01", str(day[5]))})
+    project.sql("create table raw.t (id integer, plan text, ts timestamp)")
+    project.sql(";".join(add(age, day[age]) for age in (5, 4, 3)))
+    run_release(release, project, "-m", "transform_assets", "build")
+    assert not project.relations("analytics__ta")
+
+    # From here on the stored tables have rows that no run could give again.
+    project.sql(f"delete from raw.t where id = 5; update analytics.daily set n = 40 where day = '{day[4]}'")
+    project.sql(f"insert into analytics.latest values (99, 'paid', '{day[5]}')")
+
+    def stored():
+        keepers = ("latest", "daily", "by_time", "by_check")
+        return {name: sorted(project.sql(f"select * from analytics.{name}")) for name in keepers}
+
+    before = stored()
+    project.sql(";".join(add(age, day[age]) for age in (2, 0)))
+    project.ta("build --empty --full-refresh")
+    project.ta("build --sample '1 day'")
+    assert stored() == before
+
+    for _ in range(2):
+        assert "warning" not in project.ta("build").output.replace("0 warnings", "").lower()
+        assert project.sql("select id from analytics.latest order by 1") == [(0,), (2,), (3,), (4,), (5,), (99,)]
+        counts = [(day[5], 1), (day[4], 40), (day[3], 1), (day[2], 1), (day[0], 1)]
+        assert project.sql("select day, n from analytics.daily order by 1") == counts
+        versions = "select id, dbt_valid_to is null from analytics.{} order by id, dbt_valid_from".format
+        both = [(0, True), (2, True), (3, True), (4, True), (5, False)]
+        assert (project.sql(versions("by_check")), project.sql(versions("by_time"))) == (both, [*both, (5, True)])
+    entries = project.sql("select relation_name, partial from analytics__ta.relations")
+    assert dict(entries) == dict.fromkeys(project.relations())
 
 
 def test_runs_of_an_earlier_release_open_in_the_ui(release, duck):
