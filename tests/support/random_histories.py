@@ -92,16 +92,29 @@ class History:
         self.set_source([self.new_row(year) for year in YEARS if year != quiet for _ in range(2)])
 
     def live(self, steps):
-        happenings = {
-            self.real_run: 8, self.trial_run: 3, self.killed_run: 3, self.failing_batches: 3, self.failing_tests: 3,
-            self.insert_by_hand: 2, self.drop_by_hand: 1, self.expire: 1, self.drop_ledger: 1, self.restore_ledger: 2,
-        }  # fmt: skip
+        commands = [
+            self.real_run,
+            self.real_run,
+            self.trial_run,
+            self.killed_run,
+            self.failing_batches,
+            self.failing_tests,
+        ]
+        chances = {
+            self.save_ledger: 0.25,
+            self.change_source: 0.8,
+            self.expire: 0.08,
+            self.insert_by_hand: 0.2,
+            self.drop_by_hand: 0.15,
+            self.drop_ledger: 0.1,
+            self.restore_ledger: 0.2,
+        }
         self.run(self.random.choice([self.some_trial(everything=True), self.some_command(everything=True), Command()]))
         for _ in range(steps):
-            if self.saved_partial is None or self.random.random() < 0.15:
-                self.save_ledger()
-            self.change_source()
-            self.random.choices(list(happenings), happenings.values())[0]()
+            for happening, chance in chances.items():
+                if self.random.random() < chance:
+                    happening()
+            self.random.choice(commands)()
         self.last_build()
 
     # What happens to the source, and by hand.
@@ -143,7 +156,8 @@ class History:
             self.sql(f"insert into analytics.{name} ({columns}) values ({values})")
 
     def drop_by_hand(self):
-        for name in self.some_tables(1):
+        """The next trial run can then make it partial."""
+        for name in self.some_tables(2):
             self.sql(f"drop table analytics.{name}")
             self.doubt([name] if name in self.partial else [])
 
@@ -178,7 +192,7 @@ class History:
             verb="build" if chance() < 0.8 or not set(selected) - {"listed", "versions"} else "run",
             selected=tuple(selected),
             refresh=chance() < 0.3,
-            years=range(start, self.random.randint(start + 1, YEARS.stop)) if chance() < 0.3 else None,
+            years=range(start, self.random.randint(start + 1, YEARS.stop)) if chance() < 0.4 else None,
             region=self.random.choice(REGIONS) if chance() < 0.2 else None,
         )
 
