@@ -149,7 +149,7 @@ class History:
     def insert_by_hand(self):
         for name in self.some_tables(3):
             row = self.new_row(self.random.choice(YEARS))
-            columns, values = COLUMNS, _values(row._replace(id=-row.id, gen=0))
+            columns, values = COLUMNS, _values(row._replace(id=-row.id, gen=0, ts=row.ts.replace(hour=2)))
             if name == "versions":
                 columns += ", dbt_scd_id, dbt_updated_at, dbt_valid_from, dbt_valid_to"
                 values += f", '{row.id}', '2001-01-01', '2001-01-01', '2002-01-01'"

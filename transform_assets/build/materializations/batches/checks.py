@@ -148,16 +148,19 @@ class SlicedModel:
             ) select held_from from held_windows where held_from < timestamp '{span.end}'"""
         return frozenset(self.window(each) for (each,) in context.execute(sql, fetch=True, begin=False).rows)
 
-    def may_replace(self, batch: Context, part: Slice, staged: Relation, digest: str | None) -> bool:
+    def may_replace(self, batch: Context, part: Slice, staged: Relation, digest: str | None, *, is_mixed: bool) -> bool:
         """For a slice that dbt would leave alone: whether the staged rows bring it up to date and lose none.
 
         `digest` is that of the rows which an earlier run left in it, knowing that they were not the last word.
+        `is_mixed` says that someone else may have added rows.
         """
         this = self.context.this
         if not self.has_rows(this, self.within(part)) or self.has_same_rows(staged, this, part):
             return True
         is_provisional = digest is not None and self.held(this, part, digests=True).get(part) == digest
         if not (is_provisional or self.has_same_keys(staged, this, part)):
+            return False
+        if is_mixed and not is_provisional and self._shares_times(staged, part):
             return False
         # Rows have changed. That is news, and not input that has expired, if older input is still there too.
         earlier = self.moment("max", this, Slice(self.partitioning.begin, part.start, part.keys))
@@ -183,6 +186,12 @@ class SlicedModel:
         part = self.window(_NO_INPUT_YET, part.keys)
         with self.staged(batch, part) as rows:
             return self.has_rows(rows, self.within(part))
+
+    def _shares_times(self, rows: Relation, part: Slice) -> bool:
+        """Without a key, a time that several rows share cannot tell a changed row from one that was added by hand."""
+        by = ", ".join(self.columns)
+        shared = f"(select 1 from {rows} where {self.within(part)} group by {by} having count(*) > 1)"
+        return self._identity is self.columns and self.has_rows(shared)
 
     def holds_rows_of_other_batches(self, batch: Context, part: Slice, staged: Relation) -> bool:
         """A stored row that its window's batch does not give may come from another batch, and must then stay.

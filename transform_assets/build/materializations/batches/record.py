@@ -10,9 +10,10 @@ from transform_assets.build.ledger.recording import intent_of, run_of
 from transform_assets.build.ledger.slices import COLUMNS, FOLDED, Slices, State
 from transform_assets.build.materializations.batches.checks import SlicedModel
 from transform_assets.build.materializations.incremental_steps import is_table
-from transform_assets.graph.nodes import Kind
+from transform_assets.graph.nodes import Kind, Node
 from transform_assets.graph.partitions import NO_KEY, Partitioning, partitioning_of, windows
 from transform_assets.graph.results import Slice
+from transform_assets.templating.variables.references import References
 from transform_assets.warehouses.relation import Relation, literal
 
 
@@ -32,20 +33,40 @@ class SliceRecord:
 
     def awaits_a_parent(self, part: Slice, *, has_rows: bool) -> bool:
         """Whether a partitioned parent has yet to store some of the window's time, so that it must be built again."""
-        for parent in self._of_parents:
+        for node, parent in self._of_parents:
             grain, begin = parent.partitioning.grain, parent.partitioning.begin
             assert grain and begin and part.start and part.end
             reads_one_key = self._model.partitioning.takes_keys_of(parent.partitioning)
             keys = part.keys if reads_one_key else parent.partitioning.keys
             # Where the batch reads several keys, its rows do not show that the parent has each of them.
             shows_input = has_rows and len(keys) < 2
+            unproven = []
             for window in windows(max(begin, part.start), part.end, grain, keys) if begin < part.end else ():
                 state = parent.states.get(window)
                 # A longer window is open for long after this one has ended. One without a record may be dbt's.
                 is_open = state is State.OPEN and window.end is not None and window.end <= part.end
-                if state is State.FAILED or is_open or (state is None and not shows_input):
+                if state is State.FAILED or is_open or (state is None and parent.states and not shows_input):
                     return True
+                is_shown = shows_input and start_of(window) <= part.start and part.end <= (window.end or part.end)
+                if state in (None, State.STORED) and not is_shown:
+                    unproven.append(window)
+            if unproven and not self._holds(node, parent.partitioning, unproven):
+                return True
         return False
+
+    def _holds(self, parent: Node, partitioning: Partitioning, parts: list[Slice]) -> bool:
+        """The parent's record may be lost, or older than its table, so the table is asked."""
+        model = SlicedModel(self._context.derive(parent), partitioning)
+        table = References(self._context).located(parent)
+        names = {column.name.lower() for column in self._context.connection.columns(table)}
+        if not names.issuperset(column.strip('"').lower() for column in model.columns):  # not yet built this way
+            return True
+        keys = tuple(dict.fromkeys(key for part in parts for key in part.keys))
+        return model.held(table, Slice(parts[0].start, parts[-1].end, keys)).keys() >= set(parts)
+
+    def may_hold_rows_of_others(self, part: Slice) -> bool:
+        """Unless its digest says otherwise. An open window without one was taken over, and is taken for the model's."""
+        return self.is_kept and (self.slices.states.get(part) is not State.OPEN or part in self.slices.digests)
 
     def add(self, states: Mapping[Slice, State], *, anew: bool = False) -> None:
         """Part of the open transaction, which holds the relation's lock. `anew` is for a table that was just made."""
@@ -112,8 +133,8 @@ class SliceRecord:
     def _read(self) -> Slices:
         return self._read_of(self._context.this, self._model.partitioning)
 
-    def _read_parents(self) -> list[Slices]:
-        """Of those with time partitions and a record, that the model reads itself or through views."""
+    def _read_parents(self) -> list[tuple[Node, Slices]]:
+        """Those with time partitions that the model reads itself or through views."""
         context, found = self._context, []
         seen, pending = set[str](), list(context.node.depends_on)
         while pending:
@@ -122,11 +143,14 @@ class SliceRecord:
             seen.add(key)
             pending += parent.depends_on if parent.config.materialized in ("view", "ephemeral") else ()
             if (cut := partitioning_of(parent) if parent.kind is Kind.MODEL else None) and cut.grain:
-                found.append(slices := self._read_of(context.warehouse_class.relation_of(parent), cut))
+                slices = self._read_of(context.warehouse_class.relation_of(parent), cut)
                 if cut.dynamic:
                     keys = run_of(context).dynamic_keys.of(cut.dynamic) or {part.keys[0] for part in slices.states}
                     slices.partitioning = replace(cut, keys=tuple(keys))
-        return [slices for slices in found if slices.states]
+                # One that is built elsewhere never gets a record here, so its empty windows would be awaited for ever.
+                if slices.states or (context.project.owns(parent) and key not in run_of(context).deferred):
+                    found.append((parent, slices))
+        return found
 
     def _read_of(self, relation: Relation, partitioning: Partitioning) -> Slices:
         slices, ledger = Slices(partitioning), self._ledger

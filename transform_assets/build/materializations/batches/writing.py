@@ -241,7 +241,9 @@ class Batches:
         rows = self.strays.settle(batch, staged, part)
         if self._is_tentative(part) and not self.draft:
             rows -= self._leave_out_superseded(batch, part, staged) if rows else 0
-            if not (self.strays.merged or model.may_replace(batch, part, staged, self.record.slices.digests.get(part))):
+            digest = self.record.slices.digests.get(part)
+            is_mixed = part not in self.followers and self.record.may_hold_rows_of_others(part)
+            if not (self.strays.merged or model.may_replace(batch, part, staged, digest, is_mixed=is_mixed)):
                 return self._keep(batch, part, staged, prepare)
         if arguments := prepare():
             model.refuse_rows_hidden_by_this(batch, part, staged)
