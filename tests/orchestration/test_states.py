@@ -214,7 +214,10 @@ def test_more_partitions_add_no_events_for_a_test_and_its_passes_are_bounded(eve
         assert (len(run.materializations), len(run.evaluations)) == (120, 6)
         check = dg.AssetCheckKey(key(CHECK[0]), CHECK[1])
         records = instance.event_log_storage.get_asset_check_execution_history(check, 1000)
-    assert len(records) == 101 and len(dg.serialize_value(records[50].event)) < 1100
+        with instance.event_log_storage.index_connection() as tables:
+            sizes = tables.exec_driver_sql("select length(evaluation_event) from asset_check_executions").scalars()
+            assert sum(size < 600 for size in sizes) == 95
+    assert len(records) == 101 and all(record.evaluation.passed for record in records)
 
 
 @pytest.mark.parametrize("wrap", [with_hooks, lambda executor: executor], ids=["wrapped", "plain"])

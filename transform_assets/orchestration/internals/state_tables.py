@@ -3,6 +3,7 @@
 They are made in the tables of its SQL storages, and leave each run's own log as it is. Dagster+ has no such tables.
 """
 
+import json
 import logging
 import time
 from collections.abc import Collection, Sequence
@@ -59,7 +60,7 @@ def store_check_results(context: dg.OpExecutionContext, results: Sequence[dg.Ass
         return check | {
             "partition": result.partition,
             "execution_status": "SUCCEEDED" if result.passed else "FAILED",
-            "evaluation_event": dg.serialize_value(entry),
+            "evaluation_event": _short_text(entry),
             "evaluation_event_timestamp": moment,
             "evaluation_event_storage_id": target.storage_id if target else 1,  # a row without one is ignored
             "materialization_event_storage_id": target and target.storage_id,
@@ -70,6 +71,16 @@ def store_check_results(context: dg.OpExecutionContext, results: Sequence[dg.Ass
         connection.execute(table.delete().where(*planned))
         for some in batched(results, _PER_STATEMENT, strict=False):
             connection.execute(table.insert(), [row(result) for result in some])
+
+
+def _short_text(entry: dg.EventLogEntry) -> str:
+    """Without the fields that Dagster's reader fills in by itself, and the target, which has a column of its own."""
+
+    def needed(fields: dict[str, Any]) -> dict[str, Any]:
+        fields.pop("target_materialization_data", None)
+        return {name: value for name, value in fields.items() if value not in (None, {}) or name == "error_info"}
+
+    return json.dumps(json.loads(dg.serialize_value(entry), object_hook=needed), separators=(",", ":"))
 
 
 def skip_checks(instance: dg.DagsterInstance, run_id: str, checks: Collection[dg.AssetCheckKey]) -> None:
