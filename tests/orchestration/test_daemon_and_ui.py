@@ -8,7 +8,7 @@ from uuid import uuid4
 import dagster as dg
 import duckdb
 import pytest
-from dagster_runs import key, recorded
+from dagster_runs import finished, key, recorded
 from dev_ui import browser_page, dev_server
 from harness import REPOSITORY, run_ta
 from waiting import wait_for
@@ -40,16 +40,6 @@ def rewrite(file, pattern, replacement):
     text, count = re.subn(pattern, replacement, file.read_text())
     assert count
     file.write_text(text)
-
-
-def finished(instance, tag, count=1):
-    """The runs with this tag, oldest first, once so many have ended."""
-
-    def ended():
-        runs = [run for run in instance.get_runs(ascending=True) if tag in run.tags and run.is_finished]
-        return runs if len(runs) >= count else None
-
-    return [recorded(instance, run.run_id) for run in wait_for(ended)]
 
 
 def test_the_ui_redoes_what_a_command_failed_then_materializes_all_and_shows_the_checks_pass(example):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import dagster as dg
 from dagster._core.definitions.job_base import InMemoryJob
 from dagster._core.execution.api import execute_run
+from waiting import wait_for
 
 from transform_assets import load_definitions
 
@@ -59,6 +60,16 @@ def recorded(instance, run_id=None):
     """A run with its events: by default, the latest."""
     run = instance.get_run_by_id(run_id) if run_id else instance.get_runs(limit=1)[0]
     return Recorded(run, instance.all_logs(run.run_id))
+
+
+def finished(instance, tag, count=1):
+    """The runs with this tag, oldest first, once so many have ended."""
+
+    def ended():
+        runs = [run for run in instance.get_runs(ascending=True) if tag in run.tags and run.is_finished]
+        return runs if len(runs) >= count else None
+
+    return [recorded(instance, run.run_id) for run in wait_for(ended)]
 
 
 def launch(defs, instance, assets=None, checks=None, config=None, tags=None):
