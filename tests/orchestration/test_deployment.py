@@ -3,6 +3,7 @@
 import os
 import shlex
 import signal
+import socket
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager, suppress
@@ -82,11 +83,18 @@ def background(command, folder, log):
         process.wait()
 
 
+def listens(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
+
+
 @contextmanager
 def deployment(folder, files, postgres, monkeypatch):
     """The instance of a `DAGSTER_HOME` with these files, and the environment that its programs need."""
     for name, text in files.items():
         (folder / name).write_text(text)
+    with (folder / "dagster.yaml").open("a") as settings:
+        settings.write("telemetry: {enabled: false}\n")
     with postgres.database() as storage:
         address = "postgresql+psycopg2://{user}:{password}@{host}:{port}/{dbname}".format_map(storage)
         monkeypatch.setenv("DAGSTER_DATABASE_URL", address)
@@ -152,17 +160,15 @@ def test_the_daemon_runs_a_backfill_a_schedule_and_a_sensor_all_on_postgres(tmp_
         monkeypatch.setenv("WEBHOOK", webhook.url)
         instance = stack.enter_context(deployment(tmp_path, FILES, postgres, monkeypatch))
 
-        def start(program, *arguments, ready):
-            log = tmp_path / f"{program}.log"
-            process = stack.enter_context(background([*COMMANDS[program], *arguments], tmp_path, log))
-            wait_for(lambda: ready in log.read_text() or process.poll())
-            assert process.poll() is None, log.read_text()
+        def start(program, *arguments):
+            return stack.enter_context(background([*COMMANDS[program], *arguments], tmp_path, tmp_path / program))
 
         def ids(model):
             return [id for (id,) in project.sql(f"select id from prod.{model} order by id")]
 
         port = free_port()
-        start("dagster-webserver", "--port", str(port), ready="Serving dagster-webserver")
+        web = start("dagster-webserver", "--port", str(port))
+        wait_for(lambda: listens(port) or web.poll(), "the web server")
         server = DevServer(f"http://127.0.0.1:{port}", console=None)
         assert "LaunchBackfillSuccess" in str(server.query(BACKFILL, days=[day(3), day(2)]))
         server.query(START, schedule=SCHEDULE)
@@ -170,7 +176,7 @@ def test_the_daemon_runs_a_backfill_a_schedule_and_a_sensor_all_on_postgres(tmp_
         (state,) = instance.all_instigator_state()
         yesterday = state.instigator_data.start_timestamp - 24 * 3600
         instance.update_instigator_state(state.with_data(state.instigator_data._replace(start_timestamp=yesterday)))
-        start("dagster-daemon", ready="Instance is configured with the following daemons")
+        start("dagster-daemon")
 
         shown = Shown(definitions(project, target="prod"), instance)
         for tag, model, ages in ("backfill", "backfilled", [2, 3]), ("schedule_name", "scheduled", [1, 2, 3, 4]):
