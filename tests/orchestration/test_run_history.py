@@ -11,6 +11,7 @@ from dagster._core.storage.event_log import ConsolidatedSqliteEventLogStorage
 from dagster_runs import definitions, history, key, launch, recorded
 from dev_ui import ta_process
 from model_helpers import table
+from postgres_server import free_port
 from waiting import wait_for
 
 from transform_assets import GroupedEventLog
@@ -192,3 +193,21 @@ def test_dagster_refuses_to_repeat_a_command_whose_vars_held_a_secret(duck, secr
     assert secret not in str(config) and secret in stored[0][0]
     assert not repeated.success and "a secret in its vars cannot be repeated" in repeated.text
     assert duck.sql("from analytics.m") == stored
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ("storage: {sqlite: {base_dir: {env: NOT_SET}}}", 'variable "NOT_SET", which is not set'),
+        ("run_storage: {module: not_installed, class: Storage}", "import module not_installed"),
+        ("storage: {postgres: {postgres_url: 90210}}", "postgres_url"),
+        ("\nstorage: postgresql://ana:90210@host: x", "line 2 is not valid YAML"),
+    ],
+)
+def test_a_mistake_in_the_settings_of_dagster_home_is_named_without_their_values(duck, settings, cause):
+    duck.write(MODEL | {"home/dagster.yaml": settings})
+    for command in ("build", f"dev --port {free_port()}"):
+        output = duck.ta(command, exit=2, env={"DAGSTER_HOME": str(duck.root / "home")}).output
+        assert "dagster.yaml: The run history cannot be opened" in output and cause in output
+        assert "90210" not in output
+    assert duck.relations() == {}

@@ -75,7 +75,7 @@ def _execute(project_set: ProjectSet, run: RunState) -> None:
     launch = Launch(assets, outside.values(), thread_executor, _silent, launchpad_config(settings, graph.mask))
 
     shared = history.shared_home()
-    with dg.DagsterInstance.from_config(str(shared or history.project_home(graph))) as instance:
+    with history.open_instance(shared or history.project_home(graph)) as instance:
         history.fail_abandoned_runs(instance)
         not_deployed = shared and history.why_not_deployed(instance, graph)
         if not_deployed:

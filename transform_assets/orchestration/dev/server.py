@@ -14,7 +14,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import dagster as dg
 import requests
 import yaml
 
@@ -53,7 +52,7 @@ def serve(
     url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
     home = _home(graph, listener)
     with ExitStack() as stack, suppress(KeyboardInterrupt):
-        instance = stack.enter_context(dg.DagsterInstance.from_config(str(home)))
+        instance = stack.enter_context(history.open_instance(home))
         web = stack.enter_context(requests.Session())
         web.trust_env = False  # no proxy stands between us and our own server
         log = home / "dev.log"
@@ -95,7 +94,7 @@ def _require_free(host: str, port: int) -> None:
 def _home(graph: Graph, listener: Listener) -> Path:
     """The UI's and the daemon's runs report assets, so only the deployed target may use a shared instance."""
     if shared := history.shared_home():
-        with dg.DagsterInstance.from_config(str(shared)) as instance:
+        with history.open_instance(shared) as instance:
             not_deployed = history.why_not_deployed(instance, graph)
         if not not_deployed:
             return shared

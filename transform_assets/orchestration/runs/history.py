@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 import shutil
 import sqlite3
 import tempfile
@@ -12,6 +13,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import dagster as dg
+import yaml
 from filelock import FileLock, Timeout
 
 from transform_assets.core.errors import ProjectError
@@ -55,6 +57,28 @@ def shared_home() -> Path | None:
             hint="Create the folder, or unset the variable to keep the history in the project.",
         )
     return folder
+
+
+def open_instance(home: Path) -> dg.DagsterInstance:
+    try:
+        return dg.DagsterInstance.from_config(str(home))
+    except Exception as error:  # Dagster, YAML and each storage's library have errors of their own
+        raise ProjectError(
+            f"The run history cannot be opened: {_settings_fault(error)}.",
+            path=str(home / "dagster.yaml"),
+            hint="Mend that file, and set the variables and install the packages that it names."
+            " Without DAGSTER_HOME, the history is kept in the project.",
+        ) from error
+
+
+def _settings_fault(error: Exception) -> str:
+    if unset := re.search(r'environment variable "\w+" which is not set', str(error)):
+        return "it needs the " + unset[0].replace(" which", ", which")
+    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
+        return f"line {error.problem_mark.line + 1} is not valid YAML"
+    text = error.error_messages[0] if isinstance(error, dg.DagsterInvalidConfigError) else str(error)
+    # Only the first sentence, since the next may quote a password.
+    return (storage_fault(error) or re.split(r"\. |\n", text)[0]).removeprefix("Failure condition: ").rstrip(".")
 
 
 def own_folder(graph: Graph) -> Path:
