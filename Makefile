@@ -9,7 +9,7 @@ INSTALL := $(UV) pip install --compile-bytecode
 OLDEST_TESTS := orchestration/test_deployment orchestration/test_automation orchestration/test_conditions \
 	orchestration/test_definitions orchestration/test_partitions orchestration/test_run_history \
 	orchestration/test_documented_examples orchestration/test_python_assets orchestration/test_states stored_rows/test_batches \
-	warehouses/test_warehouses
+	orchestration/test_observable_sources warehouses/test_warehouses
 QUICK_TESTS := command_line/test_commands command_line/test_selection command_line/test_column_tracing \
 	projects/test_loading projects/test_parse_cache jinja/test_macros models/test_materializations models/test_hooks \
 	models/test_seeds stored_rows/test_incremental stored_rows/test_snapshots stored_rows/test_unique_keys \
