@@ -281,6 +281,19 @@ def test_without_a_ledger_the_message_gives_a_query_and_what_to_grant(pg, roles)
     assert stored(pg) == [(1, 10)]
 
 
+@pytest.mark.parametrize(("key", "repeated"), [(None, [(10, 2), (20, 2)]), ("id", [(10, 2)])])
+def test_without_a_ledger_the_query_for_an_increment_reads_the_stored_rows_too(pg, roles, key, repeated):
+    load(pg, "id, v", BETTER)
+    pg.sql(f"create schema analytics authorization {roles[0]}; grant usage on schema raw to {roles[0]}")
+    pg.sql(f"grant select on raw.t to {roles[0]}")
+    pg.set_profile(role=roles[0])
+    pg.write({"models/m.yml": "models: [{name: m, columns: [{name: v, data_tests: [unique]}]}]"})
+    pg.write({"models/m.sql": config(materialized="incremental", unique_key=key) + SOURCE}).ta("build")
+    fill(pg, "(2, 20), (3, 10)")
+    said = message(pg.ta("build", exit=1))
+    assert sorted(pg.sql(said.partition("finds them:")[2].rpartition("\n")[0])) == repeated
+
+
 def test_a_duckdb_whose_settings_are_locked_holds_back_too(duck):
     duck.set_profile(config_options={"lock_configuration": True})
     publish(duck)

@@ -103,6 +103,7 @@ def test_dagster_reports_a_hold_and_no_materialization_and_does_not_retry(duck, 
         [failure] = run.events(dg.DagsterEventType.STEP_FAILURE)
         for said in (failure.step_failure_data.user_failure_data.description, run.evaluations[0].description):
             assert "analytics.m was not published" in said and "analytics__ta.failing__not_null_m_v" in said
+        assert 'then run "Re-execute from failure"' in failure.step_failure_data.user_failure_data.description
         assert stored(duck, "top") == [(1, 10)]
 
         assert launch(definitions(duck, **options), instance, ["m"], set()).built == {"m"}  # without the checks

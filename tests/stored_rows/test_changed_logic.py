@@ -80,6 +80,15 @@ def test_a_moved_snapshot_stops_and_says_how_to_carry_its_history_over(project, 
     assert project.sql(f"select v from {table} order by v") == [(1,), (2,)]
 
 
+@pytest.mark.parametrize("place", [{"schema": "moved"}, {"alias": "Other"}, {"schema": "moved", "alias": "Other"}])
+def test_a_history_that_is_carried_over_keeps_its_indexes(project, place):
+    with_history(project).sql("create unique index by_hand on analytics.s (id, v)")
+    project.sql(remedy(project.write(snapshot(**HISTORY, **place)).ta("snapshot", exit=1).output, "To carry"))
+    table = f'{"analytics_moved" if "schema" in place else "analytics"}."{place.get("alias", "s")}"'
+    with pytest.raises(Exception, match=r"(?i)duplicate key"):
+        project.sql(f"insert into {table} (id, v) values (1, 2)")
+
+
 def test_a_snapshot_that_moved_to_a_package_can_start_anew(duck):
     (with_history(duck).root / "snapshots/s.sql").unlink()
     duck.write({f"dbt_packages/kit/{path}": text for path, text in snapshot("kept", **HISTORY).items()})

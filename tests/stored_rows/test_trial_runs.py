@@ -126,12 +126,48 @@ def test_rows_from_elsewhere_are_never_thrown_away(project):
     assert (ids(project), ids(project, "other")) == ([4, 9], [1, 3, 4])
 
 
+@pytest.mark.parametrize("parent", ["table", "view", "seed"])
+def test_a_snapshot_takes_a_parent_that_was_rebuilt_elsewhere_only_if_it_is_complete(project, parent):
+    def rebuild(condition):
+        kind = "view" if parent == "view" else "table"
+        project.sql(f"drop {kind} analytics.p; create {kind} analytics.p as select * from raw.t where {condition}")
+
+    seed = {"seeds/p.csv": "id,ts\n1,2024-01-01\n3,2024-01-03\n"}
+    events(project, 1, 3).write(seed if parent == "seed" else {"models/p.sql": config(materialized=parent) + SOURCE})
+    project.write(snapshot(sql=reading("p"), **HISTORY)).ta("build --empty")
+    rebuild("id = 1")
+    project.ta("snapshot", exit=1)
+    rebuild("true")
+    project.ta("snapshot")
+    project.sql("insert into raw.t values (4, '2024-01-04')")
+    project.ta("snapshot")
+    assert ids(project, "s") == ([1, 3, 4] if parent == "view" else [1, 3])
+
+
+def test_the_mark_of_a_rebuilt_parent_lapses_once_its_own_parents_are_rebuilt(duck):
+    events(duck, 1).write({"models/g.sql": table(SOURCE), "models/p.sql": table(reading("g"))})
+    duck.write({"models/m.sql": model(reading("p") + NEWER)}).ta("run")
+    events(duck, 1, 3).ta("run --empty")
+    duck.sql("create or replace table analytics.p as from raw.t")
+    duck.ta("run -s m", exit=1)
+    duck.sql("create or replace table analytics.g as from raw.t")
+    events(duck, 1, 3, 4).ta("run -s m")
+    assert ids(duck) == [1, 3]
+
+
 def test_a_stale_mark_on_a_parent_can_be_taken_off(duck):
     events(duck, 1).write({"models/p.sql": table(SOURCE), **snapshot(sql=reading("p"), **HISTORY)}).ta("build --empty")
     duck.sql("create or replace table analytics.p as from raw.t")
-    take_off_mark(duck, duck.ta("snapshot", exit=1).output)
+    take_off_mark(duck, events(duck, 1, 2).ta("snapshot", exit=1).output)
     duck.ta("snapshot")
     assert ids(duck, "s") == [1]
+
+
+def test_nobody_is_told_to_drop_a_history_that_another_target_wrote(duck):
+    events(duck, 1).write(snapshot(**HISTORY, target_schema="history")).ta("snapshot --empty")
+    duck.ta("snapshot --target prod")
+    output = duck.ta("snapshot", exit=1).output
+    assert "another target" in output and "drop" not in output
 
 
 def test_what_a_trials_own_hook_wrote_is_no_row_from_elsewhere(project):

@@ -98,6 +98,8 @@ class NodeResult:
 class Listener:
     """Is told of a run's progress, from any thread. This base class ignores it."""
 
+    way_to_retry = "`ta retry`"  # as messages name it to those who started the run
+
     def started(self, node: Node) -> None:
         pass
 

@@ -14,6 +14,7 @@ from transform_assets.graph.project import Project
 from transform_assets.graph.results import Level, Listener, Slice
 from transform_assets.sql import sqltext
 from transform_assets.sql.builtin import AnyBuiltin
+from transform_assets.sql.drafts import Draft
 from transform_assets.sql.lease import Lease
 from transform_assets.sql.results import Response, StatementResult
 from transform_assets.sql.stand_ins import StandIns
@@ -125,9 +126,7 @@ class SqlContext(ABC):
     def runnable(self, sql: str) -> str:
         """The SQL with the fixtures that it reads, and with an alias for each filtered parent."""
         if self.draft:
-            sql = sqltext.with_table_renamed(
-                sql, self.node.schema, self.node.alias, self.draft.include(False, False).render()
-            )
+            sql = Draft(self.warehouse, self.warehouse_class.relation_of(self.node), self.draft).renamed(sql)
         if self._lease and self._lease.draft:
             sql = self._lease.draft.redirected(sql)
         return sqltext.with_aliases(self.stand_ins.with_ctes(sql) if self.stand_ins else sql, self.subqueries)

@@ -1,6 +1,7 @@
-"""Pointing a test's SQL at the draft of a relation, while Jinja and the results keep the real name."""
+"""Pointing SQL at the draft of a relation, while Jinja and the results keep the real name."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -27,29 +28,43 @@ class Draft:
     def instead_of(self, relation: Relation) -> Relation:
         return self.rows if self.warehouse.key(relation) == self.warehouse.key(self.target) else relation
 
+    def renamed(self, sql: str) -> str:
+        """For SQL that may write to the draft, where no alias can stand."""
+        for start, end in self._mentions(sql):
+            sql = sql[:start] + self.rows.render() + sql[end:]
+        return sql
+
     def redirected(self, sql: str) -> str:
         """The draft gets the relation's name as its alias, so that `orders.id` stays valid."""
+        self._refuse_other_ways([token for token, _ in tokens(sql)])
+        name = quote(self.warehouse.key(self.target)[2])
+        for start, end in self._mentions(sql):
+            if next(tokens(sql, end), ("", 0))[0] == ".":  # a column's qualifier
+                text = name
+            else:
+                text = self.rows.render() + ("" if starts_with_alias(sql[end:]) else f" as {name}")
+            sql = sql[:start] + text + sql[end:]
+        return sql
+
+    def _mentions(self, sql: str) -> Iterator[tuple[int, int]]:
+        """Where each `[database.]schema.name` of the relation starts and ends, the last one first."""
         found = list(tokens(sql))
         words = [self._folded(token) for token, _ in found]
         database, schema, name = self.warehouse.key(self.target)
-        self._refuse_other_ways([token for token, _ in found], words)
         for at in reversed(range(len(words))):
             if words[at : at + 3] != [schema, ".", name]:
                 continue
-            first = at - 2 if at >= 2 and words[at - 2 : at] == [database, "."] else at
-            start, end = found[first][1] - len(found[first][0]), found[at + 2][1]
-            if words[at + 3 : at + 4] == ["."]:  # a column's qualifier
-                text = quote(name)
-            else:
-                text = self.rows.render() + ("" if starts_with_alias(sql[end:]) else f" as {quote(name)}")
-            sql = sql[:start] + text + sql[end:]
-        return sql
+            has_database = at >= 2 and words[at - 1] == "."
+            if not has_database or words[at - 2] == database:
+                token, end = found[at - 2 if has_database else at]
+                yield end - len(token), found[at + 2][1]
 
     def _folded(self, token: str) -> str:
         is_exact = token.startswith('"') and not self.warehouse.dialect.ignores_case
         return token[1:-1] if is_exact else token.strip('"').lower()
 
-    def _refuse_other_ways(self, found: list[str], words: list[str]) -> None:
+    def _refuse_other_ways(self, found: list[str]) -> None:
+        words = list(map(self._folded, found))
         database, schema, name = self.warehouse.key(self.target)
         if '"' in database + schema + name:  # such a name is several tokens
             raise NeedsRealName

@@ -47,16 +47,6 @@ def with_replaced(sql: str, replacements: Mapping[str, str]) -> str:
     return sql
 
 
-def with_table_renamed(sql: str, schema: str, name: str, new_name: str) -> str:
-    """Make `schema.name` name another table of that schema, however it is quoted. Strings and comments stay."""
-    found = list(tokens(sql))
-    words, wanted = [token.strip('"').lower() for token, _ in found], [schema.lower(), ".", name.lower()]
-    for at, (token, end) in reversed(list(enumerate(found))):
-        if words[max(at - 2, 0) : at + 1] == wanted:
-            sql = sql[: end - len(token)] + new_name + sql[end:]
-    return sql
-
-
 def with_aliases(sql: str, subqueries: Mapping[str, str]) -> str:
     """Give each of these subqueries its alias, wherever the SQL does not name it already."""
     for subquery, alias in subqueries.items():

@@ -15,6 +15,7 @@ class Capabilities:
     # have savepoints: see `Connection.set_mark`.
     ddl_blocks_readers: ClassVar[bool] = False
     renames_indexed_tables: ClassVar[bool] = False
+    moves_tables: ClassVar[bool] = False  # `alter table ... set schema`
     views_follow_renames: ClassVar[bool] = False  # or else a view reads whatever bears the name in its query
 
     supports_materialized_views: ClassVar[bool] = False

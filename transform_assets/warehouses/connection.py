@@ -1,5 +1,6 @@
 """What a warehouse's connection must do, and the transactions and relation cache that all share."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -15,6 +16,9 @@ from transform_assets.warehouses.relation_cache import MAY_CHANGE_RELATIONS, Key
 from transform_assets.warehouses.state import WarehouseState
 
 LARGE_TABLE = 200_000  # rows, below which `proves_unique` saves nothing
+
+COMMENTS = r"(?:\s|--[^\n]*+|/\*.*?\*/)*+"
+_MAY_CHANGE_SETTINGS = re.compile(rf"(?:\A|;){COMMENTS}(?:set|reset|use|pragma|call|do)\b", re.I | re.S)
 
 # Who attached something to a relation. "unknown" is for what was there before any build kept a list of that.
 type StatementOrigin = Literal["model", "run hook", "operation", "unknown"]
@@ -82,6 +86,7 @@ class Connection(ABC):
         self._changes: dict[Key, Relation | None] = {}  # what the open transaction is known to have done
         self._unknown_changes = False
         self._changes_promised = False
+        self.setting_sql: list[str] = []  # what was executed that may have changed the session's settings
         self.before_commit: list[Callable[[], None]] = []  # what the open transaction has left to do
         self.after_hooks: list[Callable[[], None]] = []  # the same, but as soon as the post-hooks have run
 
@@ -161,6 +166,10 @@ class Connection(ABC):
         """Undo as much as the warehouse can of what was done since. False if an error has ended the transaction."""
         return self.in_transaction
 
+    def usual_settings(self) -> AbstractContextManager[None]:
+        """Inside, the open transaction has the settings of a new connection. What is written there may be undone."""
+        return nullcontext()
+
     def hold_for_reading(self, relation: Relation) -> None:  # noqa: B027
         """Make sure that the open transaction can read it without a wait, or else raise DatabaseError."""
 
@@ -220,6 +229,8 @@ class Connection(ABC):
             self.begin()
         if not self._changes_promised and MAY_CHANGE_RELATIONS.search(sql):
             self._unknown_changes = True
+        if "set_config" in sql or _MAY_CHANGE_SETTINGS.search(sql):
+            self.setting_sql.append(sql)
         try:
             return self.run(self.annotate(sql) if self.annotate else sql, bindings, fetch=fetch)
         finally:

@@ -157,6 +157,10 @@ class Dialect(CrossDatabaseMacros, ABC):
         """A table whose column `n` counts from 1."""
         return f"generate_series(1, {last}) as series(n)"
 
+    def present_time(self) -> str:
+        """A timestamp with time zone that, unlike `now()`, moves on inside a transaction."""
+        return f"cast({literal(datetime.datetime.now(datetime.UTC).isoformat())} as timestamptz)"
+
     def row_as_text(self, alias: str) -> str:
         """A whole row of the relation that has this alias."""
         return f"cast({alias} as text)"

@@ -10,8 +10,11 @@ def content_of(context: Context) -> str | None:
     found = context.connection.find(context.this)
     if found is None or not found.is_table:
         return None
-    digest = context.dialect.digest_of_rows("dbt_row")
-    [(count, digested)] = context.connection.rows(f"select count(*), {digest} from {found} as dbt_row")
+    [(count, digested)] = context.connection.rows(content_sql(context, str(found)))
     if not count:
         return NO_ROWS
     return None if digested is None else f"{count} {digested}"
+
+
+def content_sql(context: Context, rows: str) -> str:
+    return f"select count(*), {context.dialect.digest_of_rows('dbt_row')} from {rows} as dbt_row"

@@ -6,7 +6,7 @@ from transform_assets.build.ledger.row_logic import row_logic
 from transform_assets.core.errors import DataError
 from transform_assets.graph.nodes import Kind
 from transform_assets.templating.context import Context
-from transform_assets.warehouses.relation import Relation
+from transform_assets.warehouses.relation import Relation, quote
 
 
 def refuse_if_moved(context: Context) -> None:
@@ -43,13 +43,42 @@ def _agree(entry: Entry, logic: dict[str, str], *parts: str) -> bool:
 def _moved(context: Context, entry: Entry, old: Relation) -> DataError:
     new, forget = context.this, run_of(context).ledger.forget_sql(entry)
     steps = [f"drop table {new}"] if context.connection.find(new) else []  # what a trial run left
-    if context.warehouse.renames_indexed_tables and context.warehouse.key(old)[:2] == context.warehouse.key(new)[:2]:
-        steps.append(f"alter table {old} rename to {new.include(database=False, schema=False)}")
-    else:
-        steps.append(f"create table {new} as select * from {old}")
+    steps += _carrying_sql(context, old, new)
     return DataError(
         f"The snapshot {context.node.name} would start a new history in {new}, but seems to have been renamed or "
         f"moved: {entry.node} kept its history in {old}. Nothing was written.",
         hint=f"To carry that history over, run: {'; '.join([*steps, forget])}\n"
         f"To start anew and leave that table as it is, run: {forget}",
     )
+
+
+def _carrying_sql(context: Context, old: Relation, new: Relation) -> list[str]:
+    """The table itself moves where it can, since a copy lacks its indexes, grants and comments."""
+    warehouse = context.warehouse
+    (old_database, old_schema, old_name), (database, schema, name) = warehouse.key(old), warehouse.key(new)
+    if old_database != database or not (warehouse.moves_tables or old_schema == schema):
+        return _copying_sql(context, old, new)
+    if not warehouse.renames_indexed_tables and _index_sql(context, old, new):
+        return _copying_sql(context, old, new)
+    renamed = old.replace_path(identifier=name)
+    move, rename = f"set schema {quote(schema)}", f"rename to {quote(name)}"
+    if old_schema == schema:
+        return [f"alter table {old} {rename}"]
+    if old_name == name:
+        return [f"alter table {old} {move}"]
+    if context.connection.find_uncached(renamed):  # the new name is taken in the old schema
+        return [f"alter table {old} {move}", f"alter table {old.replace_path(schema=schema)} {rename}"]
+    return [f"alter table {old} {rename}", f"alter table {renamed} {move}"]
+
+
+def _copying_sql(context: Context, old: Relation, new: Relation) -> list[str]:
+    return [f"create table {new} as select * from {old}", *_index_sql(context, old, new)]
+
+
+def _index_sql(context: Context, old: Relation, new: Relation) -> list[str]:
+    """Gives the new table the old one's indexes."""
+    indexes = context.connection.rows(context.dialect.show_indexes(old, context.warehouse.key(old)))
+    return [
+        f"create {'unique ' if is_unique else ''}index {quote(f'{new.identifier}_{name}')} on {new} ({columns})"
+        for name, _, is_unique, columns in indexes
+    ]

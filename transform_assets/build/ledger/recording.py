@@ -38,6 +38,7 @@ class RecordedRun(ProjectRun):
     recorded: set[str] = field(default_factory=set)  # the nodes whose build under way has written its entry
     intents: dict[str, Intent] = field(default_factory=dict)
     foreign_entries: dict[str, Entry | None] = field(default_factory=dict)  # of parents in other ledgers, by node
+    lapsed_marks: dict[tuple[str, bool], bool] = field(default_factory=dict)  # by version, and need of proof
 
     def fills(self, node: Node) -> bool:
         return node.unique_id in self.intents and self.intents[node.unique_id].fills

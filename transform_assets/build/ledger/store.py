@@ -91,6 +91,11 @@ class Ledger:
     def forget_sql(self, entry: Entry) -> str:
         return f"delete from {self.table('relations')} where {self.matching(entry.key)}"
 
+    def forget(self, entry: Entry) -> None:
+        """Unless a build has replaced it meanwhile. The relation then counts as one that dbt built."""
+        with self._lock, self._warehouse.connection() as connection, suppress(DatabaseError):
+            connection.run(f"{self.forget_sql(entry)} and version = {literal(entry.version)}")
+
     def write(self, connection: Connection, entry: Entry) -> None:
         """Part of the open transaction. Put the entry into `entries` once that is committed."""
         if self._usable:

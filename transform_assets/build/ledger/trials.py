@@ -125,12 +125,15 @@ def _how_to_fill(context: Context, parent: PartialParent) -> str:
 
 def _written_from_elsewhere(context: Context, entry: Entry) -> DataError:
     can_refresh = context.config.materialized == "incremental" and context.config.get("full_refresh") is not False
-    discard = command(context, "run --full-refresh", context.node) if can_refresh else f"drop table {context.this}"
+    if can_refresh:
+        anew = f"Or discard its rows and build it anew: {command(context, 'run --full-refresh', context.node)}"
+    else:  # its rows may be the only copy of a history
+        anew = "Or, if no other target builds it, give the table another name. The next run then builds it anew."
     return DataError(
         f"{context.this} was left partial by a run with --{entry.partial}, and something else has changed its rows "
         "since. Filling it would throw them away, and adding to it may leave gaps. Nothing was written.",
-        hint=f"If it is complete now, keep it: {run_of(context).ledger.forget_sql(entry)}\n"
-        f"Or discard its rows and build it anew: {discard}",
+        hint="If dbt, a restore or another target has filled it, keep it: "
+        f"{run_of(context).ledger.forget_sql(entry)}\n{anew}",
     )
 
 

@@ -32,13 +32,31 @@ def increment_draft(
     is_retyped = any(new[name].exact_type != old[name].exact_type for name in new.keys() & old.keys())
     if not syncs or is_retyped or new.keys() == old.keys() or (staying := _staying(context, staged)) is None:
         return None
+    return Relation(external=f"({_union(context, staged, staying, new, old)})")
+
+
+def table_with_increment(context: Context, sql: str) -> str:
+    """A query for people to run: the stored rows, with those of the model's SQL added or replacing them by key."""
+    increment, connection = Relation(identifier="increment"), context.connection
+    new, old = by_name(context, connection.describe(sql)), by_name(context, connection.columns(context.this))
+    keys = _keys(context)
+    staying = f"not {merging.key_is_in(context, keys, increment, context.this.render())}" if keys else "true"
+    return f"with {increment} as (\n{sql}\n)\n{_union(context, increment, staying, new, old)}"
+
+
+def _keys(context: Context) -> list[FilledKey]:
+    appends = context.config.get("incremental_strategy") == "append"
+    return [] if appends else [FilledKey(key) for key in key_parts(context.config.get("unique_key"))]
+
+
+def _union(context: Context, staged: Relation, staying: str, new: dict[str, Column], old: dict[str, Column]) -> str:
     kept = [column.quoted for name, column in old.items() if name in new]
     added = [column for name, column in new.items() if name not in old]
     padded = [*kept, *(f"cast(null as {column.exact_type}) as {column.quoted}" for column in added)]
     given = [*kept, *(column.quoted for column in added)]
-    return Relation(
-        external=f"(select {', '.join(padded)} from {context.this.render()} where {staying}\n"
-        f"union all select {', '.join(given)} from {staged})"
+    return (
+        f"select {', '.join(padded)} from {context.this.render()} where {staying}\n"
+        f"union all select {', '.join(given)} from {staged}"
     )
 
 
@@ -49,8 +67,7 @@ def _staying(context: Context, staged: Relation) -> str | None:
     is_tuned = any(value for key, value in config.items() if key.startswith("merge_") or key.endswith("predicates"))
     if strategy not in ("append", "delete+insert", "merge") or is_tuned or context.overridden(*_STRATEGY_MACROS):
         return None
-    keys = [FilledKey(key) for key in key_parts(config.get("unique_key"))]
-    if strategy == "append" or not keys:
+    if not (keys := _keys(context)):
         return "true"
     replaced = merging.key_is_in(context, keys, staged, target)
     doubts = [

@@ -14,6 +14,7 @@ from transform_assets.build.testing.data_tests import judge
 from transform_assets.build.testing.shared_scans import pass_together
 from transform_assets.graph.nodes import Node
 from transform_assets.graph.results import NodeResult, Status
+from transform_assets.sql.clock import with_clock
 from transform_assets.sql.drafts import Draft
 from transform_assets.sql.lease import Lease
 from transform_assets.templating.compiling import compile_code
@@ -47,6 +48,9 @@ class Bench:
         self.connection = connection
         self.draft = draft
         self.is_usable = True  # until an error ends the transaction
+        # A view that reads the clock gets the transaction's time, and a test may compare its own with that.
+        view_sql = (build.sql or "") if build.config.materialized == "view" else ""
+        self.moves_clock = with_clock(view_sql, "") == view_sql
         connection.set_mark(_MARK)
 
     def pass_together(self, tests: Sequence[Node], row_counts: Mapping[str, int]) -> dict[str, NodeResult]:
@@ -92,6 +96,8 @@ class _Turn(Lease):
     def _borrowing(self, annotate: Callable[[str], str] | None) -> Iterator[Connection]:
         def prepared(sql: str) -> str:
             sql = sql if _ONE_QUERY.fullmatch(sql) else self._without_transaction_control(sql)
+            if self._bench.moves_clock:  # to the test, rows that the build stamped must not lie in the future
+                sql = with_clock(sql, self.warehouse.dialect.present_time())
             return annotate(sql) if annotate else sql
 
         connection = self._bench.connection

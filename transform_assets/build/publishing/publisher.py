@@ -6,6 +6,7 @@ from functools import partial
 
 from transform_assets.build.attempts import Work, attempt
 from transform_assets.build.ledger.recording import run_of
+from transform_assets.build.materializations.increment_draft import table_with_increment
 from transform_assets.build.materializations.test import (
     DEFAULT_RULES,
     failing_rows_sql,
@@ -18,11 +19,13 @@ from transform_assets.build.publishing import failing_rows
 from transform_assets.build.publishing.bench import Finding
 from transform_assets.build.publishing.eligibility import deciding_tests
 from transform_assets.build.publishing.review import BuildAgain, Objection, Plan, TestedBuild
-from transform_assets.core.errors import TemplateError
+from transform_assets.core.errors import DatabaseError, TemplateError
 from transform_assets.graph.nodes import Node
+from transform_assets.graph.partitions import partitioning_of
 from transform_assets.graph.results import NodeResult, Status
 from transform_assets.sql.drafts import Draft
 from transform_assets.sql.lease import Begin
+from transform_assets.sql.sqltext import without_terminator
 from transform_assets.templating.context import Context
 from transform_assets.warehouses.relation import Relation
 
@@ -99,7 +102,8 @@ class Publisher:
                 tested.message = f"{tested.message}\n{mask(headline)}. {mask(place)}"
             result.tests.append(tested)
         lines += [result.message or ""] if is_partly_stored else []
-        lines.append("Mend the rows or the test, then run `ta retry`. `ta run` publishes without testing.")
+        retry = run_of(build).listener.way_to_retry
+        lines.append(f"Mend the rows or the test, then run {retry}. `ta run` publishes without testing.")
         result.message, result.held_back = mask("\n".join(lines)), True
 
     def _whereabouts(self, build: Context, objection: Objection) -> str:
@@ -126,7 +130,12 @@ class Publisher:
 def _query_for(build: Context, finding: Finding) -> str:
     """The test's query with the model's own in the relation's place, since the relation lacks the new rows."""
     sql = (finding.sql or "").strip()
-    if build.sql and build.node.language == "sql":
-        with suppress(TemplateError):
-            return Draft(build.warehouse, build.this, Relation(external=f"(\n{build.sql.strip()}\n)")).redirected(sql)
+    if not (build.sql and build.node.language == "sql"):
+        return sql
+    rows = without_terminator(build.sql).strip()
+    if build.incremental and not partitioning_of(build.node):
+        with build, suppress(DatabaseError):
+            rows = table_with_increment(build, rows)
+    with suppress(TemplateError):
+        return Draft(build.warehouse, build.this, Relation(external=f"(\n{rows}\n)")).redirected(sql)
     return sql

@@ -112,6 +112,7 @@ class TestedBuild(Review):
             yield
         finally:
             connection.annotate = annotate
+        connection.setting_sql += sent  # a hook may call a function that changes one
         words = (each.words for sql in sent for each in statements(sql))
         committed = connection.ended_transactions != ended or any(map(ENDS_TRANSACTION.fullmatch, words))
         if committed and (after or may_have_changed(sent, self._context.node.alias)):
@@ -166,8 +167,9 @@ class TestedBuild(Review):
         """Returns if the build may go on. Otherwise its transaction is rolled back."""
         connection, started = self._context.connection, time.perf_counter()
         try:
-            bench = Bench(self._context, connection, draft)
-            objections = self._test_new_rows(bench)
+            with connection.usual_settings():
+                bench = Bench(self._context, connection, draft)
+                objections = self._test_new_rows(bench)
             if self._steps and _undecided(objections):
                 connection.return_to_mark(_MARK)
                 connection.forget_relations()

@@ -68,6 +68,8 @@ def load_and_open_run(
 
 
 class _RunLog(Listener):
+    way_to_retry = '"Re-execute from failure"'
+
     def __init__(self, log: logging.Logger):
         self._log = log
 

@@ -11,7 +11,15 @@ import duckdb
 
 from transform_assets.core.errors import DatabaseError
 from transform_assets.warehouses.column import Column
-from transform_assets.warehouses.connection import LARGE_TABLE, CatalogColumn, Connection, QueryResult, RowCount, Swap
+from transform_assets.warehouses.connection import (
+    COMMENTS,
+    LARGE_TABLE,
+    CatalogColumn,
+    Connection,
+    QueryResult,
+    RowCount,
+    Swap,
+)
 from transform_assets.warehouses.duckdb import dependents
 from transform_assets.warehouses.duckdb.database import Database, translated_errors
 from transform_assets.warehouses.duckdb.dialect import DuckDBColumn, in_schema_of
@@ -21,8 +29,7 @@ from transform_assets.warehouses.relation_cache import Key
 from transform_assets.warehouses.seeds.file import MAX_ROW_BYTES
 from transform_assets.warehouses.state import WarehouseState
 
-_COMMENTS = r"(?:\s|--[^\n]*+|/\*.*?\*/)*+"
-_MAY_CONTROL_TRANSACTIONS = re.compile(rf"(?:\A|;){_COMMENTS}(begin|start|commit|end|rollback|abort)\b", re.I | re.S)
+_MAY_CONTROL_TRANSACTIONS = re.compile(rf"(?:\A|;){COMMENTS}(begin|start|commit|end|rollback|abort)\b", re.I | re.S)
 _MAKES_TEMPORARY = re.compile(
     r'\bcreate\s+temp(?:orary)?\s+(table|view|macro|function)\s+(?!if\s)("[^"]+"|\w+)', re.IGNORECASE
 )
@@ -138,6 +145,31 @@ class DuckDBConnection(Connection):
             return False
         self._mark, self._may_have_failed = len(self._statements), False
         return self._in_transaction
+
+    @contextmanager
+    def usual_settings(self) -> Iterator[None]:
+        own, usual = self._changed_settings()
+        self._set(usual)
+        yield
+        if own and not self.return_to_mark(""):  # a failed transaction takes no `set`
+            self.rollback()
+        self._set(own)
+
+    def _changed_settings(self) -> tuple[dict[str, str | None], dict[str, str | None]]:
+        """Those in which this cursor differs from a new one: its own values, and the usual ones."""
+        words = set(re.findall(r"\w+", " ".join(self.setting_sql).lower()))
+        if words.isdisjoint(("set", "reset", "use", "pragma")):
+            return {}, {}
+        names = ", ".join(map(literal, words - {"schema"} | {"search_path"}))  # which `use` and `schema` change
+        sql = f"select name, value from duckdb_settings() where lower(name) in ({names})"
+        with self._database.cursor() as cursor, translated_errors():
+            usual = dict(cursor.execute(sql).fetchall())
+        own = {name: value for name, value in self.rows(sql) if value != usual[name]}
+        return own, {name: usual[name] for name in own}
+
+    def _set(self, settings: dict[str, str | None]) -> None:
+        for name, value in settings.items():
+            self.run(f"reset session {name}" if value is None else f"set session {name} = {literal(value)}")
 
     def interrupt(self) -> None:
         with suppress(duckdb.ConnectionException):  # it was closed meanwhile

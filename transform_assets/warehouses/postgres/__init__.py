@@ -44,6 +44,7 @@ class Postgres(Warehouse):
     primary_keys_are_cheap = True  # and without one, a table in a publication takes no `delete`
     ddl_blocks_readers = True
     renames_indexed_tables = True
+    moves_tables = True
     views_follow_renames = True
     supports_materialized_views = True
     supports_unlogged_tables = True

@@ -138,6 +138,7 @@ class PostgresConnection(Connection):
     def reset(self) -> bool:
         """Forget the last borrower's settings and temporary tables. False if the server has gone meanwhile."""
         self.annotate = self.maker = None
+        self.setting_sql.clear()
         try:
             self._start_session(_DISCARD)
         except DatabaseError:
@@ -259,6 +260,18 @@ class PostgresConnection(Connection):
     def return_to_mark(self, name: str) -> bool:
         self.run(f"rollback to {name}")
         return True
+
+    @contextmanager
+    def usual_settings(self) -> Iterator[None]:
+        if not self.setting_sql:
+            yield
+            return
+        ours = "".join(f"set local {each};" for each in ("client_encoding = 'utf8'", *self._settings))
+        # In a block, so that `PooledSession` does not repeat it in later transactions.
+        block = f"begin set session authorization default; reset role; reset all; {ours} end"
+        self.run(f"savepoint own_settings; do {literal(block)}")
+        yield
+        self.run("rollback to own_settings")
 
     def hold_for_reading(self, relation: Relation) -> None:
         self.run(f"{waiting.limit_sql(0.1)}; select from {relation.render()} limit 0; {waiting.END_LIMIT_SQL}")

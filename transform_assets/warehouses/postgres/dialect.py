@@ -101,6 +101,9 @@ class PostgresDialect(Dialect):
                 and i.indisvalid and i.indpred is null
                 and a.atttypid in ('date'::regtype, 'timestamp'::regtype, 'timestamptz'::regtype)"""
 
+    def present_time(self) -> str:
+        return "statement_timestamp()"
+
     def digest_of_rows(self, alias: str) -> str:
         return f"sum(hashtextextended({self.row_as_text(alias)}, 0))"
 

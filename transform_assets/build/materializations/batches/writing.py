@@ -37,9 +37,9 @@ from transform_assets.warehouses.state import WarehouseBusy
 _SHOWN_BATCHES = 10
 _MANY_BATCHES = 256  # more in one transaction would use up the warehouse's locks
 _SPARED_WINDOWS = 200  # more would make the statement too long
-_HOW_TO_REDO = "`ta retry` builds them, and so does the next plain run."
+_HOW_TO_REDO = "{} builds them, and so does the next plain run."
 _HOW_TO_REDO_WITHOUT_LEDGER = (
-    "`ta retry`, or a backfill of those partitions, builds them; a plain run may not go back that far."
+    "{}, or a backfill of those partitions, builds them; a plain run may not go back that far."
 )
 
 
@@ -353,6 +353,7 @@ class Batches:
             error.message = f"{len(failed)} of {len(batches)} batches failed ({shown}). The first: {error.message}"
             if self.any_stored:
                 redo = _HOW_TO_REDO if self.record.is_kept else _HOW_TO_REDO_WITHOUT_LEDGER
+                redo = redo.format(self.context.warehouse.listener.way_to_retry)
                 error.hint = f"{error.hint}\n{redo}" if error.hint else redo
             raise error
         response = Response(f"SUCCESS {len(batches)}/{len(batches)}", rows_affected=sum(b.rows or 0 for b in batches))
