@@ -6,8 +6,8 @@ OLDEST := $(VENV)-oldest
 UV_HOME := $(abspath $(VENV))-uv
 UV := $(UV_HOME)/bin/uv --quiet
 INSTALL := $(UV) pip install --compile-bytecode
-OLDEST_TESTS := orchestration/test_deployment orchestration/test_automation orchestration/test_conditions \
-	orchestration/test_definitions orchestration/test_partitions orchestration/test_run_history \
+OLDEST_TESTS := orchestration/test_deployment automation/test_automation automation/test_conditions \
+	orchestration/test_definitions partitions/test_partitions orchestration/test_run_history \
 	orchestration/test_documented_examples orchestration/test_python_assets orchestration/test_states stored_rows/test_batches \
 	orchestration/test_observable_sources warehouses/test_warehouses
 QUICK_TESTS := command_line/test_commands command_line/test_selection command_line/test_column_tracing \
