@@ -2,7 +2,8 @@
 
 import dagster as dg
 import pytest
-from dagster_runs import definitions, key, launch, launch_request
+from dagster_runs import definitions, history, key, launch, launch_request
+from shown_states import Shown
 
 SOURCES = """
     sources:
@@ -67,3 +68,27 @@ def test_a_sensor_reports_the_version_that_its_run_observes_and_conditions_hear_
     (built,) = launch_request(defs, instance, request.job_name, request).materializations
     reported, observed = versions(instance)
     assert reported == observed == built.tags["dagster/input_data_version/raw/t"]
+
+
+@pytest.mark.parametrize("has_new_rows", [False, True])
+def test_the_first_observation_after_a_build_unsyncs_its_readers_only_for_new_rows(project, has_new_rows):
+    keyed = "{{ config(materialized='incremental', meta={'dagster': {'partitions': {'column': 'k', 'keys': ['a']}}}) }}"
+    stale(project, {"models/keyed.sql": keyed + READER.replace("*", "'a'::text as k")})
+    project.ta("build")
+    if has_new_rows:
+        project.sql("insert into raw.t select * from raw.t")
+    defs = definitions(project, declare_sources=True)
+    with history(project) as instance:
+        assert launch(defs, instance, ["raw/t"]).success
+        shown = Shown(defs, instance)
+        assert bool(shown.unsynced("m")) == bool(shown.unsynced("keyed", ["a"])) == has_new_rows
+
+
+def test_only_the_first_build_observes_a_source_and_the_freshness_command_always_does(duck):
+    stale(duck)
+    duck.ta("build")
+    duck.ta("build")
+    duck.ta("source freshness", exit=1)
+    with history(duck) as instance:
+        built, measured = versions(instance)
+    assert built == measured

@@ -6,6 +6,7 @@ import click
 
 from transform_assets.artifacts import write_run
 from transform_assets.artifacts.results import write_sources
+from transform_assets.build.session import Session
 from transform_assets.cli import options, values
 from transform_assets.cli.alerts import alert_of_errors, alert_of_results
 from transform_assets.cli.invocation import Invocation, command
@@ -75,10 +76,23 @@ def freshness(call: Invocation) -> int:
             results += [*started, *measured, *(session.finish(measured) if with_hooks else [])]
             if call.settings.write_json:
                 write_sources(session.project, measured, output)
+            _observe(call, graph, session, measured)
     report_failures(call.console, graph, results)
     report_summary(call.console, results)
     alert_of_results(call, graph, results)
     return int(any(result.status.failed for result in results))
+
+
+def _observe(call: Invocation, graph: Graph, session: Session, measured: list[NodeResult]) -> None:
+    if not any(result.freshness for result in measured):
+        return
+    from transform_assets.orchestration.runs.observations import record_freshness  # Dagster is slow to import
+
+    try:
+        record_freshness(graph, session, measured)
+    except Exception as error:  # each storage has errors of its own, and none of them makes a source stale
+        reason = error.message if isinstance(error, ProjectError) else type(error).__name__
+        call.console.message("warning", graph.mask(f"The sources were not recorded as observed: {reason}"))
 
 
 source = click.Group("source", commands=[freshness], help="Work with sources.")

@@ -13,9 +13,9 @@ from transform_assets.core.errors import ProjectErrors, TaError
 from transform_assets.core.problems import masked
 from transform_assets.graph.graph import Graph
 from transform_assets.orchestration.automation.conditions import has_timed_condition
-from transform_assets.orchestration.definitions.freshness import DATA_VERSION_TAG
 from transform_assets.orchestration.definitions.selection import Runnables
 from transform_assets.orchestration.internals.jobs import AssetJob
+from transform_assets.orchestration.runs.observations import DATA_VERSION_TAG
 from transform_assets.orchestration.runs.project_set import ProjectSet
 from transform_assets.project import load
 from transform_assets.project.config.automation import Sensor

@@ -1,25 +1,22 @@
 """A source's freshness as a check, and as an observation of its asset."""
 
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import dagster as dg
 
 from transform_assets.build.session import Session
-from transform_assets.build.source_versions import measured_watermark
-from transform_assets.core.errors import TaError
 from transform_assets.graph.nodes import SourceTable
 from transform_assets.graph.results import Status
 from transform_assets.orchestration.internals import private
+from transform_assets.orchestration.runs.observations import age_metadata, observation
 from transform_assets.orchestration.runs.opening import RESOURCES
 from transform_assets.orchestration.runs.project_set import ProjectSet
 from transform_assets.orchestration.runs.step import RESULT, run_of
 from transform_assets.orchestration.translation.io_managers import output_of
 from transform_assets.orchestration.translation.layout import Layout
 
-DATA_VERSION_TAG = "dagster/data_version"
 _NAME = "freshness"
 _THRESHOLDS = {"Warns": "warn_after", "Fails": "error_after"}
 
@@ -37,16 +34,9 @@ class FreshnessStep:
             raise dg.Failure(f"The project no longer has {self.source}. Reload the code location.", allow_retries=False)
         with Session(run.graph.project_of(node), run.listener) as session:
             result = session.freshness(node)
-            version = None
-            if self.observes and result.freshness:
-                with suppress(TaError), session.context(node) as source:
-                    version = measured_watermark(source, result.freshness) or "empty"
-        metadata: dict[str, Any] = {}
-        if result.freshness and (loaded_at := result.freshness.max_loaded_at):
-            metadata["max_loaded_at"] = dg.MetadataValue.timestamp(loaded_at.timestamp())
-            metadata["age_seconds"] = (result.freshness.snapshotted_at - loaded_at).total_seconds()
-        if self.observes and version:
-            yield dg.AssetObservation(self.observes, result.message, metadata, tags={DATA_VERSION_TAG: version})
+            observed = observation(session, result, self.observes) if self.observes else None
+        if observed:
+            yield observed
         if context.assets_def.keys:
             # It lets the models below start even if nothing could be measured, so it must not count as an observation.
             yield dg.Output(None, RESULT, metadata={private.SYSTEM_METADATA_KEY_SOURCE_ASSET_OBSERVATION: True})
@@ -55,7 +45,7 @@ class FreshnessStep:
                 passed=result.status is Status.PASS,
                 severity=dg.AssetCheckSeverity.WARN if result.status is Status.WARN else dg.AssetCheckSeverity.ERROR,
                 description=result.message,
-                metadata=metadata,
+                metadata=age_metadata(result),
             )
 
 

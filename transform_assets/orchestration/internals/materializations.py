@@ -40,6 +40,16 @@ def plan(context: dg.OpExecutionContext, asset: dg.AssetKey, keys: Iterable[str]
         context.instance.report_dagster_event(event, context.run.run_id, "DEBUG")
 
 
+def has_version(context: dg.OpExecutionContext, parent: dg.AssetKey) -> bool:
+    """Whether a parent was ever materialized or observed, which Dagster has looked up as the step started."""
+    return context.get_step_execution_context().maybe_fetch_and_get_input_asset_version_info(parent) is not None
+
+
+def forget_version(context: dg.OpExecutionContext, parent: dg.AssetKey) -> None:
+    """Have Dagster look the parent up again for the provenance."""
+    context.get_step_execution_context().wipe_input_asset_version_info(parent)
+
+
 def provenance_tags(context: dg.OpExecutionContext, asset: dg.AssetKey, code_version: str) -> dict[str, str]:
     """What the UI compares to tell whether a materialization is in sync."""
     inputs = dict(private.get_input_provenance_data(asset, context.get_step_execution_context()))

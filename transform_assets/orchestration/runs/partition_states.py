@@ -42,4 +42,7 @@ class BuiltPartitions:
             own = batch_metadata(metadata, self._result, batches.get(key), is_last=key == stored[-1])
             tags = materializations.provenance_tags(context, asset, code_version)
             yield dg.AssetMaterialization(asset, partition=key, metadata=own, tags=tags)
+        if not stored and not self._result.status.failed:
+            # In a run that fails, Dagster shows each asset without a materialization as failed.
+            yield dg.AssetMaterialization(asset, metadata=metadata, tags={steps.CODE_VERSION_TAG: code_version})
         steps.set_output_partitions(context, None)

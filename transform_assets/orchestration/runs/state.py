@@ -8,6 +8,7 @@ from transform_assets.core.errors import ProjectError
 from transform_assets.graph.gates import awaited_nodes, blocking_tests
 from transform_assets.graph.nodes import Kind, Node
 from transform_assets.graph.results import Listener, NodeResult, Status
+from transform_assets.orchestration.runs.observations import FirstObservations
 from transform_assets.orchestration.runs.skips import SkipCauses, because_of
 from transform_assets.orchestration.translation.layout import Layout, PlannedStep
 
@@ -30,6 +31,7 @@ class RunState:
         self.no_ops: set[str] = set()  # selected too, but with nothing to run: exposures and saved queries
         self.results: dict[str, NodeResult] = {}
         self.hook_results: list[NodeResult] = []
+        self.first_observations = FirstObservations(layout)
         self._settings = self.graph.first_project.settings
         self.is_cancelled = False
         self._step_of = {key: step for step, planned in steps.items() for key in planned.nodes}

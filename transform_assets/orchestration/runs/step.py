@@ -135,6 +135,8 @@ class _Attempt:
             self._run.listener.started(self._node)
         session = self._run.session(self._node)
         session.dynamic_keys.in_instance = self._context.instance.get_dynamic_partitions
+        if self._run.reports_assets:
+            self._run.first_observations.before_reading(self._context, session, self._node)
         result = session.run(self._node, part, tests)
         blame_ephemeral(session.context, result)
         return result

@@ -11,6 +11,7 @@ from transform_assets.core.lists import listed
 from transform_assets.graph.graph import Graph
 from transform_assets.graph.nodes import REFABLE, Kind, Node
 from transform_assets.graph.partitions import names_this
+from transform_assets.orchestration.translation.descriptions import with_plain_opening
 from transform_assets.orchestration.translation.layout import Layout
 from transform_assets.orchestration.translation.partition_mappings import mapping_to_itself, mapping_to_parent
 from transform_assets.orchestration.translation.partitions import model_partitioning, partitions_of
@@ -39,7 +40,7 @@ def with_documentation(spec: dg.AssetSpec, graph: Graph, node: Node) -> dg.Asset
     group = node.dagster_meta.get("group") or node.group or _source_or_exposure_group(node)
     kinds = {node.kind.value} if node.kind is Kind.EXPOSURE else {"dbt", graph.project_of(node).target.type}
     return spec.replace_attributes(
-        description=graph.mask(_description(node)) or None,
+        description=with_plain_opening(graph.mask(_description(node))) or None,
         group_name=re.sub(r"[^\w/]", "_", str(group), flags=re.ASCII) if group else None,
         owners=_owners(graph, node),
         tags=_tags(node.tags),
