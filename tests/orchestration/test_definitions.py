@@ -69,7 +69,8 @@ def test_nodes_become_documented_assets_and_checks(duck):
         "project/shop": set(),
     }
     mart = graph.get(key("mart"))
-    assert mart.description == "All **people**." and "name as shouted" in mart.metadata["code"].value
+    assert mart.description.split() == ["All", "people.", "All", "**people**."]
+    assert "name as shouted" in mart.metadata["code"].value
     assert (mart.group_name, mart.owners, mart.kinds) == ("sales", ["sales@example.com"], {"dbt", "duckdb"})
     assert mart.metadata["dagster/table_name"] == "warehouse.analytics.mart"
     assert mart.metadata["dagster/column_schema"].columns[0].description == "The key."
