@@ -299,7 +299,7 @@ def test_the_ui_shows_these_states(events):
 
         sees("/assets/gappy?view=partitions", "Failed (1)", "Materialized (7)")
         sees(f"/assets/gappy?view=partitions&partition={day(4)}", "compiled_code")
-        assert f"ts >= '{day(4)}" in page.inner_text("body")
+        page.locator("body").filter(has_text=f"ts >= '{day(4)}").wait_for()
         assert "Unsynced" not in page.inner_text("body")
         for asset in ("reader", "below"):
             sees(f"/assets/{asset}?view=checks", "Skipped")
