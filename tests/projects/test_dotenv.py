@@ -76,7 +76,8 @@ def test_the_ui_sees_a_changed_file_and_the_shell_outranks_it(duck, monkeypatch)
         duck.write({".env": "SHOP_KEY=two\nSHOP_SHELL=file"})
         assert any("Reloaded" in line for line in server.console)
         assert "two shell" in descriptions()
-        (place,) = server.query(PLACES)["repositoriesOrError"]["nodes"]
+        places = server.query(PLACES)["repositoriesOrError"]["nodes"]  # the other one shows load errors
+        (place,) = [each for each in places if each["location"]["name"] == "transform_assets"]
         job = {"repositoryName": place["name"], "repositoryLocationName": place["location"]["name"]}
         run = server.query(LAUNCH, job=job | {"jobName": "__ASSET_JOB"})["launchRun"]["run"]["id"]
         wait_for(lambda: server.query(STATUS, run=run)["runOrError"]["status"] in ("SUCCESS", "FAILURE"))
